@@ -1,0 +1,85 @@
+// What the macros expand to.
+#pragma once
+
+#include <warptape/device/channel.hpp>
+#include <warptape/device/fields.hpp>
+#include <warptape/device/site.hpp>
+
+namespace warptape::detail {
+
+template <class AnyChannel>
+struct Enabled;
+template <Mode kMode>
+struct Enabled<BasicChannel<kMode>&> {
+  static constexpr bool kValue = kMode != Mode::off;
+};
+
+template <class ChannelReference, class EventArguments, u32 kCategories>
+struct Compiled {
+  static constexpr bool kValue =
+      Enabled<ChannelReference>::kValue && (kCategories >> EventArguments::shape().category & 1) != 0;
+};
+
+template <u32 kWord, Mode kMode, class... Parts>
+WARPTAPE_INLINE void write_continuations(BasicChannel<kMode>& channel, const Arguments<Parts...>& all) {
+  constexpr Shape kShape = Arguments<Parts...>::shape();
+  if constexpr (kWord < kShape.fields + kShape.wide_fields) {
+    u32 rest = 0;
+    for (u32 word = kWord; word < kShape.fields + kShape.wide_fields; ++word) rest |= all.words[word];
+    if (kWord < kShape.fields || rest != 0) {
+      channel.write_continuation(all.words[kWord], all.words[kWord + 1]);
+      write_continuations<kWord + 2>(channel, all);
+    }
+  }
+}
+
+/// Writes an event. Returns the id of its site's first name.
+template <Kind kKind, bool kCompiled, Mode kMode, class Literals, class... Parts>
+WARPTAPE_INLINE u32 write_event(BasicChannel<kMode>& channel, Literals /*literals*/, const Arguments<Parts...>& all) {
+  constexpr Shape kShape = Arguments<Parts...>::shape();
+  constexpr u32 kNames = Literals::get().names;
+  static_assert(kShape.picks == (kNames > 1), "a table of names and warptape::pick go together");
+  if constexpr (kCompiled) {
+    const u32 id = site_of<Literals, kShape.schema>();
+    // The id after a table's last name says that the index was outside it.
+    channel.template write<kKind>(site_word(id + (all.pick < kNames ? all.pick : kNames), kKind), all.words[0]);
+    write_continuations<1>(channel, all);
+    return id;
+  } else {
+    return 0;
+  }
+}
+
+template <bool kCompiled, Mode kMode>
+class Scope {
+ public:
+  WARPTAPE_INLINE Scope(BasicChannel<kMode>& channel, u32 id) : channel_(channel), id_(id) {}
+  Scope(const Scope&) = delete;
+  Scope(Scope&&) = delete;
+  Scope& operator=(const Scope&) = delete;
+  Scope& operator=(Scope&&) = delete;
+  WARPTAPE_INLINE ~Scope() {
+    if constexpr (kCompiled) channel_.template write<Kind::scope_end>(site_word(id_, Kind::scope_end), 0);
+  }
+
+ private:
+  BasicChannel<kMode>& channel_;
+  u32 id_;
+};
+
+template <Kind kKind, bool kCompiled, Mode kMode, class Literals, class EventArguments>
+WARPTAPE_INLINE Scope<kCompiled, kMode> open_scope(BasicChannel<kMode>& channel, Literals literals,
+                                                   const EventArguments& all) {
+  return {channel, write_event<kKind, kCompiled>(channel, literals, all)};
+}
+
+template <bool kCompiled, class Literals>
+WARPTAPE_INLINE Role role(Literals /*literals*/) {
+  if constexpr (kCompiled) {
+    return {site_word(site_of<Literals, 0>(), Kind::mark)};
+  } else {
+    return {};
+  }
+}
+
+}  // namespace warptape::detail

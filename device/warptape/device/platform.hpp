@@ -1,0 +1,299 @@
+// The only device header that knows the vendor. It gives CUDA, HIP and CPU threads one set of names.
+// NVRTC has no standard headers, so nothing that a kernel includes may need one.
+#pragma once
+
+#if defined(__CUDACC__) || defined(__HIP__)
+#define WARPTAPE_INLINE __host__ __device__ inline __attribute__((always_inline))
+#else
+#define WARPTAPE_INLINE inline __attribute__((always_inline))
+#endif
+
+#if defined(__CUDACC_RTC__)
+#undef WARPTAPE_INLINE
+#define WARPTAPE_INLINE __device__ __forceinline__
+#elif defined(__HIP__)
+#include <hip/hip_runtime.h>
+#endif
+
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+#define WARPTAPE_DETAIL_ROLLED _Pragma("unroll 1")
+#else
+#define WARPTAPE_DETAIL_ROLLED
+#endif
+
+#if !defined(__CUDACC_RTC__)
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <ctime>
+#endif
+
+namespace warptape {
+
+using u32 = unsigned int;
+using u64 = unsigned long long;
+
+struct Dim3 {
+  u32 x = 1;
+  u32 y = 1;
+  u32 z = 1;
+};
+
+/// Sixteen bytes that are always stored and loaded whole. record.hpp says what they mean.
+struct alignas(16) Record {
+  u32 low;
+  u32 high;
+  u32 site;
+  u32 payload;
+};
+
+#if !defined(__CUDACC_RTC__)
+namespace cpu {
+
+/// Where in a grid the calling thread stands. A CPU thread is a warp of one lane.
+struct Place {
+  Dim3 grid;
+  Dim3 block{0, 0, 0};
+  u32 warps = 1;
+  u32 warp = 0;
+  u32 grid_id = 0;  ///< Zero outside cpu::launch.
+};
+
+inline Place& place() {
+  thread_local Place current;
+  return current;
+}
+
+// An aligned vector access is indivisible on x86-64 with AVX and on Armv8.4. The drain reads records
+// while they are written, by design, and ThreadSanitizer has no such atomic to model it with.
+using RecordBits = u32 __attribute__((vector_size(16), may_alias));
+
+__attribute__((no_sanitize("thread"))) inline void store_whole(Record* to, Record from) {
+  *reinterpret_cast<volatile RecordBits*>(to) = RecordBits{from.low, from.high, from.site, from.payload};
+}
+
+__attribute__((no_sanitize("thread"))) inline Record load_whole(const Record* from) {
+  const RecordBits bits = *reinterpret_cast<const volatile RecordBits*>(from);
+  return {bits[0], bits[1], bits[2], bits[3]};
+}
+
+}  // namespace cpu
+#endif
+
+// Each branch defines the same functions:
+//   now                     the clock that records carry; one for the whole device
+//   block_index, grid_size  as the launch gave them
+//   thread_index            linear, within the block
+//   grid_id                 tells launches apart, but not the replays of a graph
+//   processor, warp_slot    where the warp runs just now; it may move
+//   store_if, store_pair, load    one indivisible access that the host can see while the kernel runs
+//   afresh                  its argument, which the compiler may then not keep in a register from an earlier use
+//   load_acquire, store_release, sync_warp, pause    for kernels that wait on one another
+namespace platform {
+
+#if defined(__CUDA_ARCH__)
+
+#define WARPTAPE_SPECIAL_REGISTER(function, name)   \
+  WARPTAPE_INLINE u32 function() {                  \
+    u32 value;                                      \
+    asm volatile("mov.u32 %0, " name ";" : "=r"(value)); \
+    return value;                                   \
+  }
+WARPTAPE_SPECIAL_REGISTER(processor, "%%smid")
+WARPTAPE_SPECIAL_REGISTER(warp_slot, "%%warpid")
+WARPTAPE_SPECIAL_REGISTER(block_x, "%%ctaid.x")
+WARPTAPE_SPECIAL_REGISTER(block_y, "%%ctaid.y")
+WARPTAPE_SPECIAL_REGISTER(block_z, "%%ctaid.z")
+#undef WARPTAPE_SPECIAL_REGISTER
+
+WARPTAPE_INLINE Dim3 block_index() { return {block_x(), block_y(), block_z()}; }
+template <class T>
+WARPTAPE_INLINE T afresh(T value) {
+  if constexpr (sizeof value == 8) {
+    asm volatile("" : "+l"(value));
+  } else {
+    asm volatile("" : "+r"(value));
+  }
+  return value;
+}
+WARPTAPE_INLINE bool on_gpu() { return true; }
+WARPTAPE_INLINE u32 warp_size() { return 32; }
+WARPTAPE_INLINE u64 now() {
+  u64 time;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+  return time;
+}
+WARPTAPE_INLINE u32 grid_id() {
+  u64 id;
+  asm("mov.u64 %0, %%gridid;" : "=l"(id));
+  return static_cast<u32>(id);
+}
+// The predicate is inside the statement: around it, the compiler would branch.
+WARPTAPE_INLINE void store_if(bool wanted, u64 address, Record record) {
+  asm volatile(
+      "{.reg .pred p; setp.ne.u32 p, %5, 0; @p st.relaxed.sys.global.v4.u32 [%0], {%1, %2, %3, %4};}" ::"l"(address),
+      "r"(record.low), "r"(record.high), "r"(record.site), "r"(record.payload), "r"(static_cast<u32>(wanted)));
+}
+WARPTAPE_INLINE Record load(const Record* from) {
+  Record record;
+  asm volatile("ld.global.ca.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(record.low), "=r"(record.high), "=r"(record.site), "=r"(record.payload)
+               : "l"(from));
+  return record;
+}
+WARPTAPE_INLINE u32 load(const u32* from) {
+  u32 value;
+  asm volatile("ld.relaxed.sys.global.u32 %0, [%1];" : "=r"(value) : "l"(from));
+  return value;
+}
+WARPTAPE_INLINE void store_pair(u32* to, u32 first, u32 second) {
+  asm volatile("{.reg .b64 both; mov.b64 both, {%1, %2}; st.relaxed.sys.global.b64 [%0], both;}" ::"l"(to), "r"(first), "r"(second));
+}
+WARPTAPE_INLINE u32 fetch_or(u32* word, u32 bits) {
+  u32 before;
+  asm volatile("atom.relaxed.gpu.global.or.b32 %0, [%1], %2;" : "=r"(before) : "l"(word), "r"(bits));
+  return before;
+}
+WARPTAPE_INLINE void add(u64* word, u64 amount) {
+  asm volatile("red.relaxed.gpu.global.add.u64 [%0], %1;" ::"l"(word), "l"(amount));
+}
+WARPTAPE_INLINE u32 load_acquire(const u32* from) {
+  u32 value;
+  asm volatile("ld.acquire.sys.u32 %0, [%1];" : "=r"(value) : "l"(from) : "memory");
+  return value;
+}
+WARPTAPE_INLINE void store_release(u32* to, u32 value) {
+  asm volatile("st.release.sys.u32 [%0], %1;" ::"l"(to), "r"(value) : "memory");
+}
+WARPTAPE_INLINE void sync_warp() { __syncwarp(); }
+WARPTAPE_INLINE void pause() {}
+WARPTAPE_INLINE u32 scale(u32 fraction, u32 range) { return __umulhi(fraction, range); }
+WARPTAPE_INLINE u32 count_ones(u32 bits) { return static_cast<u32>(__popc(bits)); }
+WARPTAPE_INLINE u32 select_bits(u32 mask, u32 ones, u32 zeros) {
+  u32 bits;
+  asm("lop3.b32 %0, %1, %2, %3, 0xE4;" : "=r"(bits) : "r"(ones), "r"(zeros), "r"(mask));
+  return bits;
+}
+WARPTAPE_INLINE u64 join(u32 low, u32 high) {
+  u64 whole;
+  asm("mov.b64 %0, {%1, %2};" : "=l"(whole) : "r"(low), "r"(high));
+  return whole;
+}
+
+#elif defined(__HIP_DEVICE_COMPILE__)
+
+WARPTAPE_INLINE bool on_gpu() { return true; }
+WARPTAPE_INLINE u32 warp_size() { return warpSize; }
+WARPTAPE_INLINE Dim3 block_index() { return {blockIdx.x, blockIdx.y, blockIdx.z}; }
+WARPTAPE_INLINE u64 now() { return __builtin_amdgcn_s_memrealtime(); }
+extern "C" __device__ u64 warptape_dispatch_id() __asm("llvm.amdgcn.dispatch.id");
+WARPTAPE_INLINE u32 grid_id() { return static_cast<u32>(warptape_dispatch_id()); }
+WARPTAPE_INLINE u32 processor() { return __smid(); }
+// Bits 0 to 5 of HW_ID (register 4) are the wave's slot and its SIMD.
+WARPTAPE_INLINE u32 warp_slot() { return __builtin_amdgcn_s_getreg((5 << 11) | 4); }
+WARPTAPE_INLINE void store_if(bool wanted, u64 address, Record record) {
+  if (wanted) {
+    *reinterpret_cast<volatile cpu::RecordBits*>(address) =
+        cpu::RecordBits{record.low, record.high, record.site, record.payload};
+  }
+}
+WARPTAPE_INLINE Record load(const Record* from) {
+  const cpu::RecordBits bits = *reinterpret_cast<const volatile cpu::RecordBits*>(from);
+  return {bits[0], bits[1], bits[2], bits[3]};
+}
+WARPTAPE_INLINE void sync_warp() { __builtin_amdgcn_wave_barrier(); }
+WARPTAPE_INLINE void pause() { __builtin_amdgcn_s_sleep(1); }
+
+#else
+
+WARPTAPE_INLINE bool on_gpu() { return false; }
+WARPTAPE_INLINE u32 warp_size() { return 1; }
+// The raw clock is neither stepped nor slewed.
+WARPTAPE_INLINE u64 now() {
+  timespec time{};
+  clock_gettime(CLOCK_MONOTONIC_RAW, &time);
+  return static_cast<u64>(time.tv_sec) * 1000000000 + static_cast<u64>(time.tv_nsec);
+}
+WARPTAPE_INLINE u32 grid_id() { return cpu::place().grid_id; }
+WARPTAPE_INLINE u32 processor() { return static_cast<u32>(sched_getcpu()); }
+WARPTAPE_INLINE u32 warp_slot() { return cpu::place().warp; }
+WARPTAPE_INLINE void store_if(bool wanted, u64 address, Record record) {
+  if (wanted) cpu::store_whole(reinterpret_cast<Record*>(address), record);
+}
+WARPTAPE_INLINE Record load(const Record* from) { return cpu::load_whole(from); }
+WARPTAPE_INLINE void sync_warp() {}
+WARPTAPE_INLINE void pause() { sched_yield(); }
+// Outside a grid, a thread is a block of its own, numbered as the system numbers the thread.
+WARPTAPE_INLINE Dim3 block_index() {
+  thread_local const auto thread = static_cast<u32>(syscall(SYS_gettid));
+  return grid_id() == 0 ? Dim3{thread, 0, 0} : cpu::place().block;
+}
+WARPTAPE_INLINE Dim3 grid_size() { return cpu::place().grid; }
+WARPTAPE_INLINE u32 thread_index() { return cpu::place().warp; }
+WARPTAPE_INLINE u32 block_threads() { return cpu::place().warps; }
+
+#endif
+
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+WARPTAPE_INLINE Dim3 grid_size() { return {gridDim.x, gridDim.y, gridDim.z}; }
+WARPTAPE_INLINE u32 thread_index() { return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z); }
+WARPTAPE_INLINE u32 block_threads() { return blockDim.x * blockDim.y * blockDim.z; }
+#endif
+
+#if !defined(__CUDA_ARCH__)
+// NOLINTBEGIN(readability-non-const-parameter): the builtins write through these pointers.
+WARPTAPE_INLINE u32 load(const u32* from) { return __atomic_load_n(from, __ATOMIC_RELAXED); }
+WARPTAPE_INLINE void store_pair(u32* to, u32 first, u32 second) {
+  __atomic_store_n(reinterpret_cast<u64*>(to), u64{second} << 32 | first, __ATOMIC_RELEASE);
+}
+WARPTAPE_INLINE u32 fetch_or(u32* word, u32 bits) { return __atomic_fetch_or(word, bits, __ATOMIC_ACQUIRE); }
+WARPTAPE_INLINE void add(u64* word, u64 amount) { __atomic_fetch_add(word, amount, __ATOMIC_RELAXED); }
+WARPTAPE_INLINE u32 load_acquire(const u32* from) { return __atomic_load_n(from, __ATOMIC_ACQUIRE); }
+WARPTAPE_INLINE void store_release(u32* to, u32 value) { __atomic_store_n(to, value, __ATOMIC_RELEASE); }
+// NOLINTEND(readability-non-const-parameter)
+template <class T>
+WARPTAPE_INLINE T afresh(T value) {
+  return value;
+}
+WARPTAPE_INLINE u32 scale(u32 fraction, u32 range) { return static_cast<u32>(u64{fraction} * range >> 32); }
+WARPTAPE_INLINE u32 count_ones(u32 bits) { return static_cast<u32>(__builtin_popcount(bits)); }
+WARPTAPE_INLINE u32 select_bits(u32 mask, u32 ones, u32 zeros) { return (ones & mask) | (zeros & ~mask); }
+WARPTAPE_INLINE u64 join(u32 low, u32 high) { return static_cast<u64>(high) << 32 | low; }
+#endif
+
+WARPTAPE_INLINE u32 lane_index() { return thread_index() % warp_size(); }
+WARPTAPE_INLINE u32 warp_index() { return thread_index() / warp_size(); }
+WARPTAPE_INLINE u32 block_warps() { return (block_threads() + warp_size() - 1) / warp_size(); }
+
+// mention<Site>() makes the host run Site's registration before main, and emits no instruction.
+#if defined(__CUDACC_RTC__)
+template <class Site>
+WARPTAPE_INLINE void mention() {}
+#elif defined(__NVCC__)
+// nvcc drops device code from its host pass, but keeps a shadow of each device variable that the code
+// names. The shadow's type names the registration, which the host compiler must then instantiate.
+template <const bool* Registered>
+struct Anchor {};
+template <class Site>
+__device__ Anchor<&Site::registered> shadow;
+template <class Site>
+WARPTAPE_INLINE void mention() {
+#if defined(__CUDA_ARCH__)
+  asm volatile("" ::"l"(&shadow<Site>));
+#else
+  static_cast<void>(&Site::registered);
+#endif
+}
+#else
+template <class Site>
+WARPTAPE_INLINE void mention() {
+#if !defined(__CUDA_ARCH__) && !defined(__HIP_DEVICE_COMPILE__)
+  static_cast<void>(&Site::registered);
+#endif
+}
+#endif
+
+}  // namespace platform
+}  // namespace warptape

@@ -1,0 +1,54 @@
+// The memory that holds a device's rings. It contains no pointer, so a copy of it reads like the original.
+#pragma once
+
+#include <warptape/device/record.hpp>
+
+namespace warptape::detail {
+
+constexpr u32 kTiers = 4;
+constexpr u32 kSlots = 32768;
+constexpr u32 kMinRingShift = 11;
+constexpr u32 kRetrySteps = 32;
+
+/// Rings of one size. A few large ones come first and many small ones last. A ring of 2^shift bytes has the
+/// slot `offset >> shift`, which that order makes unique, so a channel needs no register for its slot.
+struct alignas(8) Tier {
+  u32 rings = 0;  ///< The first slot, and above 16 bits the number of rings.
+  u32 rules = 0;  ///< The shift, and above 8 bits the step of Pool::retries to try next. Zero: give up.
+
+  [[nodiscard]] WARPTAPE_INLINE u32 first_slot() const { return rings & 0xffff; }
+  [[nodiscard]] WARPTAPE_INLINE u32 count() const { return rings >> 16; }
+  [[nodiscard]] WARPTAPE_INLINE u32 shift() const { return rules & 31; }
+  [[nodiscard]] WARPTAPE_INLINE u32 retry_step() const { return rules >> 8; }
+};
+
+/// The ring's state at its last close.
+struct alignas(8) Lease {
+  u32 cursor;    ///< With kLeased set while the ring has an owner.
+  u32 overhead;  ///< How many of the ring's records were not events, so that losses can be given in events.
+};
+constexpr u32 kLeased = 1;
+
+/// Who holds or last held a ring. Each record's `high` is the cursor at open, which shows a torn read.
+struct alignas(64) Owner {
+  Record records[kOwnerRecords];
+};
+
+struct alignas(16) Refusals {
+  u64 channels;
+  u64 events;
+};
+
+/// It ends where the rings begin, on a multiple of the largest ring's size.
+struct Pool {
+  Owner owners[kSlots];
+  u32 drained[kSlots];  ///< Written by the host: the cursor up to which it has read each ring.
+  Lease leases[kSlots];
+  Refusals refusals;
+  Tier retries[kRetrySteps];  ///< Written by the host: where to look when a ring is taken.
+  alignas(128) u32 recording_session;  ///< Written by the host: its session's number, or zero when stopped.
+};
+
+WARPTAPE_INLINE u64 rings_address(const Pool* pool) { return reinterpret_cast<u64>(pool + 1); }
+
+}  // namespace warptape::detail
