@@ -1,0 +1,35 @@
+// Finds the intact chunks in a stream of bytes, whatever lies between them.
+#pragma once
+
+#include <functional>
+
+#include "capture/chunk.hpp"
+
+namespace warptape::capture {
+
+/// Whether a file that starts with these bytes is meant to be a capture.
+inline bool looks_like_capture(std::string_view start) { return start.starts_with(kName); }
+
+class ChunkReader {
+ public:
+  /// Fills some of the buffer and says how much. Zero is the end.
+  using Read = std::function<size_t(char* buffer, size_t size)>;
+
+  /// Throws FormatError if this is not a capture that this version can read.
+  explicit ChunkReader(Read read);
+
+  std::optional<Chunk> next();
+
+  /// How many stretches of bytes had to be skipped so far.
+  [[nodiscard]] u64 damaged() const { return damaged_; }
+
+ private:
+  std::string_view peek(size_t size);
+
+  Read read_;
+  std::string buffer_;
+  size_t position_ = 0;
+  u64 damaged_ = 0;
+};
+
+}  // namespace warptape::capture

@@ -1,0 +1,164 @@
+#include "capture/events.hpp"
+
+#include <algorithm>
+#include <array>
+#include <protozero/pbf_reader.hpp>
+#include <protozero/pbf_writer.hpp>
+#include <utility>
+
+namespace warptape::capture {
+namespace {
+
+// The content is a protobuf message of packed columns. Like values lie together, which is what compresses.
+enum Column : protozero::pbf_tag_type { kRunFields = 1, kRuns, kSites, kTimes, kPayloads };
+
+constexpr size_t kFieldsPerRun = 15;
+using RunFields = std::array<u64, kFieldsPerRun>;
+
+RunFields fields_of(const Run& run) {
+  const Channel& channel = run.channel;
+  return {channel.ring,    channel.opened,  channel.probe,  channel.grid,      channel.block_x,
+          channel.block_y, channel.block_z, channel.thread, channel.processor, static_cast<u64>(channel.unit),
+          channel.role,    run.first,       run.count,      run.dropped,       run.closed};
+}
+
+Run run_of(const RunFields& fields) {
+  const auto word = [&](size_t index) { return static_cast<u32>(fields.at(index)); };
+  return {{word(0), fields[1], word(2), word(3), word(4), word(5), word(6), word(7), word(8),
+           static_cast<detail::Unit>(word(9)), word(10)},
+          fields[11],
+          word(12),
+          word(13),
+          fields[14]};
+}
+
+bool is_continuation(u32 site) { return detail::is_control(site, detail::Control::continuation); }
+bool has_payload(u32 site) { return detail::kind_of(site) != detail::Kind::scope_end; }
+
+/// A payload is stored as its difference from the last one of the same site, give or take a shared slot.
+class LastPayloads {
+ public:
+  u32& of(u32 site) { return last_[site * 0x9e3779b1U >> 24]; }
+
+ private:
+  std::array<u32, 256> last_{};
+};
+
+/// One packed column of zigzag varints, read or written a value at a time.
+class ColumnWriter {
+ public:
+  explicit ColumnWriter(size_t most_bytes) : bytes_(most_bytes, '\0') {}
+  void add(int64_t value) { size_ += protozero::add_varint_to_buffer(&bytes_[size_], protozero::encode_zigzag64(value)); }
+  [[nodiscard]] protozero::data_view view() const { return {bytes_.data(), size_}; }
+
+ private:
+  std::string bytes_;
+  size_t size_ = 0;
+};
+
+class ColumnReader {
+ public:
+  explicit ColumnReader(protozero::data_view view = {}) : next_(view.data()), end_(view.data() + view.size()) {}
+  u64 take() { return static_cast<u64>(protozero::decode_zigzag64(protozero::decode_varint(&next_, end_))); }
+  [[nodiscard]] bool empty() const { return next_ == end_; }
+
+ private:
+  const char* next_;
+  const char* end_;
+};
+
+std::vector<Run> decode_runs(ColumnReader column, u64 fields_per_run, size_t events) {
+  constexpr size_t kMaxRuns = 1 << 20;
+  if (fields_per_run < kFieldsPerRun) throw FormatError("runs lack fields");
+  std::vector<Run> runs;
+  RunFields fields{};
+  u64 counted = 0;
+  while (!column.empty() && runs.size() < kMaxRuns) {
+    for (u64& field : fields) field += column.take();
+    for (u64 unknown = kFieldsPerRun; unknown < fields_per_run; ++unknown) column.take();
+    counted += runs.emplace_back(run_of(fields)).count;
+  }
+  if (!column.empty() || counted != events) throw FormatError("runs and events do not add up");
+  return runs;
+}
+
+EventBlock decode_message(const Chunk& chunk) {
+  u64 fields_per_run = 0;
+  std::array<protozero::data_view, kPayloads + 1> columns;
+  for (protozero::pbf_reader message(chunk.content); message.next();) {
+    if (message.tag_and_type() == protozero::tag_and_type(kRunFields, protozero::pbf_wire_type::varint)) {
+      fields_per_run = message.get_uint64();
+    } else if (message.tag() < columns.size() && message.wire_type() == protozero::pbf_wire_type::length_delimited) {
+      const size_t column = message.tag();
+      columns.at(column) = message.get_view();
+    } else {
+      message.skip();
+    }
+  }
+  EventBlock block{chunk.device, {}, std::vector<Event>(columns[kSites].size() / sizeof(u32))};
+  block.runs = decode_runs(ColumnReader(columns[kRuns]), fields_per_run, block.events.size());
+  ColumnReader times(columns[kTimes]);
+  ColumnReader payloads(columns[kPayloads]);
+  LastPayloads last;
+  u64 time = 0;
+  const char* site = columns[kSites].data();
+  for (Event& event : block.events) {
+    std::memcpy(&event.site, site, sizeof event.site);
+    site += sizeof event.site;
+    event.time = is_continuation(event.site) ? last.of(~event.site) += static_cast<u32>(payloads.take()) : time += times.take();
+    if (has_payload(event.site)) event.payload = last.of(event.site) += static_cast<u32>(payloads.take());
+  }
+  return block;
+}
+
+}  // namespace
+
+Chunk encode(const EventBlock& block) {
+  constexpr size_t kVarintBytes = 10;
+  Chunk chunk{ChunkType::events, block.device, ~u64{0}, 0, {}};
+  ColumnWriter runs(block.runs.size() * kFieldsPerRun * kVarintBytes);
+  RunFields before{};
+  for (const Run& run : block.runs) {
+    const RunFields fields = fields_of(run);
+    for (size_t i = 0; i < kFieldsPerRun; ++i) runs.add(static_cast<int64_t>(fields.at(i) - before.at(i)));
+    before = fields;
+    chunk.first_time = std::min(chunk.first_time, run.channel.opened);
+    chunk.last_time = std::max({chunk.last_time, run.channel.opened, run.closed});
+  }
+
+  std::vector<u32> sites;
+  sites.reserve(block.events.size());
+  ColumnWriter times(block.events.size() * kVarintBytes);
+  ColumnWriter payloads(block.events.size() * kVarintBytes);
+  LastPayloads last;
+  u64 time = 0;
+  const auto add_payload = [&](u32 site, u32 word) { payloads.add(static_cast<int>(word - std::exchange(last.of(site), word))); };
+  for (const Event& event : block.events) {
+    sites.push_back(event.site);
+    if (is_continuation(event.site)) {
+      add_payload(~event.site, static_cast<u32>(event.time));
+    } else {
+      times.add(static_cast<int64_t>(event.time - std::exchange(time, event.time)));
+      chunk.last_time = std::max(chunk.last_time, time);
+    }
+    if (has_payload(event.site)) add_payload(event.site, event.payload);
+  }
+
+  protozero::pbf_writer message(chunk.content);
+  message.add_uint64(kRunFields, kFieldsPerRun);
+  message.add_bytes(kRuns, runs.view());
+  message.add_bytes(kSites, reinterpret_cast<const char*>(sites.data()), sites.size() * sizeof(u32));
+  message.add_bytes(kTimes, times.view());
+  message.add_bytes(kPayloads, payloads.view());
+  return chunk;
+}
+
+EventBlock decode_events(const Chunk& chunk) {
+  try {
+    return decode_message(chunk);
+  } catch (const protozero::exception& error) {
+    throw FormatError(error.what());
+  }
+}
+
+}  // namespace warptape::capture

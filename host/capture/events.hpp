@@ -1,0 +1,60 @@
+// What the channels of one device recorded, as an events chunk holds it.
+#pragma once
+
+#include <compare>
+#include <vector>
+#include <warptape/device/record.hpp>
+
+#include "capture/chunk.hpp"
+
+namespace warptape::capture {
+
+/// A record with its stamp removed and its time made whole.
+struct Event {
+  u64 time = 0;  ///< In the device's ticks. A continuation has no time, and keeps its first word here.
+  u32 site = 0;
+  u32 payload = 0;
+
+  bool operator==(const Event&) const = default;
+};
+
+/// Who opened a channel, where and when.
+struct Channel {
+  u32 ring = 0;
+  u64 opened = 0;
+  u32 probe = 0;
+  u32 grid = 0;
+  u32 block_x = 0;
+  u32 block_y = 0;
+  u32 block_z = 0;
+  u32 thread = 0;
+  u32 processor = 0;
+  detail::Unit unit{};
+  u32 role = 0;  ///< A site id, or zero.
+
+  bool operator==(const Channel&) const = default;
+};
+
+/// Consecutive records of one channel. Each run names its channel, so a lost chunk costs only its own events.
+struct Run {
+  Channel channel;
+  u64 first = 0;    ///< How many records the channel wrote before these. A jump is a loss.
+  u32 count = 0;
+  u32 dropped = 0;  ///< Records after these that a full ring refused.
+  u64 closed = 0;   ///< When the channel closed, if it did so after these.
+
+  bool operator==(const Run&) const = default;
+};
+
+struct EventBlock {
+  unsigned short device = 0;
+  std::vector<Run> runs;
+  std::vector<Event> events;  ///< Those of each run in turn.
+};
+
+Chunk encode(const EventBlock& block);
+
+/// Throws FormatError.
+EventBlock decode_events(const Chunk& chunk);
+
+}  // namespace warptape::capture

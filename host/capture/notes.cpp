@@ -1,0 +1,58 @@
+#include "capture/notes.hpp"
+
+#include <nlohmann/json.hpp>
+
+namespace warptape::capture {
+
+using nlohmann::json;
+
+#define WARPTAPE_WRITE_MEMBER(member) object[#member] = note.member;
+#define WARPTAPE_READ_MEMBER(member) note.member = object.value(#member, note.member);
+// NOLINTBEGIN(bugprone-macro-parentheses,misc-use-anonymous-namespace): the library finds these by the type's namespace.
+#define WARPTAPE_JSON(Type, ...)                                                 \
+  static void to_json(json& object, const Type& note) {                          \
+    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(WARPTAPE_WRITE_MEMBER, __VA_ARGS__)) \
+  }                                                                              \
+  static void from_json(const json& object, Type& note) {                        \
+    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(WARPTAPE_READ_MEMBER, __VA_ARGS__)) \
+  }
+
+NLOHMANN_JSON_SERIALIZE_ENUM(LaunchKind,
+                             {{LaunchKind::single, "single"}, {LaunchKind::repeated, "repeated"}, {LaunchKind::host, "host"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(State,
+                             {{State::scheduled, "scheduled"}, {State::started, "started"}, {State::completed, "completed"}})
+
+WARPTAPE_JSON(Process, writer, job, attempt, rank, host, boot_id, pid, start_ticks, host_time, wall_time)
+WARPTAPE_JSON(Device, id, ordinal, name, uuid, pci_address, processors, warp_size, ticks_per_second, memory_bytes)
+WARPTAPE_JSON(Site, id, names, file, line, schema)
+WARPTAPE_JSON(Launch, probe, kind, name, rank, stream, collective, host_time)
+WARPTAPE_JSON(Group, id, name, ranks, rank)
+WARPTAPE_JSON(Tensor, sizes, dtype)
+WARPTAPE_JSON(FlightEntry, id, name, group, sequence, inputs, outputs, host_time)
+WARPTAPE_JSON(StateChange, id, state, host_time)
+WARPTAPE_JSON(ClockSample, device, ticks, earliest, latest, step_ticks)
+WARPTAPE_JSON(Checkpoint, device, host_time, problems)
+WARPTAPE_JSON(Ending, host_time, problems)
+WARPTAPE_JSON(Notes, processes, devices, sites, launches, groups, flight_entries, state_changes, clock_samples,
+              checkpoints, endings)
+// NOLINTEND(bugprone-macro-parentheses,misc-use-anonymous-namespace)
+
+Chunk encode(const Notes& notes, u64 first_time, u64 last_time) {
+  return {ChunkType::notes, 0, first_time, last_time, json(notes).dump(-1, ' ', false, json::error_handler_t::replace)};
+}
+
+Notes decode_notes(const Chunk& chunk) {
+  constexpr int kMaxDepth = 16;
+  const auto check = [](int depth, json::parse_event_t /*event*/, const json& parsed) {
+    if (depth > kMaxDepth) throw FormatError("notes are nested more than 16 deep");
+    if (parsed.is_number_float()) throw FormatError("notes hold a number that is not whole");
+    return true;
+  };
+  try {
+    return json::parse(chunk.content, check).get<Notes>();
+  } catch (const json::exception& error) {
+    throw FormatError(error.what());
+  }
+}
+
+}  // namespace warptape::capture

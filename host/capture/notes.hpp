@@ -1,0 +1,132 @@
+// Everything in a capture but the events. Each struct is a JSON object with its members' names as keys,
+// so a rename changes the file format. Host times are nanoseconds of CLOCK_MONOTONIC_RAW.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "capture/chunk.hpp"
+
+namespace warptape::capture {
+
+struct Process {
+  std::string writer;
+  std::string job;
+  int attempt = 0;
+  int rank = 0;
+  std::string host;
+  std::string boot_id;
+  int pid = 0;
+  u64 start_ticks = 0;  ///< When the process started, as /proc gives it. With the pid, it names one process.
+  u64 host_time = 0;
+  int64_t wall_time = 0;  ///< Nanoseconds since 1970 at `host_time`.
+};
+
+struct Device {
+  u32 id = 0;        ///< Zero is the host.
+  int ordinal = -1;  ///< As the GPU runtime numbers it.
+  std::string name;
+  std::string uuid;
+  std::string pci_address;
+  u32 processors = 0;
+  u32 warp_size = 1;
+  u64 ticks_per_second = 1'000'000'000;
+  u64 memory_bytes = 0;
+};
+
+struct Site {
+  u32 id = 0;
+  std::vector<std::string> names;
+  std::string file;
+  u32 line = 0;
+  u64 schema = 0;
+
+  bool operator==(const Site&) const = default;
+};
+
+enum class LaunchKind { single, repeated, host };
+
+/// What a probe was made for.
+struct Launch {
+  u32 probe = 0;
+  LaunchKind kind{};
+  std::string name;
+  int rank = 0;
+  u64 stream = 0;
+  u64 collective = 0;  ///< A flight entry's id, or zero.
+  u64 host_time = 0;
+};
+
+struct Group {
+  u32 id = 0;
+  std::string name;
+  std::vector<int> ranks;
+  int rank = 0;
+};
+
+struct Tensor {
+  std::vector<int64_t> sizes;
+  std::string dtype;
+};
+
+struct FlightEntry {
+  u64 id = 0;
+  std::string name;
+  u32 group = 0;
+  u64 sequence = 0;
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> outputs;
+  u64 host_time = 0;
+};
+
+enum class State { scheduled, started, completed };
+
+struct StateChange {
+  u64 id = 0;
+  State state{};
+  u64 host_time = 0;
+};
+
+/// An event that carries `ticks` happened, for certain, between the two host times.
+struct ClockSample {
+  u32 device = 0;
+  u64 ticks = 0;
+  u64 earliest = 0;
+  u64 latest = 0;
+  u64 step_ticks = 0;  ///< The smallest step that the device's clock was seen to take. Zero: not measured.
+};
+
+/// All that the device recorded before `host_time` is in the file or in `problems`, which are totals so far.
+struct Checkpoint {
+  u32 device = 0;
+  u64 host_time = 0;
+  std::map<std::string, u64> problems;
+};
+
+/// The session's last note.
+struct Ending {
+  u64 host_time = 0;
+  std::map<std::string, u64> problems;
+};
+
+struct Notes {
+  std::vector<Process> processes;
+  std::vector<Device> devices;
+  std::vector<Site> sites;
+  std::vector<Launch> launches;
+  std::vector<Group> groups;
+  std::vector<FlightEntry> flight_entries;
+  std::vector<StateChange> state_changes;
+  std::vector<ClockSample> clock_samples;
+  std::vector<Checkpoint> checkpoints;
+  std::vector<Ending> endings;
+};
+
+/// The times are when the first and the last of the notes were taken.
+Chunk encode(const Notes& notes, u64 first_time, u64 last_time);
+
+/// Unknown keys are ignored and missing ones keep their defaults. Throws FormatError.
+Notes decode_notes(const Chunk& chunk);
+
+}  // namespace warptape::capture

@@ -1,0 +1,91 @@
+// Finds which records in a copy of a ring are new and true.
+//
+// The copy is made while the ring is written. Each record in it is whole, but any of them may be a lap older or
+// newer than its neighbour. A stamp settles that for its own record; record.hpp says who vouches for the others.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <warptape/device/record.hpp>
+
+namespace warptape::runtime {
+
+/// A copy of a ring. Positions count the bytes ever written, like a cursor that never wraps.
+class RingCopy {
+ public:
+  /// `recent_time` is any reading of the device's clock within an hour of the records.
+  RingCopy(std::span<const Record> records, u64 recent_time)
+      : records_(records.data()), mask_(static_cast<u32>(records.size_bytes() - 1)), recent_time_(recent_time) {}
+
+  [[nodiscard]] u64 bytes() const { return u64{mask_} + 1; }
+  [[nodiscard]] const Record& at(u64 position) const { return records_[(position & mask_) / detail::kRecordBytes]; }
+
+  /// How many bytes after `position` the record in that slot was written, if it has a stamp.
+  [[nodiscard]] std::optional<int> lead(u64 position) const {
+    const Record& record = at(position);
+    if (!is_stamped(record.site)) return std::nullopt;
+    const u32 stamp = detail::kind_of(record.site) == detail::Kind::scope_end ? record.payload : record.high;
+    return static_cast<int>((stamp & ~mask_) - (static_cast<u32>(position) & ~mask_));
+  }
+
+  /// The whole time of a record that has one.
+  [[nodiscard]] u64 time(const Record& record) const {
+    const u64 stored = u64{record.high} << 32 | record.low;
+    if (detail::kind_of(record.site) == detail::Kind::scope_end || detail::is_begin(detail::kind_of(record.site))) {
+      return stored;
+    }
+    const u64 period = bytes() << 32;
+    const u64 earliest = recent_time_ - period / 2;
+    return earliest + ((stored - earliest) & (period - 1));
+  }
+
+  static bool is_timed(u32 site) {
+    return detail::kind_of(site) != detail::Kind::control || detail::is_control(site, detail::Control::collective) ||
+           detail::is_control(site, detail::Control::close);
+  }
+
+ private:
+  static bool is_stamped(u32 site) {
+    if (is_timed(site)) return !detail::is_begin(detail::kind_of(site));
+    return detail::is_control(site, detail::Control::continuation) || detail::is_control(site, detail::Control::tally);
+  }
+
+  const Record* records_;
+  u32 mask_;
+  u64 recent_time_;
+};
+
+struct Stretch {
+  u64 begin = 0;
+  u64 end = 0;
+};
+
+class RingScanner {
+ public:
+  /// The next records that are certain. If they begin after next(), those between were overwritten.
+  /// A trailer is never cut. Begins that nothing follows need a second copy to be certain.
+  Stretch scan(const RingCopy& ring);
+
+  /// Moves on to `position`, which lies in the stretch that scan() last gave.
+  void consume(const RingCopy& ring, u64 position);
+
+  [[nodiscard]] u64 next() const { return next_; }
+
+ private:
+  /// Begins that one copy could not prove.
+  struct Doubt {
+    Stretch stretch;
+    u64 digest = 0;
+  };
+
+  Stretch follow(const RingCopy& ring, u64 begin, u64 time);
+  [[nodiscard]] Stretch confirmed_doubt(const RingCopy& ring) const;
+  [[nodiscard]] std::optional<u64> start_of_newest(const RingCopy& ring) const;
+
+  u64 next_ = 0;
+  Record last_{};  ///< The record before next_. While its slot holds it, the writer has not lapped us.
+  u64 last_time_ = 0;
+  Doubt doubt_;
+};
+
+}  // namespace warptape::runtime
