@@ -1,5 +1,6 @@
 #include "runtime/ring_scanner.hpp"
 
+#include <algorithm>
 #include <cstring>
 
 namespace warptape::runtime {
@@ -22,20 +23,20 @@ bool is_trailer(const RingCopy& ring, u64 position) {
   return true;
 }
 
-/// The end of the stamped record or the trailer at `position`, if it is of this lap.
+/// The end of the stamped record or the trailer at `position`, if it is of this lap. A tally goes with its trailer.
 std::optional<u64> end_of_proof(const RingCopy& ring, u64 position) {
-  if (ring.lead(position) == 0) return position + kStep;
+  if (ring.lead(position) == 0) {
+    if (!is_control(ring.at(position).site, Control::tally)) return position + kStep;
+    position += kStep;
+  }
   if (is_trailer(ring, position)) return position + detail::kTrailerRecords * kStep;
   return std::nullopt;
 }
 
-/// The time of the first timed record from `position` on, if all up to it are of this lap.
-std::optional<u64> proven_time(const RingCopy& ring, u64 position) {
-  for (std::optional<u64> end; (end = end_of_proof(ring, position)); position = *end) {
-    const Record& last = ring.at(*end - kStep);
-    if (RingCopy::is_timed(last.site)) return ring.time(last);
-  }
-  return std::nullopt;
+/// Whether the begins from `position` on lead up to a record of this lap.
+bool is_followed(const RingCopy& ring, u64 position, u64 limit) {
+  while (position < limit && is_begin(ring.at(position))) position += kStep;
+  return position < limit && end_of_proof(ring, position);
 }
 
 u64 digest(const RingCopy& ring, Stretch stretch) {
@@ -58,11 +59,13 @@ Stretch RingScanner::follow(const RingCopy& ring, u64 begin, u64 time) {
   while (position < limit) {
     const Record& record = ring.at(position);
     if (is_begin(record)) {
-      if (ring.time(record) < time && !proven_time(ring, position + kStep)) break;
-      const bool falls = ring.time(record) < time;
+      if (ring.time(record) < time) {
+        // Either the head, or a record copied too early, or the clock was set back. The next copy will tell.
+        if (is_followed(ring, position, limit)) position += kStep;
+        break;
+      }
       time = ring.time(record);
       position += kStep;
-      if (falls) break;
     } else if (const std::optional<u64> end = end_of_proof(ring, position)) {
       const Record& last = ring.at(*end - kStep);
       if (RingCopy::is_timed(last.site)) {
@@ -90,13 +93,13 @@ Stretch RingScanner::confirmed_doubt(const RingCopy& ring) const {
 std::optional<u64> RingScanner::start_of_newest(const RingCopy& ring) const {
   std::optional<u64> newest;
   for (u64 position = next_; position < next_ + ring.bytes(); position += kStep) {
-    const int lead = ring.lead(position).value_or(-1);
-    if (lead >= 0) newest = std::max(newest.value_or(0), position + static_cast<u64>(lead));
+    const std::optional<int> lead = ring.lead(position);
+    if (lead && *lead != -static_cast<int>(ring.bytes())) newest = std::max(newest.value_or(0), position + static_cast<u32>(*lead));
   }
   if (!newest) return std::nullopt;
 
-  // Walk back while the records belong together, and start on a stamp.
-  u64 start = *newest;
+  // Walk back while the records belong together, and start on a stamped event.
+  std::optional<u64> start;
   u64 time = ~u64{0};
   for (u64 position = *newest + kStep; position > next_ && *newest + kStep - position < ring.bytes();) {
     position -= kStep;
@@ -104,7 +107,7 @@ std::optional<u64> RingScanner::start_of_newest(const RingCopy& ring) const {
     const std::optional<int> lead = ring.lead(position);
     if (lead.value_or(0) != 0 || (is_begin(record) && ring.time(record) > time)) break;
     if (RingCopy::is_timed(record.site)) time = ring.time(record);
-    if (lead) start = position;
+    if (lead && RingCopy::is_timed(record.site) && !is_control(record.site, Control::close)) start = position;
   }
   return start;
 }

@@ -66,7 +66,8 @@ WARPTAPE_INLINE Census take_census(Unit unit) {
   return {index, grid.x * grid.y * grid.z * per_block};
 }
 
-constexpr u32 kClosingBytes = (kTrailerRecords + 1) * kRecordBytes;
+/// A keep_oldest channel leaves room for its tally and trailer, and spares the last record that the host read.
+constexpr u32 kClosingBytes = (kTrailerRecords + 2) * kRecordBytes;
 constexpr u32 kScatter = 0x9e3779b1;
 
 template <Mode kMode>

@@ -1,0 +1,80 @@
+// A pool of rings on a GPU or in host memory, as the rest of the runtime sees it.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <warptape/stream.hpp>
+
+#include "capture/notes.hpp"
+#include "runtime/clock_kernel.hpp"
+#include "runtime/geometry.hpp"
+
+namespace warptape::runtime {
+
+/// Bytes of a pool, counted from its start. Both are multiples of four.
+struct Range {
+  size_t offset;
+  size_t size;
+};
+
+/// Starts the device's half of a clock burst.
+class ClockLink {
+ public:
+  virtual ~ClockLink() = default;
+  virtual Mailbox& mailbox() = 0;
+  /// Does not wait for the kernel.
+  virtual void launch(Burst burst) = 0;
+};
+
+/// Every call throws if the device has failed. None waits for a kernel of the user's.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  capture::Device description;
+  Geometry geometry;
+  u32 warps_per_processor = 0;
+  detail::Pool* pool = nullptr;          ///< Where kernels find it.
+  const detail::Pool* mirror = nullptr;  ///< Where reads leave their copy, with the rings after it.
+
+  /// Copies to the mirror, all of `first` before any of `then`. Each list ascends. Bytes between may be copied too.
+  virtual void read(std::span<const Range> first, std::span<const Range> then) = 0;
+
+  /// Copies many small ranges to the mirror with the help of a kernel. Returns false if that could not run soon.
+  virtual bool read_packed(std::span<const Range> /*ranges*/) { return false; }
+
+  virtual void write(size_t offset, std::span<const u32> words) = 0;
+
+  /// Sets Pool::recording_session, at once or in the order of a stream.
+  virtual void set_recording(u32 session, std::optional<Stream> stream) = 0;
+
+  /// Whether the pool still exists. A reset of the device frees it.
+  [[nodiscard]] virtual bool is_alive() const { return true; }
+
+  /// Null if the device's clock is the host's.
+  virtual ClockLink* clock_link() { return nullptr; }
+};
+
+struct PoolRequest {
+  static constexpr int kHost = -1;
+
+  int ordinal;
+  size_t memory_bytes;
+  size_t ring_bytes;
+
+  bool operator==(const PoolRequest&) const = default;
+};
+
+std::unique_ptr<Device> open_host_device(const PoolRequest& request);
+
+// The vendor's file defines these.
+
+/// The calling thread's GPU. Throws, with the reason, if there is none.
+int current_gpu();
+std::unique_ptr<Device> open_gpu(const PoolRequest& request);
+/// Whether work put on the stream goes into a graph.
+bool is_capturing(Stream stream);
+
+}  // namespace warptape::runtime

@@ -1,0 +1,44 @@
+// Empties one pool into the journal, as often as its rings need.
+#pragma once
+
+#include "runtime/journal.hpp"
+#include "runtime/ring_pool.hpp"
+
+namespace warptape::runtime {
+
+class Drain {
+ public:
+  /// Passes over what probes before `first_probe` have left in the pool.
+  Drain(RingPool& pool, u32 first_probe, Journal& journal);
+
+  /// Says that a probe was handed out. Returns whether the drain sleeps so long that it should be woken.
+  bool expect(capture::LaunchKind kind);
+
+  /// A Ticker's step.
+  Duration step(Ticker::Reason reason);
+
+ private:
+  RingPool::Progress poll(bool may_pack);
+  void read_everything();
+  void wait_for_kernels();
+  void pass_on();
+  void checkpoint(u64 time);
+  Duration pace(const RingPool::Progress& progress, u64 now);
+
+  RingPool& pool_;
+  Journal& journal_;
+  Harvest harvest_;
+  detail::Refusals refusals_before_{};
+
+  std::atomic<u64> last_probe_time_ = 0;
+  std::atomic<bool> has_lasting_probe_ = false;
+  std::atomic<bool> dozing_ = false;
+
+  Duration interval_;
+  u64 last_poll_ = 0;
+  u64 last_checkpoint_ = 0;
+  bool has_news_ = false;
+  std::optional<u64> last_seen_empty_;  ///< Until the first channel comes.
+};
+
+}  // namespace warptape::runtime

@@ -1,0 +1,289 @@
+// The only host file that knows the vendor.
+#include <cuda_runtime.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cub/device/device_memcpy.cuh>
+#include <stdexcept>
+#include <string>
+
+#include "runtime/device.hpp"
+#include "runtime/mapping.hpp"
+#include "runtime/ticker.hpp"
+
+namespace warptape::runtime {
+namespace {
+
+void check(cudaError_t result, const char* doing) {
+  if (result == cudaSuccess) return;
+  // The error is ours, so the user's next cudaGetLastError must not find it.
+  static_cast<void>(cudaGetLastError());
+  throw std::runtime_error(std::string(doing) + " failed: " + cudaGetErrorString(result));
+}
+
+/// While it lives, this thread uses that GPU, and its calls cannot spoil a stream capture.
+class OnDevice {
+ public:
+  explicit OnDevice(int ordinal) {
+    check(cudaGetDevice(&previous_), "finding the GPU");
+    // A thread of ours has no GPU to go back to. Choosing GPU 0 for it would start a context there.
+    restore_ = previous_ != ordinal && !is_background_thread();
+    check(cudaSetDevice(ordinal), "choosing the GPU");
+    check(cudaThreadExchangeStreamCaptureMode(&mode_), "leaving stream capture");
+  }
+  OnDevice(const OnDevice&) = delete;
+  OnDevice& operator=(const OnDevice&) = delete;
+  ~OnDevice() {
+    static_cast<void>(cudaThreadExchangeStreamCaptureMode(&mode_));
+    if (restore_) static_cast<void>(cudaSetDevice(previous_));
+  }
+
+ private:
+  int previous_ = 0;
+  bool restore_ = false;
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+};
+
+/// It neither waits for the default stream nor queues behind the user's blocks.
+cudaStream_t make_stream() {
+  int least = 0;
+  int greatest = 0;
+  check(cudaDeviceGetStreamPriorityRange(&least, &greatest), "creating a stream");
+  cudaStream_t stream = nullptr;
+  check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, greatest), "creating a stream");
+  return stream;
+}
+
+__global__ void warptape_clock_burst(Mailbox* mailbox, Burst burst) { answer_pings(mailbox, burst); }
+
+std::string hex(const char* bytes, size_t size) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string text;
+  for (const char byte : std::string_view(bytes, size)) {
+    text += {kDigits[static_cast<unsigned char>(byte) >> 4], kDigits[static_cast<unsigned char>(byte) & 15]};
+  }
+  return text;
+}
+
+capture::Device describe(int ordinal, const cudaDeviceProp& properties) {
+  std::array<char, 32> pci_address{};
+  check(cudaDeviceGetPCIBusId(pci_address.data(), pci_address.size(), ordinal), "asking for the PCI address");
+  const char* const uuid = properties.uuid.bytes;
+  return {.id = static_cast<u32>(ordinal) + 1,
+          .ordinal = ordinal,
+          .name = properties.name,
+          .uuid = "GPU-" + hex(uuid, 4) + "-" + hex(uuid + 4, 2) + "-" + hex(uuid + 6, 2) + "-" + hex(uuid + 8, 2) + "-" +
+                  hex(uuid + 10, 6),
+          .pci_address = pci_address.data(),
+          .processors = static_cast<u32>(properties.multiProcessorCount),
+          .warp_size = static_cast<u32>(properties.warpSize)};
+}
+
+/// GPU memory for packing, and for CUB's own use while it packs.
+constexpr size_t kScratchBytes = size_t{2} << 20;
+constexpr u32 kPiecesPerPack = 8192;
+
+/// Pinned memory besides the mirror.
+struct Exchange {
+  Mailbox mailbox;
+  std::array<u32, 2> switch_values;  ///< Off and on. A copy that waits in the user's stream reads them later.
+  std::array<u32, detail::kSlots> outgoing;
+  std::array<const void*, kPiecesPerPack> sources;
+  std::array<void*, kPiecesPerPack> destinations;
+  std::array<u32, kPiecesPerPack> sizes;
+  std::array<std::byte, kScratchBytes> packed;
+};
+
+// Nothing is ever freed once the device is open: a graph may hold a probe for as long as the process lives,
+// and cudaFree would wait for every kernel.
+class CudaDevice final : public Device, ClockLink {
+ public:
+  CudaDevice(const PoolRequest& request, const cudaDeviceProp& properties, Geometry plan)
+      : ordinal_(request.ordinal), pinned_(sizeof(Exchange) + plan.pool_bytes()) {
+    description = describe(ordinal_, properties);
+    geometry = std::move(plan);
+    description.memory_bytes = kScratchBytes + geometry.alignment() + geometry.pool_bytes();
+    warps_per_processor = static_cast<u32>(properties.maxThreadsPerMultiProcessor / properties.warpSize);
+    check(cudaMalloc(&scratch_, description.memory_bytes), "allocating GPU memory for the rings");
+    check(cudaHostRegister(pinned_.data(), pinned_.size(), cudaHostRegisterMapped | cudaHostRegisterPortable),
+          "pinning host memory");
+    check(cudaHostGetDevicePointer(reinterpret_cast<void**>(&exchange_on_gpu_), pinned_.data(), 0), "mapping host memory");
+    pool = place_pool(scratch_ + kScratchBytes, geometry.alignment());
+    mirror = reinterpret_cast<const detail::Pool*>(mirror_bytes());
+    check(cudaMemsetAsync(scratch_, 0, description.memory_bytes, copies_), "clearing the rings");
+    check(cudaStreamSynchronize(copies_), "clearing the rings");
+    load_kernels();
+  }
+
+  void read(std::span<const Range> first, std::span<const Range> then) override {
+    const OnDevice here(ordinal_);
+    require_alive();
+    enqueue_reads(first);
+    enqueue_reads(then);
+    check(cudaStreamSynchronize(copies_), "reading the rings");
+  }
+
+  bool read_packed(std::span<const Range> ranges) override {
+    const OnDevice here(ordinal_);
+    require_alive();
+    while (!ranges.empty()) {
+      const size_t pieces = pack_some(ranges);
+      if (pieces == 0) return false;
+      ranges = ranges.subspan(pieces);
+    }
+    return true;
+  }
+
+  void write(size_t offset, std::span<const u32> words) override {
+    const OnDevice here(ordinal_);
+    require_alive();
+    std::ranges::copy(words, exchange().outgoing.begin());
+    check(cudaMemcpyAsync(pool_bytes() + offset, exchange().outgoing.data(), words.size_bytes(), cudaMemcpyHostToDevice, copies_),
+          "writing to the GPU");
+    check(cudaStreamSynchronize(copies_), "writing to the GPU");
+  }
+
+  void set_recording(u32 session, std::optional<Stream> stream) override {
+    const OnDevice here(ordinal_);
+    require_alive();
+    u32* const value = &exchange().switch_values.at(session != 0 ? 1 : 0);
+    platform::store_release(value, session);
+    check(cudaMemcpyAsync(&pool->recording_session, value, sizeof *value, cudaMemcpyHostToDevice,
+                          stream ? static_cast<cudaStream_t>(stream->handle()) : copies_),
+          "starting or stopping the recording");
+    if (!stream) check(cudaStreamSynchronize(copies_), "starting or stopping the recording");
+  }
+
+  // A reset unpins our pages. Unlike the pool's address, theirs cannot pass to someone else.
+  [[nodiscard]] bool is_alive() const override {
+    cudaPointerAttributes attributes{};
+    return cudaPointerGetAttributes(&attributes, pinned_.data()) == cudaSuccess && attributes.type == cudaMemoryTypeHost;
+  }
+
+  ClockLink* clock_link() override { return this; }
+  Mailbox& mailbox() override { return exchange().mailbox; }
+
+  void launch(Burst burst) override {
+    const OnDevice here(ordinal_);
+    require_alive();
+    Mailbox* mailbox = &exchange_on_gpu_->mailbox;
+    std::array<void*, 2> arguments = {static_cast<void*>(&mailbox), &burst};
+    check(cudaLaunchKernel(warptape_clock_burst, 1, 1, arguments.data(), 0, bursts_), "reading the GPU's clock");
+  }
+
+ private:
+  [[nodiscard]] Exchange& exchange() const { return *reinterpret_cast<Exchange*>(pinned_.data()); }
+  [[nodiscard]] std::byte* mirror_bytes() const { return pinned_.data() + sizeof(Exchange); }
+  [[nodiscard]] std::byte* pool_bytes() const { return reinterpret_cast<std::byte*>(pool); }
+
+  void require_alive() const {
+    if (!is_alive()) throw std::runtime_error("the GPU failed or was reset");
+  }
+
+  // Loading a kernel can wait for all that run, and those may wait for us. So it happens before any has a probe.
+  void load_kernels() {
+    cudaFuncAttributes attributes{};
+    check(cudaFuncGetAttributes(&attributes, warptape_clock_burst), "loading the clock kernel");
+    check(run_cub(nullptr, kPiecesPerPack), "sizing the packing kernel");
+    constexpr size_t kAlignment = 256;
+    cub_bytes_ = (cub_bytes_ + kAlignment - 1) / kAlignment * kAlignment;
+    const std::array<Range, 1> anything = {{{0, sizeof(Record)}}};
+    pack_some(anything);
+  }
+
+  cudaError_t run_cub(void* workspace, u32 pieces) {
+    return cub::DeviceMemcpy::Batched(workspace, cub_bytes_, reinterpret_cast<const void**>(&exchange_on_gpu_->sources),
+                                      reinterpret_cast<void**>(&exchange_on_gpu_->destinations),
+                                      reinterpret_cast<u32*>(&exchange_on_gpu_->sizes), pieces, packs_);
+  }
+
+  // Starting a copy takes as long as moving this many bytes.
+  void enqueue_reads(std::span<const Range> ranges) {
+    constexpr size_t kBridgedBytes = 128 << 10;
+    for (size_t next = 0; next < ranges.size();) {
+      const size_t begin = ranges[next].offset;
+      size_t end = begin;
+      for (; next < ranges.size() && ranges[next].offset <= end + kBridgedBytes; ++next) {
+        end = ranges[next].offset + ranges[next].size;
+      }
+      check(cudaMemcpyAsync(mirror_bytes() + begin, pool_bytes() + begin, end - begin, cudaMemcpyDeviceToHost, copies_),
+            "reading the rings");
+    }
+  }
+
+  // A pack that is given up on may still run later. It then writes only to the scratch memory.
+  bool packing_ends_within(std::chrono::microseconds patience) {
+    const auto deadline = std::chrono::steady_clock::now() + patience;
+    cudaError_t state = cudaErrorNotReady;
+    while ((state = cudaStreamQuery(packs_)) == cudaErrorNotReady) {
+      if (std::chrono::steady_clock::now() >= deadline) return false;
+    }
+    check(state, "packing the rings");
+    return true;
+  }
+
+  /// Returns how many of the ranges it has copied to the mirror.
+  size_t pack_some(std::span<const Range> ranges) {
+    if (!packing_ends_within({})) return 0;
+    Exchange& shared = exchange();
+    std::byte* const packed = scratch_ + cub_bytes_;
+    u32 pieces = 0;
+    size_t bytes = 0;
+    for (const Range range : ranges) {
+      if (pieces == kPiecesPerPack || cub_bytes_ + bytes + range.size > kScratchBytes) break;
+      shared.sources.at(pieces) = pool_bytes() + range.offset;
+      shared.destinations.at(pieces) = packed + bytes;
+      shared.sizes.at(pieces++) = static_cast<u32>(range.size);
+      bytes += range.size;
+    }
+    if (pieces == 0) return 0;
+    check(run_cub(scratch_, pieces), "packing the rings");
+    if (!packing_ends_within(std::chrono::milliseconds(2))) return 0;
+    check(cudaMemcpyAsync(shared.packed.data(), packed, bytes, cudaMemcpyDeviceToHost, copies_), "reading the rings");
+    check(cudaStreamSynchronize(copies_), "reading the rings");
+    const std::byte* from = shared.packed.data();
+    for (const Range range : ranges.first(pieces)) {
+      std::memcpy(mirror_bytes() + range.offset, from, range.size);
+      from += range.size;
+    }
+    return pieces;
+  }
+
+  int ordinal_;
+  Mapping pinned_;
+  Exchange* exchange_on_gpu_ = nullptr;
+  std::byte* scratch_ = nullptr;
+  size_t cub_bytes_ = 0;
+  cudaStream_t copies_ = make_stream();
+  cudaStream_t packs_ = make_stream();
+  cudaStream_t bursts_ = make_stream();
+};
+
+}  // namespace
+
+int current_gpu() {
+  int ordinal = 0;
+  check(cudaGetDevice(&ordinal), "finding a GPU");
+  return ordinal;
+}
+
+std::unique_ptr<Device> open_gpu(const PoolRequest& request) {
+  const OnDevice here(request.ordinal);
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, request.ordinal), "asking about the GPU");
+  return std::make_unique<CudaDevice>(
+      request, properties,
+      plan_geometry(request.memory_bytes - std::min(request.memory_bytes, kScratchBytes), request.ring_bytes,
+                    static_cast<u32>(properties.multiProcessorCount),
+                    static_cast<u32>(properties.maxThreadsPerMultiProcessor / properties.warpSize)));
+}
+
+bool is_capturing(Stream stream) {
+  // The default stream cannot be captured, and asking about it while another is captured is an error.
+  if (stream.handle() == nullptr || stream.handle() == cudaStreamLegacy) return false;
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  check(cudaStreamIsCapturing(static_cast<cudaStream_t>(stream.handle()), &status), "asking about the stream");
+  return status != cudaStreamCaptureStatusNone;
+}
+
+}  // namespace warptape::runtime

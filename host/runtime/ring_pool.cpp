@@ -1,0 +1,143 @@
+#include "runtime/ring_pool.hpp"
+
+#include <algorithm>
+#include <list>
+#include <mutex>
+
+namespace warptape::runtime {
+namespace {
+
+using detail::Pool;
+
+struct Shelf {
+  struct Place {
+    std::unique_ptr<RingPool> pool;
+    bool lent;
+  };
+  std::mutex mutex;
+  std::list<Place> places;
+};
+
+Shelf& shelf() {
+  static auto* const instance = new Shelf;
+  return *instance;
+}
+
+}  // namespace
+
+RingPool::Loan RingPool::borrow(const PoolRequest& request) {
+  std::unique_lock lock(shelf().mutex);
+  for (auto& [pool, lent] : shelf().places) {
+    if (!lent && pool->request_ == request && pool->device().is_alive()) {
+      lent = true;
+      return Loan(pool.get());
+    }
+  }
+  lock.unlock();
+  auto pool = std::make_unique<RingPool>(request, request.ordinal == PoolRequest::kHost ? open_host_device(request) : open_gpu(request));
+  lock.lock();
+  return Loan(shelf().places.insert(shelf().places.end(), {std::move(pool), true})->pool.get());
+}
+
+void RingPool::Release::operator()(RingPool* pool) const noexcept {
+  const std::lock_guard lock(shelf().mutex);
+  for (Shelf::Place& place : shelf().places) place.lent = place.lent && place.pool.get() != pool;
+}
+
+RingPool::RingPool(const PoolRequest& request, std::unique_ptr<Device> device)
+    : request_(request), device_(std::move(device)), read_cursors_(device_->geometry.rings.back().slot + 1) {
+  const Geometry& geometry = device_->geometry;
+  for (const RingPlace ring : geometry.rings) readers_.emplace_back(ring.slot);
+  std::vector<u32> retries;
+  for (const detail::Tier tier : geometry.retries) retries.insert(retries.end(), {tier.rings, tier.rules});
+  device_->write(offsetof(Pool, retries), retries);
+  for (const detail::Tier tier : geometry.tiers) {
+    if (tier.count() == 0) continue;
+    lease_ranges_.push_back({offsetof(Pool, leases) + tier.first_slot() * sizeof(detail::Lease), tier.count() * sizeof(detail::Lease)});
+  }
+  lease_ranges_.push_back({offsetof(Pool, refusals), sizeof(detail::Refusals)});
+}
+
+RingPool::Progress RingPool::plan_reads() {
+  device_->read(lease_ranges_, {});
+  unread_.clear();
+  ring_ranges_.clear();
+  table_ranges_.clear();
+  Progress progress;
+  const std::vector<RingPlace>& rings = device_->geometry.rings;
+  for (size_t index = 0; index < rings.size(); ++index) {
+    const u32 cursor = device_->mirror->leases[rings[index].slot].cursor;
+    if (cursor == read_cursors_[rings[index].slot]) continue;
+    plan_ring(index, cursor);
+    progress.leased_rings += cursor & detail::kLeased;
+  }
+  progress.unread_rings = unread_.size();
+  table_ranges_.insert(table_ranges_.end(), lease_ranges_.begin(), lease_ranges_.end());
+  return progress;
+}
+
+// A closed ring has told its head, so only the new part is needed, with the record before it.
+void RingPool::plan_ring(size_t index, u32 cursor) {
+  const RingPlace ring = device_->geometry.rings[index];
+  unread_.push_back(index);
+  table_ranges_.push_back({offsetof(Pool, owners) + ring.slot * sizeof(detail::Owner), sizeof(detail::Owner)});
+  const u32 from = read_cursors_[ring.slot] - detail::kRecordBytes;
+  const size_t size = cursor - from;
+  const size_t begin = from % ring.bytes();
+  if ((cursor & detail::kLeased) != 0 || size >= ring.bytes() || size == 0) {
+    ring_ranges_.push_back({ring.offset(), ring.bytes()});
+    return;
+  }
+  if (begin + size > ring.bytes()) ring_ranges_.push_back({ring.offset(), begin + size - ring.bytes()});
+  ring_ranges_.push_back({ring.offset() + begin, std::min(size, ring.bytes() - begin)});
+}
+
+void RingPool::copy_rings(bool may_pack) {
+  size_t used = 0;
+  for (const Range range : ring_ranges_) used += range.size;
+  // Packing pays when a plain copy would move mostly unused bytes.
+  constexpr size_t kLeastSparedBytes = 1 << 20;
+  const size_t spanned = ring_ranges_.back().offset + ring_ranges_.back().size - ring_ranges_.front().offset;
+  const bool pays = ring_ranges_.size() > 16 && spanned > 4 * used + kLeastSparedBytes;
+  if (may_pack && pays && device_->read_packed(ring_ranges_)) {
+    device_->read({}, lease_ranges_);
+  } else {
+    device_->read(ring_ranges_, table_ranges_);
+  }
+}
+
+// Some records keep only the low 43 or more bits of the time. An owner's record has all of them.
+u64 RingPool::recent_time() {
+  const u64 now = platform::now();
+  for (const size_t index : unread_) {
+    const u64 opened = open_time(device_->mirror->owners[device_->geometry.rings[index].slot]);
+    if (opened > latest_open_) {
+      latest_open_ = opened;
+      latest_open_seen_ = now;
+    }
+  }
+  return latest_open_ + (now - latest_open_seen_) / 1'000'000'000 * device_->description.ticks_per_second;
+}
+
+RingPool::Progress RingPool::poll(Harvest& harvest, bool may_pack, const std::function<void()>& after_ring) {
+  Progress progress = plan_reads();
+  if (unread_.empty()) return progress;
+  // A pack copies no owners, so it cannot be the first to tell the time.
+  copy_rings(may_pack && progress.leased_rings == 0 && latest_open_ != 0);
+  const u64 time = recent_time();
+  const Pool& mirror = *device_->mirror;
+  for (const size_t index : unread_) {
+    const RingPlace ring = device_->geometry.rings[index];
+    const auto* records = reinterpret_cast<const Record*>(&mirror) + ring.offset() / sizeof(Record);
+    RingReader& reader = readers_[index];
+    const u64 before = reader.next();
+    reader.read(RingCopy({records, ring.bytes() / sizeof(Record)}, time), mirror.owners[ring.slot], mirror.leases[ring.slot], harvest);
+    read_cursors_[ring.slot] = static_cast<u32>(reader.next());
+    progress.fill = std::max(progress.fill, static_cast<double>(reader.next() - before) / static_cast<double>(ring.bytes()));
+    after_ring();
+  }
+  if (harvest.saw_keep_oldest && progress.fill > 0) device_->write(offsetof(Pool, drained), read_cursors_);
+  return progress;
+}
+
+}  // namespace warptape::runtime

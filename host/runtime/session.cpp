@@ -1,0 +1,49 @@
+#include <warptape/session.hpp>
+
+#include "runtime/core.hpp"
+
+namespace warptape {
+
+using capture::LaunchKind;
+
+Session::Session() noexcept {
+  runtime::Breaker().guard([&] { core_ = runtime::Core::open(Settings::from_environment()); });
+}
+
+Session::Session(const Settings& settings) noexcept : core_(runtime::Core::open(settings)) {}
+
+Session::~Session() { close(); }
+
+Probe Session::probe(std::string_view name, Stream stream, std::optional<int> rank) const noexcept {
+  return core_ ? core_->probe({name, LaunchKind::single, stream, rank}) : Probe{};
+}
+
+Probe Session::standing_probe(std::string_view name, std::optional<int> rank) const noexcept {
+  return core_ ? core_->probe({name, LaunchKind::repeated, {}, rank}) : Probe{};
+}
+
+Probe Session::host_probe(std::optional<int> rank) const noexcept {
+  return core_ ? core_->probe({"host", LaunchKind::host, {}, rank}) : Probe{};
+}
+
+void Session::start(std::optional<Stream> stream) noexcept {
+  if (core_) core_->set_recording(true, stream);
+}
+
+void Session::stop(std::optional<Stream> stream) noexcept {
+  if (core_) core_->set_recording(false, stream);
+}
+
+bool Session::flush() noexcept { return core_ && core_->flush(); }
+
+void Session::close() noexcept {
+  if (core_) core_->close();
+}
+
+bool Session::is_recording() const noexcept { return core_ && core_->is_recording(); }
+
+bool Session::on_gpu() const noexcept { return core_ && core_->on_gpu(); }
+
+std::string Session::capture_path() const { return core_ ? core_->path() : std::string(); }
+
+}  // namespace warptape

@@ -1,0 +1,84 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <charconv>
+#include <climits>
+#include <cstdlib>
+#include <optional>
+#include <warptape/settings.hpp>
+
+#include "runtime/breaker.hpp"
+
+namespace warptape {
+namespace {
+
+using Variables = std::initializer_list<const char*>;
+
+std::optional<std::string_view> text_of(const char* variable) {
+  const char* const text = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe): only setenv makes it unsafe.
+  return text != nullptr && *text != '\0' ? std::optional<std::string_view>(text) : std::nullopt;
+}
+
+void ignore(const char* variable, std::string_view text, std::string_view expected) {
+  runtime::warn(fmt::format("ignoring {}={}: expected {}", variable, text, expected));
+}
+
+/// The first of the variables that holds a number in range.
+std::optional<int> number_of(Variables variables, int most = INT_MAX) {
+  for (const char* variable : variables) {
+    const std::optional<std::string_view> text = text_of(variable);
+    if (!text) continue;
+    int number = 0;
+    const auto [end, error] = std::from_chars(text->begin(), text->end(), number);
+    if (error == std::errc() && end == text->end() && number >= 0 && number <= most) return number;
+    ignore(variable, *text, fmt::format("a whole number from 0 to {}", most));
+  }
+  return std::nullopt;
+}
+
+/// The enumerator at the place of the variable's word.
+template <class Enum>
+void choose(Enum& setting, const char* variable, std::initializer_list<std::string_view> words) {
+  const std::optional<std::string_view> text = text_of(variable);
+  if (!text) return;
+  const auto* const found = std::find(words.begin(), words.end(), *text);
+  if (found == words.end()) {
+    ignore(variable, *text, fmt::format("one of {}", fmt::join(words, ", ")));
+  } else {
+    setting = static_cast<Enum>(found - words.begin());
+  }
+}
+
+std::string job_name() {
+  for (const char* variable : {"WARPTAPE_JOB", "SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "TORCHELASTIC_RUN_ID", "PMIX_NAMESPACE"}) {
+    // "none" is torchrun's default.
+    if (const auto text = text_of(variable); text && text != "none") return std::string(*text);
+  }
+  return {};
+}
+
+// When Slurm requeues a job, torchrun counts from zero again.
+int restart_attempt() {
+  constexpr int kPerRequeue = 1000;
+  const int requeues = number_of({"SLURM_RESTART_COUNT"}, INT_MAX / kPerRequeue / 2).value_or(0);
+  const std::optional<int> restarts = number_of({"TORCHELASTIC_RESTART_COUNT"}, INT_MAX / 2);
+  return number_of({"WARPTAPE_ATTEMPT"}).value_or(restarts ? requeues * kPerRequeue + *restarts : requeues);
+}
+
+}  // namespace
+
+Settings Settings::from_environment() {
+  Settings settings;
+  choose(settings.recording, "WARPTAPE_RECORDING", {"on", "stopped", "off"});
+  choose(settings.backend, "WARPTAPE_BACKEND", {"auto", "gpu", "cpu"});
+  if (const auto directory = text_of("WARPTAPE_DIR")) settings.directory = *directory;
+  if (const auto mib = number_of({"WARPTAPE_MEMORY_MIB"}, 1 << 16)) settings.memory_bytes = static_cast<size_t>(*mib) << 20;
+  if (const auto kib = number_of({"WARPTAPE_RING_KIB"}, 1 << 14)) settings.ring_bytes = static_cast<size_t>(*kib) << 10;
+  settings.rank = number_of({"WARPTAPE_RANK", "RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}).value_or(0);
+  settings.job = job_name();
+  settings.attempt = restart_attempt();
+  return settings;
+}
+
+}  // namespace warptape

@@ -1,0 +1,88 @@
+#include "runtime/ticker.hpp"
+
+#include <pthread.h>
+
+#include <csignal>
+
+namespace warptape::runtime {
+namespace {
+
+thread_local bool in_background = false;
+
+/// A new thread inherits the mask of the one that starts it.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before_);
+  }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
+}  // namespace
+
+std::thread start_background_thread(const char* name, std::function<void()> body) {
+  const SignalsBlocked blocked;
+  return std::thread([name, body = std::move(body)] {
+    in_background = true;
+    pthread_setname_np(pthread_self(), name);
+    body();
+  });
+}
+
+bool is_background_thread() { return in_background; }
+
+Ticker::Ticker(const char* name, Breaker& breaker, Step step)
+    : thread_(start_background_thread(name, [this, &breaker, step = std::move(step)] { run(breaker, step); })) {}
+
+Ticker::~Ticker() {
+  stop({});
+  thread_.join();
+}
+
+void Ticker::run(Breaker& breaker, const Step& step) {
+  std::unique_lock lock(mutex_);
+  while (!ended_) {
+    const uint64_t flushes = flushes_asked_;
+    Reason reason = flushes != flushes_done_ ? Reason::flush : Reason::time;
+    if (stopping_) reason = Reason::stop;
+    woken_ = false;
+    lock.unlock();
+    Duration sleep{};
+    const bool stepped = breaker.guard([&] { sleep = step(reason); });
+    lock.lock();
+    if (stepped) flushes_done_ = flushes;
+    ended_ = !stepped || reason == Reason::stop;
+    answered_.notify_all();
+    asked_.wait_for(lock, sleep, [&] { return ended_ || woken_ || stopping_ || flushes_asked_ != flushes_done_; });
+  }
+}
+
+void Ticker::wake() {
+  const std::lock_guard lock(mutex_);
+  woken_ = true;
+  asked_.notify_one();
+}
+
+bool Ticker::flush(Deadline deadline) {
+  std::unique_lock lock(mutex_);
+  const uint64_t mine = ++flushes_asked_;
+  asked_.notify_one();
+  answered_.wait_until(lock, deadline, [&] { return ended_ || flushes_done_ >= mine; });
+  return flushes_done_ >= mine;
+}
+
+bool Ticker::stop(Deadline deadline) {
+  std::unique_lock lock(mutex_);
+  stopping_ = true;
+  asked_.notify_one();
+  return answered_.wait_until(lock, deadline, [&] { return ended_; });
+}
+
+}  // namespace warptape::runtime

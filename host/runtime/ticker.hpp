@@ -1,0 +1,55 @@
+// A background thread that repeats one step. No caller waits for it without a limit, since it may be stuck in a
+// driver or on a disk.
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <thread>
+
+#include "runtime/breaker.hpp"
+
+namespace warptape::runtime {
+
+using Duration = std::chrono::nanoseconds;
+using Deadline = std::chrono::steady_clock::time_point;
+
+/// A thread that takes none of the program's signals. `body` must not throw.
+std::thread start_background_thread(const char* name, std::function<void()> body);
+bool is_background_thread();
+
+class Ticker {
+ public:
+  enum class Reason { time, flush, stop };
+  /// Returns how long to sleep. If it throws, the breaker trips and the thread ends.
+  using Step = std::function<Duration(Reason)>;
+
+  Ticker(const char* name, Breaker& breaker, Step step);
+  Ticker(const Ticker&) = delete;
+  Ticker& operator=(const Ticker&) = delete;
+  /// Waits without limit, so leak a ticker whose stop() has failed.
+  ~Ticker();
+
+  /// Cuts the sleep short.
+  void wake();
+  /// Has a step start now. Returns whether it ended in time and well.
+  bool flush(Deadline deadline);
+  /// Has a last step run. Returns whether the thread ended in time.
+  bool stop(Deadline deadline);
+
+ private:
+  void run(Breaker& breaker, const Step& step);
+
+  std::mutex mutex_;
+  std::condition_variable asked_;
+  std::condition_variable answered_;
+  bool woken_ = false;
+  bool stopping_ = false;
+  bool ended_ = false;
+  uint64_t flushes_asked_ = 0;
+  uint64_t flushes_done_ = 0;
+  std::thread thread_;
+};
+
+}  // namespace warptape::runtime
