@@ -80,6 +80,8 @@ std::optional<size_t> sealed_size(std::string_view header) {
   return sizeof(Header) + fields.stored_bytes;
 }
 
+ChunkType type_of(std::string_view sealed) { return header_of(sealed).type; }
+
 Chunk unseal(std::string_view sealed) {
   if (sealed_size(sealed) != sealed.size()) throw FormatError("a chunk's header is damaged");
   const Header header = header_of(sealed);

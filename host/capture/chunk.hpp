@@ -42,6 +42,9 @@ std::string seal(const Chunk& chunk);
 /// How many bytes the sealed chunk that starts with `header` has, or nothing if that is no intact header.
 std::optional<size_t> sealed_size(std::string_view header);
 
+/// Of a chunk whose header is intact.
+ChunkType type_of(std::string_view sealed);
+
 /// Throws FormatError if the chunk is damaged.
 Chunk unseal(std::string_view sealed);
 

@@ -32,13 +32,14 @@ std::string_view ChunkReader::peek(size_t size) {
   return std::string_view(buffer_).substr(position_, size);
 }
 
-std::optional<Chunk> ChunkReader::next() {
+std::optional<Chunk> ChunkReader::next(std::optional<ChunkType> only) {
   bool skipping = false;
   for (std::string_view header = peek(kChunkHeaderBytes); !header.empty(); header = peek(kChunkHeaderBytes)) {
     if (const std::optional<size_t> size = sealed_size(header)) {
       const std::string_view sealed = peek(*size);
       position_ += sealed.size();
       skipping = false;
+      if (only && type_of(sealed) != only) continue;
       try {
         return unseal(sealed);
       } catch (const FormatError&) {

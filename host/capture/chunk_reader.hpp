@@ -18,7 +18,8 @@ class ChunkReader {
   /// Throws FormatError if this is not a capture that this version can read.
   explicit ChunkReader(Read read);
 
-  std::optional<Chunk> next();
+  /// With `only`, chunks of other types are passed over unchecked.
+  std::optional<Chunk> next(std::optional<ChunkType> only = {});
 
   /// How many stretches of bytes had to be skipped so far.
   [[nodiscard]] u64 damaged() const { return damaged_; }

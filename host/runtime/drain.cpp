@@ -29,7 +29,7 @@ Duration since(u64 earlier, u64 now) { return Duration(static_cast<int64_t>(now 
 Drain::Drain(RingPool& pool, u32 first_probe, Journal& journal) : pool_(pool), journal_(journal), interval_(kLongestInterval) {
   harvest_.block.device = static_cast<unsigned short>(pool.device().description.id);
   harvest_.first_probe = first_probe;
-  last_seen_empty_ = platform::now();
+  if (harvest_.block.device != 0) last_seen_empty_ = platform::now();
   read_everything();
   harvest_.lost_events = 0;
   refusals_before_ = pool.refusals();

@@ -91,10 +91,12 @@ Stretch RingScanner::confirmed_doubt(const RingCopy& ring) const {
 }
 
 std::optional<u64> RingScanner::start_of_newest(const RingCopy& ring) const {
+  // A stamp that seems more than a few laps old is in truth over 2 GiB ahead.
+  const int oldest = -8 * static_cast<int>(ring.bytes());
   std::optional<u64> newest;
   for (u64 position = next_; position < next_ + ring.bytes(); position += kStep) {
     const std::optional<int> lead = ring.lead(position);
-    if (lead && *lead != -static_cast<int>(ring.bytes())) newest = std::max(newest.value_or(0), position + static_cast<u32>(*lead));
+    if (lead && (*lead >= 0 || *lead < oldest)) newest = std::max(newest.value_or(0), position + static_cast<u32>(*lead));
   }
   if (!newest) return std::nullopt;
 

@@ -1,0 +1,49 @@
+// Turns a device's ticks into host time, and says how wrong that can be. docs/time.md gives the reasoning.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace warptape::model {
+
+/// Host times are kept within [0, kLatestTime], so that sums and differences of them cannot overflow.
+constexpr int64_t kLatestTime = int64_t{1} << 61;
+
+/// The device's clock read `ticks` at some host time from `earliest` to `latest`.
+struct Bracket {
+  uint64_t ticks;
+  uint64_t earliest;
+  uint64_t latest;
+};
+
+class ClockFit {
+ public:
+  /// With no bracket, ticks are taken for host time.
+  ClockFit(const std::vector<Bracket>& brackets = {}, uint64_t ticks_per_second = 1'000'000'000);  // NOLINT(google-explicit-constructor)
+
+  /// Never falls as `ticks` rises.
+  [[nodiscard]] int64_t host_time(uint64_t ticks) const;
+  [[nodiscard]] double error_ns(uint64_t ticks) const;
+  /// The widest error between two readings.
+  [[nodiscard]] double worst_error_ns(uint64_t first, uint64_t last) const;
+
+ private:
+  struct Knot {
+    uint64_t ticks;
+    int64_t host;
+    double error;
+    double ns_per_tick = 0;  ///< Up to the next knot.
+  };
+
+  [[nodiscard]] double apart_ns(uint64_t from, uint64_t to) const;
+  [[nodiscard]] double error_between(const Knot& before, const Knot& after, uint64_t ticks) const;
+  [[nodiscard]] std::vector<Knot>::const_iterator first_after(uint64_t ticks) const;
+  void add(const Knot& knot);
+
+  double tick_ns_;
+  std::vector<Knot> knots_;
+  double outer_ns_per_tick_;
+  double outer_rate_error_;
+};
+
+}  // namespace warptape::model

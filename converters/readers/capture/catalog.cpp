@@ -1,0 +1,64 @@
+#include "readers/capture/catalog.hpp"
+
+namespace warptape::readers {
+
+void Catalog::add(capture::Notes notes) {
+  if (!notes.processes.empty()) process = std::move(notes.processes.front());
+  if (!notes.endings.empty()) ending = std::move(notes.endings.back());
+  for (const capture::Site& site : notes.sites) sites.add(site);
+  for (capture::Device& note : notes.devices) devices[note.id].description = std::move(note);
+  for (capture::Launch& note : notes.launches) launches[note.probe] = std::move(note);
+  for (capture::Group& note : notes.groups) groups[note.id] = std::move(note);
+  for (capture::FlightEntry& note : notes.flight_entries) entries[note.id].note = std::move(note);
+  for (const capture::StateChange& change : notes.state_changes) {
+    const auto entry = entries.find(change.id);
+    if (entry == entries.end()) continue;
+    if (change.state == capture::State::started) entry->second.started = steady_time(change.host_time);
+    if (change.state == capture::State::completed) entry->second.completed = steady_time(change.host_time);
+  }
+  for (const capture::ClockSample& sample : notes.clock_samples) {
+    Device& device = devices[sample.device];
+    device.brackets.push_back({sample.ticks, sample.earliest, sample.latest});
+    if (sample.step_ticks != 0 && (device.step_ticks == 0 || sample.step_ticks < device.step_ticks)) device.step_ticks = sample.step_ticks;
+  }
+  for (capture::Checkpoint& checkpoint : notes.checkpoints) {
+    Device& device = devices[checkpoint.device];
+    device.read_until = std::max(device.read_until, steady_time(checkpoint.host_time));
+    device.problems = std::move(checkpoint.problems);
+  }
+}
+
+void Catalog::fit_clocks() {
+  for (auto& [id, device] : devices) {
+    if (id != 0) device.clock = model::ClockFit(device.brackets, device.description.ticks_per_second);
+  }
+}
+
+const Catalog::Device& Catalog::device(u32 id) { return devices[id]; }
+
+const capture::Launch& Catalog::launch(u32 probe) {
+  const auto [found, made_up] = launches.try_emplace(probe);
+  if (made_up) {
+    found->second = {.probe = probe, .kind = capture::LaunchKind::repeated, .name = "unknown kernel", .rank = process.rank};
+    ++unknown_launches;
+  }
+  return found->second;
+}
+
+const capture::Group& Catalog::group(u32 id) {
+  return groups.try_emplace(id, capture::Group{id, "", {}, process.rank}).first->second;
+}
+
+void Catalog::add_problems(model::Problems& problems) const {
+  for (const auto& [id, device] : devices) {
+    for (const auto& [name, count] : device.problems) problems[name] += count;
+  }
+  if (ending) {
+    for (const auto& [name, count] : ending->problems) problems[name] += count;
+  } else {
+    ++problems["captures_not_closed"];
+  }
+  problems["unknown_launches"] += unknown_launches;
+}
+
+}  // namespace warptape::readers

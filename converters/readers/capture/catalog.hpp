@@ -1,0 +1,53 @@
+// All the notes of one capture, ready to be looked up.
+#pragma once
+
+#include "model/clock_fit.hpp"
+#include "readers/capture/site_table.hpp"
+
+namespace warptape::readers {
+
+/// A time on the writer's steady clock.
+inline int64_t steady_time(u64 noted) { return static_cast<int64_t>(std::min<u64>(noted, model::kLatestTime)); }
+
+struct Catalog {
+  struct Device {
+    capture::Device description;
+    std::vector<model::Bracket> brackets;
+    u64 step_ticks = 0;
+    model::ClockFit clock;
+    int64_t read_until = 0;  ///< What was still open then is drawn up to here.
+    std::map<std::string, u64> problems;
+  };
+
+  struct Entry {
+    capture::FlightEntry note;
+    std::optional<int64_t> started;
+    std::optional<int64_t> completed;
+  };
+
+  explicit Catalog(model::Texts& table) : texts(table), sites(table) {}
+
+  void add(capture::Notes notes);
+  /// After the last add().
+  void fit_clocks();
+
+  /// Each makes up a plain one if the note was lost.
+  const Device& device(u32 id);
+  const capture::Launch& launch(u32 probe);
+  const capture::Group& group(u32 id);
+
+  void add_problems(model::Problems& problems) const;
+
+  model::Texts& texts;
+  capture::Process process;
+  std::optional<capture::Ending> ending;
+  int64_t last_noted = 0;
+  SiteTable sites;
+  std::map<u32, Device> devices;
+  std::unordered_map<u32, capture::Launch> launches;
+  std::map<u32, capture::Group> groups;
+  std::map<u64, Entry> entries;
+  u64 unknown_launches = 0;
+};
+
+}  // namespace warptape::readers

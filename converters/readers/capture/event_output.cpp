@@ -1,0 +1,104 @@
+#include "readers/capture/event_output.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace warptape::readers {
+
+using detail::Meaning;
+
+std::optional<model::Value> WholeEvent::field(Meaning wanted) const {
+  std::optional<model::Value> found;
+  payload.for_each_field(site->schema, [&](Meaning meaning, model::Value value) {
+    if (meaning == wanted) found = value;
+  });
+  return found;
+}
+
+EventContext::EventContext(Catalog& notes, model::Sink& output, int64_t offset, model::Problems& counts)
+    : catalog(notes),
+      sink(output),
+      wall_offset(offset),
+      problems(counts),
+      source_key(notes.texts.intern("source")),
+      bandwidth_key(notes.texts.intern("bandwidth_gb_s")) {
+  for (const char* key : {"", "bytes", "peer", "step", "value", "key"}) field_keys.push_back(notes.texts.intern(key));
+}
+
+EventOutput::EventOutput(EventContext& context, const Execution& execution, const capture::Channel& channel)
+    : context_(&context),
+      track_(execution.tracks->channel_track(Opener(channel, execution.device), channel.ring, execution.lane)),
+      category_(execution.launch->kind == capture::LaunchKind::host ? model::Category::host : model::Category::device) {
+  model::Texts& texts = context.catalog.texts;
+  const auto add = [&](std::string_view key, u32 number) { place_.push_back({texts.intern(key), int64_t{number}}); };
+  if (execution.device != 0) add("sm", channel.processor);
+  if (!execution.tracks->is_folded()) return;
+
+  // The track's name does not say who this is.
+  if (Opener(channel, execution.device).host_thread) {
+    add("thread", channel.block_x);
+  } else {
+    const u32 warp_size = std::max(context.catalog.device(execution.device).description.warp_size, 1U);
+    add("block_x", channel.block_x);
+    if (channel.block_y != 0) add("block_y", channel.block_y);
+    if (channel.block_z != 0) add("block_z", channel.block_z);
+    add("warp", channel.thread / warp_size);
+    if (channel.unit == detail::Unit::thread) add("lane", channel.thread % warp_size);
+  }
+  if (channel.role != 0) place_.push_back({texts.intern("role"), context.catalog.sites.find(channel.role).name});
+}
+
+void EventOutput::add_fields(const WholeEvent& event) {
+  event.payload.for_each_field(event.site->schema, [&](Meaning meaning, model::Value value) {
+    const model::Text key = context_->field_keys[static_cast<size_t>(meaning)];
+    std::erase_if(context_->args, [&](const model::Arg& arg) { return arg.key == key; });
+    context_->args.push_back({key, value});
+  });
+}
+
+void EventOutput::add_origin(const WholeEvent& event) {
+  context_->args.insert(context_->args.end(), place_.begin(), place_.end());
+  context_->args.push_back({context_->source_key, event.site->source});
+}
+
+void EventOutput::span(u32 lane, const WholeEvent& begin, int64_t end, Ending ending, const WholeEvent* end_event) {
+  std::vector<model::Arg>& args = context_->args;
+  args.clear();
+  add_fields(begin);
+  if (end_event != nullptr) add_fields(*end_event);
+  const auto bytes = std::ranges::find(args, context_->field_keys[static_cast<size_t>(Meaning::bytes)], &model::Arg::key);
+  const int64_t* const count = bytes == args.end() ? nullptr : std::get_if<int64_t>(&bytes->value);
+  if (count != nullptr && ending == Ending::recorded && end > begin.time) {
+    const double bandwidth = static_cast<double>(*count) / static_cast<double>(end - begin.time);
+    args.push_back({context_->bandwidth_key, std::round(bandwidth * 1e6) / 1e6});
+  }
+  if (ending == Ending::lost) {
+    args.push_back({context_->catalog.texts.intern("end"), context_->catalog.texts.intern("lost")});
+    ++context_->problems["span_ends_lost"];
+  }
+  add_origin(begin);
+  const int64_t offset = context_->wall_offset;
+  context_->sink.span({{track_, lane}, category_, begin.site->name, begin.time + offset, end + offset, ending != Ending::recorded, args});
+}
+
+void EventOutput::mark(const WholeEvent& event) {
+  context_->args.clear();
+  add_fields(event);
+  add_origin(event);
+  context_->sink.mark({{track_, 0}, category_, event.site->name, event.time + context_->wall_offset, context_->args});
+}
+
+void EventOutput::counter(const WholeEvent& event) {
+  // A site with no name has no schema either. Its word is still worth showing.
+  const model::Value value = event.field(Meaning::value).value_or(int64_t{event.payload.words[0]});
+  context_->sink.counter(track_, event.site->name, event.time + context_->wall_offset, value);
+}
+
+void EventOutput::loss(int64_t time, u64 records) {
+  model::Texts& texts = context_->catalog.texts;
+  context_->args = place_;
+  context_->args.push_back({texts.intern("records"), uint64_t{records}});
+  context_->sink.mark({{track_, 0}, category_, texts.intern("records lost"), time + context_->wall_offset, context_->args});
+}
+
+}  // namespace warptape::readers

@@ -1,0 +1,58 @@
+// Gives one channel's spans, marks and counters to the sink, with their arguments.
+#pragma once
+
+#include "readers/capture/survey.hpp"
+
+namespace warptape::readers {
+
+/// An event with its continuations.
+struct WholeEvent {
+  const SiteInfo* site;
+  detail::Kind kind;
+  int64_t time;  ///< On the host's steady clock.
+  Payload payload;
+
+  [[nodiscard]] std::optional<model::Value> field(detail::Meaning wanted) const;
+};
+
+/// What the channels of one capture share.
+struct EventContext {
+  EventContext(Catalog& notes, model::Sink& output, int64_t offset, model::Problems& counts);
+
+  Catalog& catalog;
+  model::Sink& sink;
+  int64_t wall_offset;
+  model::Problems& problems;
+  std::vector<model::Text> field_keys;  ///< By detail::Meaning.
+  model::Text source_key;
+  model::Text bandwidth_key;
+  std::vector<model::Arg> args;
+};
+
+class EventOutput {
+ public:
+  enum class Ending : uint8_t {
+    recorded,
+    never,  ///< The channel closed, or the capture ended, with the span open.
+    lost,   ///< It may have been among records that were lost.
+  };
+
+  EventOutput(EventContext& context, const Execution& execution, const capture::Channel& channel);
+
+  /// The fields of `end_event`, if any, replace those of `begin`.
+  void span(u32 lane, const WholeEvent& begin, int64_t end, Ending ending, const WholeEvent* end_event = nullptr);
+  void mark(const WholeEvent& event);
+  void counter(const WholeEvent& event);
+  void loss(int64_t time, u64 records);
+
+ private:
+  void add_fields(const WholeEvent& event);
+  void add_origin(const WholeEvent& event);
+
+  EventContext* context_;
+  u32 track_;
+  model::Category category_;
+  std::vector<model::Arg> place_;
+};
+
+}  // namespace warptape::readers

@@ -1,0 +1,59 @@
+#include "readers/capture/executions.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+namespace warptape::readers {
+
+void Activity::absorb(const Activity& other) {
+  begin = std::min(begin, other.begin);
+  end = std::max(end, other.end);
+  channels += other.channels;
+  witness = std::min(witness, other.witness);
+  unfinished = unfinished || other.unfinished;
+}
+
+void Executions::add(Activity channel, bool repeated) {
+  auto after = !repeated || channel.unfinished ? islands_.end() : islands_.upper_bound(channel.end);
+  while (after != islands_.begin()) {
+    const auto island = std::prev(after);
+    if (repeated && !island->second.unfinished && island->second.end < channel.begin) break;
+    channel.absorb(island->second);
+    islands_.erase(island);
+  }
+  islands_.emplace_hint(after, channel.begin, channel);
+}
+
+// When a witness returns, a new replay has begun: at the longest pause since that witness was last seen.
+std::vector<Activity> Executions::split() const {
+  std::vector<Activity> islands;
+  islands.reserve(islands_.size());
+  for (const auto& [begin, island] : islands_) islands.push_back(island);
+  const auto pause_before = [&](size_t index) { return islands[index].begin - islands[index - 1].end; };
+
+  std::vector<size_t> firsts = {0};
+  std::unordered_map<uint64_t, size_t> last_seen;
+  for (size_t index = 0; index < islands.size(); ++index) {
+    const auto [seen, fresh] = last_seen.try_emplace(islands[index].witness, index);
+    if (!fresh && seen->second >= firsts.back()) {
+      size_t first = index;
+      for (size_t other = seen->second + 1; other < index; ++other) {
+        if (pause_before(other) > pause_before(first)) first = other;
+      }
+      firsts.push_back(first);
+    }
+    seen->second = index;
+  }
+
+  std::vector<Activity> executions;
+  for (size_t index = 0; index < islands.size(); ++index) {
+    if (executions.size() < firsts.size() && firsts[executions.size()] == index) {
+      executions.push_back(islands[index]);
+    } else {
+      executions.back().absorb(islands[index]);
+    }
+  }
+  return executions;
+}
+
+}  // namespace warptape::readers

@@ -1,0 +1,36 @@
+// Groups the channels of one probe and grid id into executions of a kernel.
+//
+// Every replay of a graph has the same probe and grid id, and asking the device to tell them apart would cost each
+// launch an atomic. But replays do not overlap, and each has the same warps, so the channels' times tell.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <vector>
+
+namespace warptape::readers {
+
+/// A stretch of device time and the channels that were open in it.
+struct Activity {
+  uint64_t begin = 0;
+  uint64_t end = 0;  ///< Of the last record.
+  uint64_t channels = 0;
+  uint64_t witness = ~uint64_t{0};  ///< The least of the hashes of who opened them.
+  bool unfinished = false;
+
+  void absorb(const Activity& other);
+};
+
+class Executions {
+ public:
+  /// Takes channels in any order. If the probe is not `repeated`, they are all one execution.
+  void add(Activity channel, bool repeated);
+
+  /// In order of time.
+  [[nodiscard]] std::vector<Activity> split() const;
+
+ private:
+  std::map<uint64_t, Activity> islands_;  ///< By their beginnings. Between two, no channel was open.
+};
+
+}  // namespace warptape::readers

@@ -1,0 +1,62 @@
+#include "readers/capture/kernel_tracks.hpp"
+
+#include <fmt/format.h>
+
+#include <warptape/device/site.hpp>
+
+namespace warptape::readers {
+
+Opener::Opener(const capture::Channel& channel, u32 device)
+    : host_thread(device == 0 && channel.grid == 0),
+      block_z(channel.block_z),
+      block_y(channel.block_y),
+      block_x(channel.block_x),
+      thread(channel.thread),
+      unit(channel.unit),
+      role(channel.role) {}
+
+uint64_t Opener::hash() const {
+  u64 hash = 1;
+  for (const u32 word : {block_z, block_y, block_x, thread, static_cast<u32>(unit), role}) hash = detail::mix(hash, word);
+  return hash;
+}
+
+std::string Opener::label(u32 warp_size, SiteTable& sites) const {
+  std::string text = fmt::format("{} {}", host_thread ? "thread" : "block", block_x);
+  if (block_y != 0 || block_z != 0) text += fmt::format(",{},{}", block_y, block_z);
+  if (!host_thread && unit != detail::Unit::block) text += fmt::format(" warp {}", thread / warp_size);
+  if (!host_thread && unit == detail::Unit::thread) text += fmt::format(" lane {}", thread % warp_size);
+  if (role != 0) text += " " + sites.find(role).name.string();
+  return text;
+}
+
+void KernelTracks::add(const Opener& opener, u32 ring) {
+  rings_.try_emplace(ring);
+  if (!folded_) openers_.try_emplace(opener);
+  if (openers_.size() > kMostTracks) fold();
+}
+
+void KernelTracks::declare(model::Sink& sink, const model::Track& kernel, u32 warp_size, SiteTable& sites) {
+  kernel_track_ = sink.add_track(kernel);
+  const auto add_track = [&](std::string label) {
+    model::Track track = kernel;
+    track.path.push_back(std::move(label));
+    return sink.add_track(std::move(track)) - kernel_track_;
+  };
+  const u32 lanes = std::max(lanes_.count(), 1U);
+  if (openers_.size() * lanes > kMostTracks) fold();
+  if (folded_) {
+    for (auto& [ring, place] : rings_) place = add_track(fmt::format("ring {}", ring));
+    return;
+  }
+  for (auto& [opener, place] : openers_) place = add_track(opener.label(warp_size, sites));
+  for (u32 lane = 1; lane < lanes; ++lane) {
+    for (const auto& [opener, place] : openers_) add_track(fmt::format("{} (launch {})", opener.label(warp_size, sites), lane + 1));
+  }
+}
+
+u32 KernelTracks::channel_track(const Opener& opener, u32 ring, u32 lane) const {
+  return kernel_track_ + (folded_ ? rings_.at(ring) : openers_.at(opener) + lane * static_cast<u32>(openers_.size()));
+}
+
+}  // namespace warptape::readers

@@ -1,0 +1,175 @@
+#include "readers/capture/pairing.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace warptape::readers {
+namespace {
+
+using detail::Control;
+using detail::Kind;
+
+/// For scopes and for pairs, in one channel. Past it, the innermost scope or the oldest pair is left unfinished.
+constexpr size_t kMostOpen = 1024;
+
+const char* problem_of(SiteInfo::Trouble trouble) {
+  constexpr std::array kNames = {"", "events_without_names", "events_with_colliding_names", "picks_outside_table"};
+  return kNames.at(static_cast<size_t>(trouble));
+}
+
+}  // namespace
+
+Pairing::Pairing(EventContext& context, Overview& overview, const Execution& execution, const capture::Channel& channel)
+    : context_(&context),
+      overview_(&overview),
+      execution_(&execution),
+      device_(&context.catalog.device(execution.device)),
+      channel_(channel),
+      output_(context, execution, channel),
+      now_(device_->clock.host_time(channel.opened)) {}
+
+void Pairing::add(const capture::Run& run, std::span<const capture::Event> events) {
+  if (run.first != next_record_) lose(run.first - next_record_);
+  next_record_ = run.first + run.count;
+  for (const capture::Event& event : events) take(event);
+  if (run.dropped != 0) lose(run.dropped);
+  if (run.closed == 0) return;
+  settle_pending(true);
+  now_ = std::max(now_, device_->clock.host_time(run.closed));
+  end_all(Ending::never);
+  end_collective(false);
+}
+
+void Pairing::end_unseen() {
+  settle_pending(false);
+  end_all(Ending::lost);
+  end_collective(true);
+}
+
+void Pairing::end_open() {
+  settle_pending(true);
+  now_ = std::max(now_, device_->read_until);
+  end_all(Ending::never);
+  end_collective(true);
+}
+
+void Pairing::lose(u64 records) {
+  end_unseen();
+  output_.loss(now_, records);
+}
+
+void Pairing::take(const capture::Event& event) {
+  if (detail::is_control(event.site, Control::continuation)) {
+    if (!pending_ || pending_->payload.known >= pending_->site->words) return;
+    Payload& payload = pending_->payload;
+    payload.words.at(payload.known++) = static_cast<u32>(event.time);
+    payload.words.at(payload.known++) = event.payload;
+    return;
+  }
+  settle_pending(true);
+  now_ = std::max(now_, device_->clock.host_time(event.time));
+  const Kind kind = detail::kind_of(event.site);
+  if (detail::is_control(event.site, Control::collective)) {
+    end_collective(false);
+    collective_ = {detail::data_of(event.site), event.payload, now_};
+  } else if (kind == Kind::scope_end) {
+    end_scope(detail::id_of(event.site));
+  } else if (kind != Kind::control && kind <= Kind::counter) {
+    pending_ = {&context_->catalog.sites.find(detail::id_of(event.site)), kind, now_, {{event.payload}, 1}};
+  } else {
+    ++context_->problems["unknown_records"];
+  }
+}
+
+// A writer leaves out continuations that hold only zero high words. So if none was lost, the rest is zero.
+void Pairing::settle_pending(bool whole) {
+  if (!pending_) return;
+  Payload& payload = pending_->payload;
+  if (whole && payload.known >= Payload::field_count(pending_->site->schema)) payload.known = pending_->site->words;
+  handle(*pending_);
+  pending_.reset();
+}
+
+void Pairing::handle(const WholeEvent& event) {
+  if (event.site->trouble != SiteInfo::Trouble::none) ++context_->problems[problem_of(event.site->trouble)];
+  switch (event.kind) {
+    case Kind::scope_begin:
+      if (scopes_.size() == kMostOpen) {
+        pop_scope(Ending::never);
+        ++context_->problems["too_many_open_spans"];
+      }
+      scopes_.push_back({event, {}});
+      break;
+    case Kind::pair_begin: begin_pair(event); break;
+    case Kind::pair_end: end_pair(event); break;
+    case Kind::counter: output_.counter(event); break;
+    default: output_.mark(event);
+  }
+}
+
+void Pairing::end_scope(u32 id) {
+  // Without its name, a scope from a table is known only by an id a little above its end's.
+  constexpr u32 kLargestUnknownTable = 256;
+  const auto ends = [&](const OpenScope& scope) {
+    const SiteInfo& site = *scope.begin.site;
+    const u32 ahead = (site.first_id - id) & detail::kSiteIdMask;
+    return ahead == 0 || (site.trouble != SiteInfo::Trouble::none && ahead <= kLargestUnknownTable);
+  };
+  const auto found = std::find_if(scopes_.rbegin(), scopes_.rend(), ends);
+  if (found == scopes_.rend()) {
+    ++context_->problems["span_begins_lost"];
+    return;
+  }
+  for (auto inner = found - scopes_.rbegin(); inner > 0; --inner) pop_scope(Ending::never);
+  pop_scope(Ending::recorded);
+}
+
+void Pairing::pop_scope(Ending ending) {
+  const OpenScope& scope = scopes_.back();
+  OpenScope* const outer = scopes_.size() > 1 ? &scopes_[scopes_.size() - 2] : nullptr;
+  if (outer != nullptr && outer->begin.time == scope.begin.time && outer->held.size() < kMostOpen) {
+    outer->held.push_back({scope.begin, now_, ending});
+    outer->held.insert(outer->held.end(), scope.held.begin(), scope.held.end());
+  } else {
+    output_.span(0, scope.begin, now_, ending);
+    for (const Finished& inner : scope.held) output_.span(0, inner.begin, inner.end, inner.ending);
+  }
+  scopes_.pop_back();
+}
+
+// Lane 0 is for scopes, which a pair need not nest with.
+void Pairing::begin_pair(const WholeEvent& event) {
+  if (pairs_.size() == kMostOpen) {
+    output_.span(pairs_.front().lane + 1, pairs_.front().begin, now_, Ending::never);
+    pair_lanes_.release(pairs_.front().lane);
+    pairs_.erase(pairs_.begin());
+    ++context_->problems["too_many_open_spans"];
+  }
+  pairs_.push_back({event, event.field(detail::Meaning::key), pair_lanes_.take()});
+}
+
+void Pairing::end_pair(const WholeEvent& event) {
+  const std::optional<model::Value> key = event.field(detail::Meaning::key);
+  const auto pair = std::ranges::find_if(pairs_, [&](const OpenPair& open) { return open.begin.site->name == event.site->name && open.key == key; });
+  if (pair == pairs_.end()) {
+    ++context_->problems["span_begins_lost"];
+    return;
+  }
+  output_.span(pair->lane + 1, pair->begin, event.time, Ending::recorded, &event);
+  pair_lanes_.release(pair->lane);
+  pairs_.erase(pair);
+}
+
+void Pairing::end_collective(bool unfinished) {
+  if (!collective_) return;
+  overview_->add_work(collective_->group, collective_->sequence, *execution_, {collective_->start, now_, unfinished});
+  collective_.reset();
+}
+
+void Pairing::end_all(Ending ending) {
+  while (!scopes_.empty()) pop_scope(ending);
+  for (const OpenPair& pair : std::exchange(pairs_, {})) output_.span(pair.lane + 1, pair.begin, now_, ending);
+  pair_lanes_ = {};
+}
+
+}  // namespace warptape::readers

@@ -1,0 +1,72 @@
+// Pairs one channel's begins with their ends.
+#pragma once
+
+#include "readers/capture/event_output.hpp"
+#include "readers/capture/overview.hpp"
+
+namespace warptape::readers {
+
+class Pairing {
+ public:
+  Pairing(EventContext& context, Overview& overview, const Execution& execution, const capture::Channel& channel);
+
+  [[nodiscard]] const capture::Channel& channel() const { return channel_; }
+
+  /// If the run has a close, the pairing is over.
+  void add(const capture::Run& run, std::span<const capture::Event> events);
+  /// The ring has passed to another channel, and this one's close was not seen.
+  void end_unseen();
+  /// The capture is over, and the channel is still open.
+  void end_open();
+
+ private:
+  using Ending = EventOutput::Ending;
+
+  struct Finished {
+    WholeEvent begin;
+    int64_t end;
+    Ending ending;
+  };
+  struct OpenScope {
+    WholeEvent begin;
+    std::vector<Finished> held;  ///< Inner spans that start with it, and so must be given after it.
+  };
+  struct OpenPair {
+    WholeEvent begin;
+    std::optional<model::Value> key;
+    u32 lane;
+  };
+  struct OpenCollective {
+    u32 group;
+    u32 sequence;
+    int64_t start;
+  };
+
+  void take(const capture::Event& event);
+  void settle_pending(bool whole);
+  void handle(const WholeEvent& event);
+  void end_scope(u32 id);
+  void pop_scope(Ending ending);
+  void begin_pair(const WholeEvent& event);
+  void end_pair(const WholeEvent& event);
+  void end_collective(bool unfinished);
+  void end_all(Ending ending);
+  void lose(u64 records);
+
+  EventContext* context_;
+  Overview* overview_;
+  const Execution* execution_;
+  const Catalog::Device* device_;
+  capture::Channel channel_;
+  EventOutput output_;
+
+  u64 next_record_ = 0;
+  int64_t now_;
+  std::optional<WholeEvent> pending_;  ///< It may yet get continuations.
+  std::vector<OpenScope> scopes_;
+  std::vector<OpenPair> pairs_;  ///< Oldest first.
+  model::Lanes pair_lanes_;
+  std::optional<OpenCollective> collective_;
+};
+
+}  // namespace warptape::readers

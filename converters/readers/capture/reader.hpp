@@ -1,0 +1,18 @@
+// Warptape's own captures.
+#pragma once
+
+#include <memory>
+
+#include "capture/chunk_reader.hpp"
+#include "model/trace.hpp"
+#include "readers/input_file.hpp"
+
+namespace warptape::readers {
+
+using capture::looks_like_capture;
+
+/// Reads the notes and surveys the events. A capture that is still being written is read up to its present end.
+/// Throws capture::FormatError if it cannot be used at all.
+std::unique_ptr<model::Source> open_capture(Open open, model::Texts& texts);
+
+}  // namespace warptape::readers

@@ -1,0 +1,73 @@
+#include "readers/capture/site_table.hpp"
+
+#include <fmt/format.h>
+
+namespace warptape::readers {
+namespace {
+
+using detail::NumberType;
+
+/// Zero for a schema that this version does not know.
+u32 word_count(u64 schema) {
+  if (Payload::field_count(schema) > detail::kMaxFields) return 0;
+  u32 words = 0;
+  for (; schema != 0; schema >>= 8) {
+    const auto type = static_cast<NumberType>(schema & 15);
+    const auto meaning = static_cast<detail::Meaning>(schema >> 4 & 15);
+    if (type > NumberType::float64 || meaning == detail::Meaning::none || meaning > detail::Meaning::key) return 0;
+    words += detail::is_wide(type) ? 2 : 1;
+  }
+  return words;
+}
+
+}  // namespace
+
+model::Value Payload::number(NumberType type, u32 low, u32 high) {
+  const uint64_t wide = uint64_t{high} << 32 | low;
+  switch (type) {
+    case NumberType::int32: return int64_t{static_cast<int>(low)};
+    case NumberType::uint32: return int64_t{low};
+    case NumberType::float32: return double{std::bit_cast<float>(low)};
+    case NumberType::float64: return std::bit_cast<double>(wide);
+    default:
+      // One form for each number, so that keys of different types compare equal.
+      return type == NumberType::uint64 && wide > INT64_MAX ? model::Value(wide) : static_cast<int64_t>(wide);
+  }
+}
+
+void SiteTable::add(const capture::Site& site) {
+  if (site.names.empty()) return;
+  const u32 words = word_count(site.schema);
+  SiteInfo info{texts_.intern(""), texts_.intern(fmt::format("{}:{}", site.file, site.line)), site.id, words == 0 ? 0 : site.schema, words};
+  u32 id = site.id;
+  for (const std::string& name : site.names) {
+    info.name = texts_.intern(name);
+    add(id++, info);
+  }
+  if (site.names.size() == 1) return;
+  info.name = texts_.intern("(index outside the table of names)");
+  info.trouble = SiteInfo::Trouble::outside_table;
+  add(id, info);
+}
+
+void SiteTable::add(u32 id, const SiteInfo& site) {
+  SiteInfo& known = sites_.try_emplace(id & detail::kSiteIdMask, site).first->second;
+  if (known.name == site.name && known.source == site.source && known.schema == site.schema) return;
+  constexpr size_t kLongestLabel = 1024;
+  const auto either = [&](model::Text first, model::Text second) {
+    const bool listed = first == second || first.string().size() > kLongestLabel;
+    return listed ? first : texts_.intern(first.string() + " OR " + second.string());
+  };
+  known.name = either(known.name, site.name);
+  known.source = either(known.source, site.source);
+  if (known.schema != site.schema) known.schema = known.words = 0;
+  known.trouble = SiteInfo::Trouble::collision;
+}
+
+const SiteInfo& SiteTable::find(u32 id) {
+  if (const auto found = sites_.find(id); found != sites_.end()) return found->second;
+  const SiteInfo unknown{texts_.intern(fmt::format("site {:08x}", id)), texts_.intern("unknown"), id, 0, 0, SiteInfo::Trouble::unknown};
+  return sites_.emplace(id, unknown).first->second;
+}
+
+}  // namespace warptape::readers

@@ -1,0 +1,62 @@
+// What each site id stands for, and how its payload is read.
+#pragma once
+
+#include <bit>
+#include <unordered_map>
+#include <warptape/device/record.hpp>
+
+#include "capture/notes.hpp"
+#include "model/trace.hpp"
+
+namespace warptape::readers {
+
+struct SiteInfo {
+  enum class Trouble : uint8_t { none, unknown, collision, outside_table };
+
+  model::Text name;
+  model::Text source;  ///< File and line.
+  u32 first_id;        ///< Of its table of names. The end of a scope carries this one.
+  u64 schema = 0;
+  u32 words = 0;
+  Trouble trouble = Trouble::none;
+};
+
+/// The words of an event and of its continuations.
+struct Payload {
+  std::array<u32, 2 * detail::kMaxFields + 1> words{};
+  u32 known = 0;  ///< How many of them. Fields that need more are left out.
+
+  /// Calls `use(meaning, value)` for each field.
+  template <class Use>
+  void for_each_field(u64 schema, const Use& use) const {
+    u32 high = field_count(schema);
+    for (u32 low = 0, fields = high; low < fields; ++low, schema >>= 8) {
+      const auto type = static_cast<detail::NumberType>(schema & 15);
+      const u32 last = detail::is_wide(type) ? high++ : low;
+      if (last < known) use(static_cast<detail::Meaning>(schema >> 4 & 15), number(type, words.at(low), words.at(last)));
+    }
+  }
+
+  static u32 field_count(u64 schema) { return (static_cast<u32>(std::bit_width(schema)) + 7) / 8; }
+
+ private:
+  static model::Value number(detail::NumberType type, u32 low, u32 high);
+};
+
+class SiteTable {
+ public:
+  explicit SiteTable(model::Texts& texts) : texts_(texts) {}
+
+  void add(const capture::Site& site);
+
+  /// An id that no site has gets a name made of its number. The result stays valid.
+  const SiteInfo& find(u32 id);
+
+ private:
+  void add(u32 id, const SiteInfo& site);
+
+  model::Texts& texts_;
+  std::unordered_map<u32, SiteInfo> sites_;
+};
+
+}  // namespace warptape::readers

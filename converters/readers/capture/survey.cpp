@@ -1,0 +1,81 @@
+#include "readers/capture/survey.hpp"
+
+#include <algorithm>
+#include <utility>
+#include <warptape/device/site.hpp>
+
+namespace warptape::readers {
+
+using capture::LaunchKind;
+
+void Survey::add(const capture::EventBlock& block) {
+  std::span<const capture::Event> rest = block.events;
+  for (const capture::Run& run : block.runs) {
+    const auto [place, fresh] = open_.try_emplace({block.device, run.channel.ring}, OpenChannel{run.channel, run.channel.opened});
+    OpenChannel& open = place->second;
+    // The ring has a new owner, so the old one's close was lost.
+    if (open.channel != run.channel) end_channel(block.device, std::exchange(open, {run.channel, run.channel.opened}), false);
+    for (const capture::Event& event : rest.first(run.count)) {
+      if (!detail::is_control(event.site, detail::Control::continuation)) open.last_time = std::max(open.last_time, event.time);
+    }
+    rest = rest.subspan(run.count);
+    if (run.closed == 0) continue;
+    open.last_time = std::max(open.last_time, run.closed);
+    end_channel(block.device, open, false);
+    open_.erase(place);
+  }
+}
+
+void Survey::end_channel(u32 device, const OpenChannel& open, bool unfinished) {
+  const capture::Channel& channel = open.channel;
+  const capture::Launch& launch = catalog_.launch(channel.probe);
+  const bool is_kernel = launch.kind != LaunchKind::host;
+  Grid& grid = grids_[{device, channel.probe, channel.grid}];
+  if (grid.tracks == nullptr) grid.tracks = &kernels_[{launch.rank, is_kernel, device, launch.name}];
+
+  const Opener opener(channel, device);
+  const Activity activity{channel.opened, open.last_time, 1, opener.hash(), unfinished};
+  grid.channels.add(activity, launch.kind == LaunchKind::repeated);
+  grid.tracks->add(opener, channel.ring);
+  // Launches that overlap get lanes, but all the host probes of a rank share their tracks.
+  const u64 scope = is_kernel ? u64{channel.probe} << 32 | channel.grid : static_cast<u32>(launch.rank);
+  if (!grid.tracks->is_folded() && overlaps_own_channel(detail::mix(activity.witness, scope), activity)) grid.tracks->fold();
+}
+
+bool Survey::overlaps_own_channel(uint64_t who, const Activity& channel) {
+  constexpr size_t kMostRemembered = 1 << 18;
+  if (latest_channels_.size() == kMostRemembered) latest_channels_.clear();
+  const u64 end = channel.unfinished ? ~u64{0} : channel.end;
+  auto& [latest_begin, latest_end] = latest_channels_[who];
+  const bool overlaps = channel.begin < latest_end && latest_begin < end;
+  if (end > latest_end) std::tie(latest_begin, latest_end) = std::pair<u64, u64>(channel.begin, end);
+  return overlaps;
+}
+
+void Survey::finish() {
+  for (const auto& [ring, open] : std::exchange(open_, {})) end_channel(ring.first, open, true);
+  latest_channels_ = {};
+  for (auto& [key, grid] : grids_) {
+    const auto [device_id, probe, grid_id] = key;
+    const Catalog::Device& device = catalog_.device(device_id);
+    for (const Activity& activity : std::exchange(grid.channels, {}).split()) {
+      const int64_t last = device.clock.host_time(activity.end);
+      grid.executions.push_back({&catalog_.launch(probe), device_id, activity, device.clock.host_time(activity.begin),
+                                 activity.unfinished ? std::max(last, device.read_until) : last,
+                                 static_cast<u32>(grid.executions.size()), grid.tracks});
+    }
+    for (Execution& execution : grid.executions) in_order_.push_back(&execution);
+  }
+  std::ranges::stable_sort(in_order_, {}, &Execution::start);
+  for (Execution* execution : in_order_) {
+    if (execution->launch->kind != LaunchKind::host) execution->lane = execution->tracks->place(execution->start, execution->end);
+  }
+}
+
+const Execution& Survey::execution_of(u32 device, const capture::Channel& channel) const {
+  const std::vector<Execution>& executions = grids_.at({device, channel.probe, channel.grid}).executions;
+  const auto after = std::ranges::upper_bound(executions, channel.opened, {}, [](const Execution& each) { return each.activity.begin; });
+  return after == executions.begin() ? *after : after[-1];
+}
+
+}  // namespace warptape::readers

@@ -1,0 +1,66 @@
+// The first pass over a capture's events. It finds the kernels' executions and the tracks that they need.
+#pragma once
+
+#include "readers/capture/executions.hpp"
+#include "readers/capture/kernel_tracks.hpp"
+
+namespace warptape::readers {
+
+/// One run of a kernel: a launch, or a replay of a graph's node.
+struct Execution {
+  const capture::Launch* launch;
+  u32 device;
+  Activity activity;
+  int64_t start;  ///< On the host's steady clock.
+  int64_t end;
+  u32 replay;
+  KernelTracks* tracks;
+  u32 lane = 0;
+};
+
+class Survey {
+ public:
+  struct KernelName {
+    int rank;
+    bool is_kernel;  ///< And not the code of host threads.
+    u32 device;
+    std::string name;
+
+    auto operator<=>(const KernelName&) const = default;
+  };
+
+  explicit Survey(Catalog& catalog) : catalog_(catalog) {}
+
+  void add(const capture::EventBlock& block);
+  /// After the last add().
+  void finish();
+
+  [[nodiscard]] const Execution& execution_of(u32 device, const capture::Channel& channel) const;
+  /// In order of their starts.
+  [[nodiscard]] const std::vector<Execution*>& executions() const { return in_order_; }
+  [[nodiscard]] std::map<KernelName, KernelTracks>& kernels() { return kernels_; }
+
+ private:
+  struct OpenChannel {
+    capture::Channel channel;
+    u64 last_time;
+  };
+  struct Grid {
+    KernelTracks* tracks = nullptr;
+    Executions channels;
+    std::vector<Execution> executions;
+  };
+  using GridKey = std::tuple<u32, u32, u32>;  ///< Device, probe and grid id.
+
+  void end_channel(u32 device, const OpenChannel& open, bool unfinished);
+  bool overlaps_own_channel(uint64_t who, const Activity& channel);
+
+  Catalog& catalog_;
+  std::map<std::pair<u32, u32>, OpenChannel> open_;  ///< By device and ring.
+  std::map<KernelName, KernelTracks> kernels_;
+  std::map<GridKey, Grid> grids_;
+  std::unordered_map<uint64_t, std::pair<u64, u64>> latest_channels_;
+  std::vector<Execution*> in_order_;
+};
+
+}  // namespace warptape::readers
