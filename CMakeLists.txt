@@ -1,0 +1,23 @@
+cmake_minimum_required(VERSION 3.22)
+project(warptape VERSION 0.1.0 LANGUAGES CXX)
+
+option(WARPTAPE_CUDA "Use the CUDA toolkit if there is one" ON)
+option(WARPTAPE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(WARPTAPE_BENCH "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(WARPTAPE_WERROR "Treat compiler warnings as errors" OFF)
+set(WARPTAPE_SANITIZE "" CACHE STRING "Passed to -fsanitize=")
+
+include(cmake/toolchain.cmake)
+include(cmake/libraries.cmake)
+
+add_subdirectory(device)
+add_subdirectory(host)
+add_subdirectory(kernels)
+add_subdirectory(converters)
+if(WARPTAPE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(WARPTAPE_BENCH)
+  add_subdirectory(bench)
+endif()

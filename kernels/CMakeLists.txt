@@ -1,0 +1,7 @@
+add_library(warptape_demo_job STATIC demo/cpu_machine.cpp demo/job.cpp
+  demo/$<IF:$<BOOL:${WARPTAPE_HAS_CUDA}>,gpu_machine.cu,no_gpu_machine.cpp>)
+target_include_directories(warptape_demo_job PUBLIC .)
+target_link_libraries(warptape_demo_job PUBLIC warptape::host)
+
+add_executable(warptape-demo demo/main.cpp)
+target_link_libraries(warptape-demo PRIVATE warptape_demo_job)
