@@ -23,7 +23,7 @@ class CaptureSource final : public model::Source {
 
   [[nodiscard]] model::Anchor anchor() const override {
     const capture::Process& process = catalog_.process;
-    // Containers on one host share a boot id, and the clock with it. Clones of one machine image may share only the id.
+    // The boot id alone will not do: clones of one running machine share it.
     return {process.boot_id.empty() ? "" : process.boot_id + process.host, steady_time(process.host_time),
             std::clamp<int64_t>(process.wall_time, 0, 2 * model::kLatestTime - 1)};
   }

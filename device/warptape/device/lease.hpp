@@ -167,6 +167,7 @@ WARPTAPE_INLINE void return_ring(Tape& tape) {
   do {
     part = platform::load(reinterpret_cast<const Record*>(tape.pool->owners) + index);
     tape.append(part);
+    tape.cursor = platform::afresh(tape.cursor);
     index = platform::afresh(index + 1);
   } while (index % kStride != kOwnerRecords);
   tape.append(tape.stamped(platform::now(), control_word(Control::close, overhead_at_open), part.high));

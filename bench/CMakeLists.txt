@@ -1,0 +1,14 @@
+find_package(benchmark REQUIRED)
+
+add_executable(warptape-bench host/host_cost.cpp support/scratch.cpp)
+target_include_directories(warptape-bench PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(warptape-bench PRIVATE warptape::host warptape_converters benchmark::benchmark_main)
+
+if(WARPTAPE_HAS_CUDA)
+  target_sources(warptape-bench PRIVATE device/open_close.cu device/record_cost.cu host/alignment.cu host/drain.cu)
+  warptape_cuda_20(warptape-bench)
+  if(TARGET CUDA::cublas)
+    target_sources(warptape-bench PRIVATE host/true_time.cu)
+    target_link_libraries(warptape-bench PRIVATE CUDA::cublas)
+  endif()
+endif()

@@ -1,0 +1,74 @@
+#include "support/scratch.hpp"
+
+#include <filesystem>
+#include <fstream>
+
+#include "readers/capture/reader.hpp"
+
+namespace warptape::bench {
+namespace {
+
+Settings scratch_settings(Backend backend) {
+  Settings settings;
+  settings.backend = backend;
+  settings.directory = std::filesystem::temp_directory_path();
+  return settings;
+}
+
+class Collector final : public model::Sink {
+ public:
+  explicit Collector(model::Category category) : category_(category) {}
+
+  uint32_t add_track(model::Track /*track*/) override { return tracks_++; }
+  void span(const model::Span& span) override {
+    if (span.category != category_) return;
+    readings.push_back({span.name.string(), span.start, span.end, number(span.args, "value"), number(span.args, "clock_error_ns")});
+  }
+  void mark(const model::Mark& mark) override { span({mark.row, mark.category, mark.name, mark.time, mark.time, false, mark.args}); }
+  void counter(uint32_t /*track*/, model::Text /*name*/, model::Time /*time*/, model::Value /*value*/) override {}
+  void flow(model::FlowEnd /*from*/, model::FlowEnd /*to*/) override {}
+
+  std::vector<Reading> readings;
+
+ private:
+  static double number(std::span<const model::Arg> args, std::string_view key) {
+    const auto arg = std::ranges::find(args, key, [](const model::Arg& each) { return std::string_view(each.key.string()); });
+    if (arg == args.end()) return 0;
+    return std::holds_alternative<double>(arg->value) ? std::get<double>(arg->value) : static_cast<double>(std::get<int64_t>(arg->value));
+  }
+
+  model::Category category_;
+  uint32_t tracks_ = 0;
+};
+
+}  // namespace
+
+ScratchSession::ScratchSession(Backend backend) : Session(scratch_settings(backend)) {
+  if (!is_recording()) throw std::runtime_error("the session did not start");
+}
+
+ScratchSession::~ScratchSession() {
+  close();
+  std::error_code ignored;
+  std::filesystem::remove(capture_path(), ignored);
+}
+
+std::vector<Reading> read_back(Session& session, model::Category category) {
+  session.close();
+  model::Texts texts;
+  model::Problems problems;
+  Collector collector(category);
+  readers::open_capture([&] { return readers::open_file(session.capture_path()); }, texts)->emit(collector, 0, problems);
+  std::ranges::stable_sort(collector.readings, {}, &Reading::start);
+  return std::move(collector.readings);
+}
+
+double cpu_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
+
+double resident_mib() {
+  size_t pages = 0;
+  std::ifstream("/proc/self/statm") >> pages >> pages;
+  return static_cast<double>(pages) * static_cast<double>(sysconf(_SC_PAGESIZE)) / (1 << 20);
+}
+
+}  // namespace warptape::bench
