@@ -19,7 +19,8 @@ struct alignas(16) Floats {
 };
 
 /// Starts zeroed, and serves one launch after another. Only the sender writes `filled`, and only the owner `emptied`.
-/// The sender writes a slot only while `filled - emptied < kSlots`, and the owner reads one only while that is above zero.
+/// The sender writes a slot only while `filled - emptied < kSlots`, and the owner reads one only while that is above
+/// zero.
 struct Inbox {
   static constexpr u32 kSlots = 2;
   static constexpr u32 kChunk = 1024;

@@ -45,7 +45,8 @@ void open_close(benchmark::State& state) {
   const auto launches = [&](void (*kernel)(Probe)) {
     return [&, kernel] {
       for (int i = 0; i < kLaunches; ++i) {
-        kernel<<<blocks, static_cast<u32>(32 * state.range(0)), 0, stream.get()>>>(session.probe("empty", stream.get()));
+        kernel<<<blocks, static_cast<u32>(32 * state.range(0)), 0, stream.get()>>>(
+            session.probe("empty", stream.get()));
       }
     };
   };

@@ -15,7 +15,8 @@ constexpr u32 kInputCount = 1 << 26;
 
 class Loop {
  public:
-  explicit Loop(u32 warps_per_processor) : threads_(32 * warps_per_processor), warps_(gpu::processors() * warps_per_processor) {
+  explicit Loop(u32 warps_per_processor)
+      : threads_(32 * warps_per_processor), warps_(gpu::processors() * warps_per_processor) {
     std::vector<GlobalCursor> cursors;
     for (size_t warp = 0; warp < warps_; ++warp) cursors.push_back({events_.get() + warp * kCursorCapacity, 0});
     gpu::check(cudaMemcpy(cursors_.get(), cursors.data(), warps_ * sizeof(GlobalCursor), cudaMemcpyHostToDevice));
@@ -27,8 +28,9 @@ class Loop {
   double cycles() {
     std::vector<double> runs;
     for (int run = 0; run < kRuns; ++run) {
-      timed_loop<Recorder, Work><<<gpu::processors(), threads_>>>({session_.probe("loop"), cursors_.get(), kCursorCapacity, input_.get(),
-                                                                   kInputCount - 1, results_.get(), cycles_.get(), kEventsPerWarp / 2});
+      timed_loop<Recorder, Work>
+          <<<gpu::processors(), threads_>>>({session_.probe("loop"), cursors_.get(), kCursorCapacity, input_.get(),
+                                             kInputCount - 1, results_.get(), cycles_.get(), kEventsPerWarp / 2});
       gpu::wait();
       runs.push_back(median({cycles_.get(), cycles_.get() + warps_}));
     }
@@ -67,7 +69,9 @@ void event(benchmark::State& state) {
   state.counters["local+shared"] = static_cast<double>(used.localSizeBytes + used.sharedSizeBytes);
 }
 
-void occupancies(benchmark::internal::Benchmark* each) { each->ArgName("warps")->Arg(1)->Arg(8)->Arg(32)->Iterations(1)->Unit(benchmark::kSecond); }
+void occupancies(benchmark::internal::Benchmark* each) {
+  each->ArgName("warps")->Arg(1)->Arg(8)->Arg(32)->Iterations(1)->Unit(benchmark::kSecond);
+}
 
 BENCHMARK(event<Compute, Scope>)->Apply(occupancies);
 BENCHMARK(event<Compute, Pair>)->Apply(occupancies);

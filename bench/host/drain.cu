@@ -20,7 +20,8 @@ using namespace std::chrono_literals;
 constexpr u32 kWarpsPerBlock = 4;
 constexpr u64 kEvents = 1'000'000'000;
 
-// It keeps to its own pace, and never looks at the drain. The name repeats two bits of the number, to show a torn record.
+// It keeps to its own pace, and never looks at the drain. The name repeats two bits of the number, to show a torn
+// record.
 __global__ void count_up(Probe probe, u32 events, u64 period_ns) {
   auto channel = probe.open();
   u64 due = platform::now();
@@ -44,7 +45,8 @@ Audit audit(const std::string& path) {
   capture::ChunkReader chunks(readers::open_file(path));
   while (const std::optional<capture::Chunk> chunk = chunks.next()) {
     if (chunk->type == capture::ChunkType::notes) {
-      for (const auto& checkpoint : capture::decode_notes(*chunk).checkpoints) result.lost = static_cast<double>(checkpoint.problems.at("events_lost"));
+      for (const auto& checkpoint : capture::decode_notes(*chunk).checkpoints)
+        result.lost = static_cast<double>(checkpoint.problems.at("events_lost"));
       continue;
     }
     const capture::EventBlock block = capture::decode_events(*chunk);
@@ -70,7 +72,8 @@ void persistent_kernel(benchmark::State& state) {
   while (state.KeepRunning()) {
     ScratchSession session(Backend::gpu);
     const u64 start = platform::now();
-    count_up<<<gpu::processors(), 32 * kWarpsPerBlock>>>(session.probe("count"), events_each, warps * 1000 / static_cast<u64>(state.range(0)));
+    count_up<<<gpu::processors(), 32 * kWarpsPerBlock>>>(session.probe("count"), events_each,
+                                                         warps * 1000 / static_cast<u64>(state.range(0)));
     std::vector<double> resident;
     do {
       std::this_thread::sleep_for(10ms);

@@ -44,9 +44,9 @@ class Throttle {
     const float one = 1;
     const float zero = 0;
     for (int i = 0; i < 32; ++i) {
-      if (cublasGemmEx(handle_, CUBLAS_OP_T, CUBLAS_OP_N, kSide, kSide, kSide, &one, &matrices_[0], CUDA_R_16BF, kSide, &matrices_[kCells],
-                       CUDA_R_16BF, kSide, &zero, &matrices_[2 * kCells], CUDA_R_16BF, kSide, CUBLAS_COMPUTE_32F,
-                       CUBLAS_GEMM_DEFAULT) != CUBLAS_STATUS_SUCCESS) {
+      if (cublasGemmEx(handle_, CUBLAS_OP_T, CUBLAS_OP_N, kSide, kSide, kSide, &one, &matrices_[0], CUDA_R_16BF, kSide,
+                       &matrices_[kCells], CUDA_R_16BF, kSide, &zero, &matrices_[2 * kCells], CUDA_R_16BF, kSide,
+                       CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT) != CUBLAS_STATUS_SUCCESS) {
         throw std::runtime_error("a GEMM failed");
       }
     }
@@ -88,7 +88,8 @@ std::vector<double> watch(const u32* edges, u32 spans) {
   }
   std::vector<double> lengths(spans);
   for (size_t span = 0; span < spans; ++span) {
-    if (arrivals[2 * span + 1] != 0 && arrivals[2 * span + 2] != 0) lengths[span] = static_cast<double>(arrivals[2 * span + 2] - arrivals[2 * span + 1]);
+    if (arrivals[2 * span + 1] != 0 && arrivals[2 * span + 2] != 0)
+      lengths[span] = static_cast<double>(arrivals[2 * span + 2] - arrivals[2 * span + 1]);
   }
   return lengths;
 }
@@ -113,7 +114,8 @@ void true_time(benchmark::State& state) {
     std::vector<double> cycle_errors;
     for (size_t span = 0; span < spans; ++span) {
       if (truth[span] == 0) continue;
-      errors.push_back(std::abs(static_cast<double>(readings.at(2 * span).end - readings.at(2 * span).start) - truth[span]));
+      errors.push_back(
+          std::abs(static_cast<double>(readings.at(2 * span).end - readings.at(2 * span).start) - truth[span]));
       cycle_errors.push_back(100 * (readings.at(2 * span + 1).value * 1e6 / nominal_khz / truth[span] - 1));
     }
     state.counters["spans"] = static_cast<double>(errors.size());
@@ -122,7 +124,13 @@ void true_time(benchmark::State& state) {
     state.counters["by_sm_clock_%"] = median(cycle_errors);
   }
 }
-BENCHMARK(true_time)->ArgName("ns")->Arg(10'000)->Arg(1'000'000)->Arg(10'000'000'000)->Iterations(1)->Unit(benchmark::kSecond);
+BENCHMARK(true_time)
+    ->ArgName("ns")
+    ->Arg(10'000)
+    ->Arg(1'000'000)
+    ->Arg(10'000'000'000)
+    ->Iterations(1)
+    ->Unit(benchmark::kSecond);
 
 }  // namespace
 }  // namespace warptape::bench

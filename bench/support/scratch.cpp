@@ -22,9 +22,12 @@ class Collector final : public model::Sink {
   uint32_t add_track(model::Track /*track*/) override { return tracks_++; }
   void span(const model::Span& span) override {
     if (span.category != category_) return;
-    readings.push_back({span.name.string(), span.start, span.end, number(span.args, "value"), number(span.args, "clock_error_ns")});
+    readings.push_back(
+        {span.name.string(), span.start, span.end, number(span.args, "value"), number(span.args, "clock_error_ns")});
   }
-  void mark(const model::Mark& mark) override { span({mark.row, mark.category, mark.name, mark.time, mark.time, false, mark.args}); }
+  void mark(const model::Mark& mark) override {
+    span({mark.row, mark.category, mark.name, mark.time, mark.time, false, mark.args});
+  }
   void counter(uint32_t /*track*/, model::Text /*name*/, model::Time /*time*/, model::Value /*value*/) override {}
   void flow(model::FlowEnd /*from*/, model::FlowEnd /*to*/) override {}
 
@@ -32,9 +35,11 @@ class Collector final : public model::Sink {
 
  private:
   static double number(std::span<const model::Arg> args, std::string_view key) {
-    const auto arg = std::ranges::find(args, key, [](const model::Arg& each) { return std::string_view(each.key.string()); });
+    const auto arg =
+        std::ranges::find(args, key, [](const model::Arg& each) { return std::string_view(each.key.string()); });
     if (arg == args.end()) return 0;
-    return std::holds_alternative<double>(arg->value) ? std::get<double>(arg->value) : static_cast<double>(std::get<int64_t>(arg->value));
+    return std::holds_alternative<double>(arg->value) ? std::get<double>(arg->value)
+                                                      : static_cast<double>(std::get<int64_t>(arg->value));
   }
 
   model::Category category_;
@@ -58,7 +63,8 @@ std::vector<Reading> read_back(Session& session, model::Category category) {
   model::Texts texts;
   model::Problems problems;
   Collector collector(category);
-  readers::open_capture([&] { return readers::open_file(session.capture_path()); }, texts)->emit(collector, 0, problems);
+  readers::open_capture([&] { return readers::open_file(session.capture_path()); }, texts)
+      ->emit(collector, 0, problems);
   std::ranges::stable_sort(collector.readings, {}, &Reading::start);
   return std::move(collector.readings);
 }

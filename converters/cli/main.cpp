@@ -23,8 +23,12 @@ int run(int argc, char** argv) {
 
   DemoOptions options;
   command = app.add_subcommand("demo", "Run an instrumented collective, check it, and write its trace");
-  command->add_option("-o,--output", options.folder, "Gets captures/ and trace.json")->default_str(options.folder)->type_name("DIR");
-  command->add_option("--ranks", options.ranks, "Streams of one GPU, or groups of CPU threads")->check(CLI::Range(1, 8))->capture_default_str();
+  command->add_option("-o,--output", options.folder, "Gets captures/ and trace.json")
+      ->default_str(options.folder)
+      ->type_name("DIR");
+  command->add_option("--ranks", options.ranks, "Streams of one GPU, or groups of CPU threads")
+      ->check(CLI::Range(1, 8))
+      ->capture_default_str();
   command->add_option("--op", "The collective")->check(CLI::IsMember({"all_reduce"}));
   command->callback([&] { demo(options); });
 

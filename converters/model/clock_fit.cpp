@@ -36,12 +36,15 @@ ClockFit::ClockFit(const std::vector<Bracket>& brackets, uint64_t ticks_per_seco
     if (!knots_.empty()) knots_.back().ns_per_tick = outer_ns_per_tick_;
     return;
   }
-  const auto rate = [](const Knot& from, const Knot& to) { return static_cast<double>(to.host - from.host) / difference(from.ticks, to.ticks); };
+  const auto rate = [](const Knot& from, const Knot& to) {
+    return static_cast<double>(to.host - from.host) / difference(from.ticks, to.ticks);
+  };
   for (size_t i = 1; i < knots_.size(); ++i) knots_[i - 1].ns_per_tick = rate(knots_[i - 1], knots_[i]);
 
   // Past the ends, the whole run's rate is used if it is known better than a crystal's.
   const double whole = rate(knots_.front(), knots_.back());
-  const double error = (knots_.front().error + knots_.back().error) / apart_ns(knots_.front().ticks, knots_.back().ticks) + kMostWander;
+  const double error =
+      (knots_.front().error + knots_.back().error) / apart_ns(knots_.front().ticks, knots_.back().ticks) + kMostWander;
   if (error < kMostDrift && std::abs(whole / tick_ns_ - 1) < kMostDrift) {
     outer_ns_per_tick_ = whole;
     outer_rate_error_ = error;
@@ -57,7 +60,8 @@ void ClockFit::add(const Knot& knot) {
     const bool clash = knot.host <= last.host || last.error + knot.error > apart * kMostBend ||
                        std::abs(last.error - knot.error) > apart * kMostDrift;
     if (clash && last.error <= knot.error) return;
-    const bool needless = knots_.size() > 1 && knot.host > last.host && last.error > error_between(knots_[knots_.size() - 2], knot, last.ticks);
+    const bool needless = knots_.size() > 1 && knot.host > last.host &&
+                          last.error > error_between(knots_[knots_.size() - 2], knot, last.ticks);
     if (!clash && !needless) break;
     knots_.pop_back();
   }
@@ -70,8 +74,10 @@ double ClockFit::error_between(const Knot& before, const Knot& after, uint64_t t
   const double length = apart_ns(before.ticks, after.ticks);
   const double share = apart_ns(before.ticks, ticks) / length;
   // What drift cannot explain is a step of the device's clock, anywhere in between.
-  const double step = std::abs(static_cast<double>(after.host - before.host) - length) - before.error - after.error - length * kMostDrift;
-  return std::lerp(before.error, after.error, share) + kMostWander * length * share * (1 - share) + (step > 0 ? step + length * kMostDrift : 0);
+  const double step = std::abs(static_cast<double>(after.host - before.host) - length) - before.error - after.error -
+                      length * kMostDrift;
+  return std::lerp(before.error, after.error, share) + kMostWander * length * share * (1 - share) +
+         (step > 0 ? step + length * kMostDrift : 0);
 }
 
 std::vector<ClockFit::Knot>::const_iterator ClockFit::first_after(uint64_t ticks) const {
@@ -99,7 +105,8 @@ double ClockFit::error_ns(uint64_t ticks) const {
 double ClockFit::worst_error_ns(uint64_t first, uint64_t last) const {
   double worst = std::max(error_ns(first), error_ns(last));
   if (knots_.empty() || last <= first) return worst;
-  for (auto after = std::max(first_after(first), knots_.begin() + 1); after != knots_.end() && after[-1].ticks <= last; ++after) {
+  for (auto after = std::max(first_after(first), knots_.begin() + 1); after != knots_.end() && after[-1].ticks <= last;
+       ++after) {
     // Between two knots the error is a parabola.
     const Knot& before = after[-1];
     const double peak = 0.5 + (after->error - before.error) / (2 * kMostWander * apart_ns(before.ticks, after->ticks));

@@ -19,7 +19,8 @@ struct Bracket {
 class ClockFit {
  public:
   /// With no bracket, ticks are taken for host time.
-  ClockFit(const std::vector<Bracket>& brackets = {}, uint64_t ticks_per_second = 1'000'000'000);  // NOLINT(google-explicit-constructor)
+  ClockFit(const std::vector<Bracket>& brackets = {},
+           uint64_t ticks_per_second = 1'000'000'000);  // NOLINT(google-explicit-constructor)
 
   /// Never falls as `ticks` rises.
   [[nodiscard]] int64_t host_time(uint64_t ticks) const;

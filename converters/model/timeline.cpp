@@ -24,7 +24,8 @@ Timeline::Timeline(std::vector<std::unique_ptr<Source>> sources, Texts& texts, P
       continue;
     }
     const int64_t own = anchor.wall - anchor.steady;
-    entries_.push_back({std::move(source), anchor.clock.empty() ? own : offsets.try_emplace(anchor.clock, own).first->second});
+    entries_.push_back(
+        {std::move(source), anchor.clock.empty() ? own : offsets.try_emplace(anchor.clock, own).first->second});
   }
 }
 

@@ -106,7 +106,6 @@ struct Anchor {
   std::string clock;  ///< Sources with the same non-empty name share that clock.
   int64_t steady = 0;
   Time wall = 0;
-
 };
 
 /// One input. It can be read more than once.

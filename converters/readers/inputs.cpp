@@ -54,15 +54,18 @@ class Gatherer {
     if (fs::is_directory(status)) {
       add_folder(path);
     } else if (!fs::is_regular_file(status)) {
-      throw UsageError("cannot use " + path.string() + ": it is a pipe or a device, and is read more than once; save it to a file");
+      throw UsageError("cannot use " + path.string() +
+                       ": it is a pipe or a device, and is read more than once; save it to a file");
     } else if (!add_file(path)) {
-      throw UsageError("cannot use " + path.string() + ": " + (fs::is_empty(path) ? "it is empty" : "it is not a Warptape capture") +
+      throw UsageError("cannot use " + path.string() + ": " +
+                       (fs::is_empty(path) ? "it is empty" : "it is not a Warptape capture") +
                        "; give a .wtape file or a folder that holds some");
     }
   }
 
   Inputs finish() && {
-    return {model::Timeline(std::move(sources_), texts_, {{"unreadable_inputs", warnings_.size()}}), std::move(warnings_)};
+    return {model::Timeline(std::move(sources_), texts_, {{"unreadable_inputs", warnings_.size()}}),
+            std::move(warnings_)};
   }
 
  private:
@@ -88,7 +91,8 @@ class Gatherer {
     }
     if (found) return;
     if (warnings_.size() > warned) throw UsageError(warnings_[warned]);
-    throw UsageError("cannot use " + folder.string() + ": it holds no Warptape capture; give the folder that WARPTAPE_DIR named");
+    throw UsageError("cannot use " + folder.string() +
+                     ": it holds no Warptape capture; give the folder that WARPTAPE_DIR named");
   }
 
   model::Texts& texts_;

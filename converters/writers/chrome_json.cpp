@@ -16,7 +16,8 @@ using nlohmann::json;
 
 std::string dump(const json& value) { return value.dump(-1, ' ', false, json::error_handler_t::replace); }
 
-/// Perfetto sorts by these numbers. It takes pid 0 for no process, and a tid equal to a pid for that process's main thread.
+/// Perfetto sorts by these numbers. It takes pid 0 for no process, and a tid equal to a pid for that process's main
+/// thread.
 uint64_t pid_of(int rank) { return (static_cast<uint32_t>(rank) & 0xffffff) + 1; }
 
 class ChromeSink final : public model::Sink {
@@ -111,9 +112,11 @@ class ChromeSink final : public model::Sink {
       put_metadata(process, "process_name", {{"name", fmt::format("rank {}", track.rank)}});
       put_metadata(process, "process_sort_index", {{"sort_index", track.rank}});
     }
-    const uint64_t tid = row.lane < kLanesInPlace ? first_tid_ + uint64_t{row.track} * kLanesInPlace + row.lane : kFirstSpareTid + spare_tids_++;
+    const uint64_t tid = row.lane < kLanesInPlace ? first_tid_ + uint64_t{row.track} * kLanesInPlace + row.lane
+                                                  : kFirstSpareTid + spare_tids_++;
     place = fmt::format(R"("pid":{},"tid":{})", pid, tid);
-    put_metadata(place, "thread_name", {{"name", row.lane == 0 ? track.name : fmt::format("{} +{}", track.name, row.lane)}});
+    put_metadata(place, "thread_name",
+                 {{"name", row.lane == 0 ? track.name : fmt::format("{} +{}", track.name, row.lane)}});
     put_metadata(place, "thread_sort_index", {{"sort_index", tid}});
     return place;
   }
@@ -137,7 +140,9 @@ class ChromeSink final : public model::Sink {
     return known;
   }
 
-  void put_name(model::Category category, model::Text name) { put(R"(,"cat":")", name_of(category), R"(","name":)", quoted(name)); }
+  void put_name(model::Category category, model::Text name) {
+    put(R"(,"cat":")", name_of(category), R"(","name":)", quoted(name));
+  }
 
   void put_value(const model::Value& value) {
     const auto put_one = [&]<class T>(T one) {

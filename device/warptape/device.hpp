@@ -12,8 +12,8 @@
 #endif
 
 /// A span from here to the end of the enclosing block.
-#define WARPTAPE_SCOPE(channel, ...)                                   \
-  const auto WARPTAPE_DETAIL_JOIN(warptape_scope_, __COUNTER__) =      \
+#define WARPTAPE_SCOPE(channel, ...)                              \
+  const auto WARPTAPE_DETAIL_JOIN(warptape_scope_, __COUNTER__) = \
       WARPTAPE_DETAIL_CALL(open_scope, scope_begin, channel, __VA_ARGS__, ::warptape::detail::EndOfArguments{})
 
 /// Starts a span that may overlap others and end in another block of code.
@@ -35,12 +35,12 @@
 #define WARPTAPE_DETAIL_PASTE(a, b) a##b
 #define WARPTAPE_DETAIL_JOIN(a, b) WARPTAPE_DETAIL_PASTE(a, b)
 
-#define WARPTAPE_DETAIL_LITERALS(name)                                                                         \
-  [] {                                                                                                         \
-    struct Literals {                                                                                          \
+#define WARPTAPE_DETAIL_LITERALS(name)                                                                             \
+  [] {                                                                                                             \
+    struct Literals {                                                                                              \
       WARPTAPE_INLINE static constexpr auto get() { return ::warptape::detail::source(name, __FILE__, __LINE__); } \
-    };                                                                                                         \
-    return Literals{};                                                                                         \
+    };                                                                                                             \
+    return Literals{};                                                                                             \
   }()
 
 #define WARPTAPE_DETAIL_ARGUMENTS(...) decltype(::warptape::detail::arguments(__VA_ARGS__))
@@ -48,10 +48,10 @@
   ::warptape::detail::Compiled<decltype((channel)), WARPTAPE_DETAIL_ARGUMENTS(__VA_ARGS__), WARPTAPE_CATEGORIES>::kValue
 
 // An event that is not compiled does not evaluate its arguments.
-#define WARPTAPE_DETAIL_CALL(function, kind, channel, name, ...)                                          \
+#define WARPTAPE_DETAIL_CALL(function, kind, channel, name, ...)                                                \
   ::warptape::detail::function<::warptape::detail::Kind::kind, WARPTAPE_DETAIL_COMPILED(channel, __VA_ARGS__)>( \
-      channel, WARPTAPE_DETAIL_LITERALS(name),                                                            \
-      WARPTAPE_DETAIL_COMPILED(channel, __VA_ARGS__) ? ::warptape::detail::arguments(__VA_ARGS__)         \
+      channel, WARPTAPE_DETAIL_LITERALS(name),                                                                  \
+      WARPTAPE_DETAIL_COMPILED(channel, __VA_ARGS__) ? ::warptape::detail::arguments(__VA_ARGS__)               \
                                                      : WARPTAPE_DETAIL_ARGUMENTS(__VA_ARGS__){})
 
 #define WARPTAPE_DETAIL_EVENT(kind, channel, ...) \

@@ -88,7 +88,8 @@ Chunk unseal(std::string_view sealed) {
   const std::string_view stored = sealed.substr(sizeof header);
   if (XXH3_64bits(stored.data(), stored.size()) != header.stored_checksum) throw FormatError("a checksum is wrong");
   Chunk chunk{header.type, header.device, header.first_time, header.last_time, std::string(header.content_bytes, '\0')};
-  if (ZSTD_decompress(chunk.content.data(), chunk.content.size(), stored.data(), stored.size()) != header.content_bytes) {
+  if (ZSTD_decompress(chunk.content.data(), chunk.content.size(), stored.data(), stored.size()) !=
+      header.content_bytes) {
     throw FormatError("a chunk does not decompress");
   }
   return chunk;

@@ -48,7 +48,9 @@ class LastPayloads {
 class ColumnWriter {
  public:
   explicit ColumnWriter(size_t most_bytes) : bytes_(most_bytes, '\0') {}
-  void add(int64_t value) { size_ += protozero::add_varint_to_buffer(&bytes_[size_], protozero::encode_zigzag64(value)); }
+  void add(int64_t value) {
+    size_ += protozero::add_varint_to_buffer(&bytes_[size_], protozero::encode_zigzag64(value));
+  }
   [[nodiscard]] protozero::data_view view() const { return {bytes_.data(), size_}; }
 
  private:
@@ -105,7 +107,8 @@ EventBlock decode_message(const Chunk& chunk) {
   for (Event& event : block.events) {
     std::memcpy(&event.site, site, sizeof event.site);
     site += sizeof event.site;
-    event.time = is_continuation(event.site) ? last.of(~event.site) += static_cast<u32>(payloads.take()) : time += times.take();
+    event.time =
+        is_continuation(event.site) ? last.of(~event.site) += static_cast<u32>(payloads.take()) : time += times.take();
     if (has_payload(event.site)) event.payload = last.of(event.site) += static_cast<u32>(payloads.take());
   }
   return block;
@@ -132,7 +135,9 @@ Chunk encode(const EventBlock& block) {
   ColumnWriter payloads(block.events.size() * kVarintBytes);
   LastPayloads last;
   u64 time = 0;
-  const auto add_payload = [&](u32 site, u32 word) { payloads.add(static_cast<int>(word - std::exchange(last.of(site), word))); };
+  const auto add_payload = [&](u32 site, u32 word) {
+    payloads.add(static_cast<int>(word - std::exchange(last.of(site), word)));
+  };
   for (const Event& event : block.events) {
     sites.push_back(event.site);
     if (is_continuation(event.site)) {

@@ -38,7 +38,7 @@ struct Channel {
 /// Consecutive records of one channel. Each run names its channel, so a lost chunk costs only its own events.
 struct Run {
   Channel channel;
-  u64 first = 0;    ///< How many records the channel wrote before these. A jump is a loss.
+  u64 first = 0;  ///< How many records the channel wrote before these. A jump is a loss.
   u32 count = 0;
   u32 dropped = 0;  ///< Records after these that a full ring refused.
   u64 closed = 0;   ///< When the channel closed, if it did so after these.

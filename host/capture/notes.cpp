@@ -8,19 +8,22 @@ using nlohmann::json;
 
 #define WARPTAPE_WRITE_MEMBER(member) object[#member] = note.member;
 #define WARPTAPE_READ_MEMBER(member) note.member = object.value(#member, note.member);
-// NOLINTBEGIN(bugprone-macro-parentheses,misc-use-anonymous-namespace): the library finds these by the type's namespace.
-#define WARPTAPE_JSON(Type, ...)                                                 \
-  static void to_json(json& object, const Type& note) {                          \
+// NOLINTBEGIN(bugprone-macro-parentheses,misc-use-anonymous-namespace): the library finds these by the type's
+// namespace.
+#define WARPTAPE_JSON(Type, ...)                                                  \
+  static void to_json(json& object, const Type& note) {                           \
     NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(WARPTAPE_WRITE_MEMBER, __VA_ARGS__)) \
-  }                                                                              \
-  static void from_json(const json& object, Type& note) {                        \
-    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(WARPTAPE_READ_MEMBER, __VA_ARGS__)) \
+  }                                                                               \
+  static void from_json(const json& object, Type& note) {                         \
+    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(WARPTAPE_READ_MEMBER, __VA_ARGS__))  \
   }
 
-NLOHMANN_JSON_SERIALIZE_ENUM(LaunchKind,
-                             {{LaunchKind::single, "single"}, {LaunchKind::repeated, "repeated"}, {LaunchKind::host, "host"}})
-NLOHMANN_JSON_SERIALIZE_ENUM(State,
-                             {{State::scheduled, "scheduled"}, {State::started, "started"}, {State::completed, "completed"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(LaunchKind, {{LaunchKind::single, "single"},
+                                          {LaunchKind::repeated, "repeated"},
+                                          {LaunchKind::host, "host"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(State, {{State::scheduled, "scheduled"},
+                                     {State::started, "started"},
+                                     {State::completed, "completed"}})
 
 WARPTAPE_JSON(Process, writer, job, attempt, rank, host, boot_id, pid, start_ticks, host_time, wall_time)
 WARPTAPE_JSON(Device, id, ordinal, name, uuid, pci_address, processors, warp_size, ticks_per_second, memory_bytes)

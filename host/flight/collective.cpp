@@ -24,7 +24,8 @@ std::vector<capture::Tensor> noted(const std::vector<Tensor>& tensors) {
 
 void change_state(const std::shared_ptr<runtime::Core>& core, u64 id, capture::State state) noexcept {
   if (!core) return;
-  core->note([&](runtime::Journal& journal) { journal.note(&capture::Notes::state_changes, {id, state, platform::now()}); });
+  core->note(
+      [&](runtime::Journal& journal) { journal.note(&capture::Notes::state_changes, {id, state, platform::now()}); });
 }
 
 }  // namespace
@@ -66,7 +67,8 @@ Collective Session::collective(std::string_view name, const Group& group, const 
 Probe Collective::probe(std::string_view kernel_name) const noexcept {
   const std::shared_ptr<runtime::Core> core = core_.lock();
   if (!core) return {};
-  return core->probe({kernel_name.empty() ? std::string_view(name_) : kernel_name, capture::LaunchKind::single, stream_, rank_, id_});
+  return core->probe(
+      {kernel_name.empty() ? std::string_view(name_) : kernel_name, capture::LaunchKind::single, stream_, rank_, id_});
 }
 
 void Collective::mark_started() const noexcept { change_state(core_.lock(), id_, capture::State::started); }

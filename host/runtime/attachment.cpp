@@ -22,7 +22,8 @@ Attachment::Attachment(const PoolRequest& request, Journal& journal, Breaker& br
   if (device().clock_link() == nullptr) return;
   // The first burst comes before any traced kernel, which may fill the GPU for good.
   sample(journal, Ticker::Reason::stop);
-  clock_thread_.emplace("warptape-clock", breaker, [this, &journal](Ticker::Reason reason) { return sample(journal, reason); });
+  clock_thread_.emplace("warptape-clock", breaker,
+                        [this, &journal](Ticker::Reason reason) { return sample(journal, reason); });
 }
 
 Duration Attachment::sample(Journal& journal, Ticker::Reason reason) {

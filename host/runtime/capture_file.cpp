@@ -67,7 +67,9 @@ void CaptureFile::work() {
     lock.lock();
     advanced_.wait(lock, [&] { return written_ == turn; });
     lock.unlock();
-    if (!sealed || failed_ || !breaker_.guard([&] { write(turn == 0 ? bytes.insert(0, capture::file_header()) : bytes); })) failed_ = true;
+    if (!sealed || failed_ ||
+        !breaker_.guard([&] { write(turn == 0 ? bytes.insert(0, capture::file_header()) : bytes); }))
+      failed_ = true;
     lock.lock();
     ++written_;
     advanced_.notify_all();
@@ -77,7 +79,8 @@ void CaptureFile::work() {
 void CaptureFile::write(std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t done = ::write(descriptor_, bytes.data(), bytes.size());
-    if (done < 0 && errno != EINTR) throw std::system_error(errno, std::generic_category(), "cannot write " + path_.string());
+    if (done < 0 && errno != EINTR)
+      throw std::system_error(errno, std::generic_category(), "cannot write " + path_.string());
     bytes.remove_prefix(static_cast<size_t>(std::max<ssize_t>(done, 0)));
   }
 }

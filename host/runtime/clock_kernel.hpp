@@ -38,7 +38,8 @@ WARPTAPE_INLINE void answer_pings(Mailbox* mailbox, Burst burst) {
   const u32 step = measure_clock_step();
   u64 answered = start;
   u32 wanted = burst.first;
-  for (u32 ping = platform::load_acquire(&mailbox->ping); ping != burst.last; ping = platform::load_acquire(&mailbox->ping)) {
+  for (u32 ping = platform::load_acquire(&mailbox->ping); ping != burst.last;
+       ping = platform::load_acquire(&mailbox->ping)) {
     if (ping == wanted) {
       answered = platform::now();
       platform::store_if(true, reinterpret_cast<u64>(&mailbox->pong),

@@ -115,7 +115,8 @@ std::shared_ptr<Attachment> Core::attachment(int ordinal) {
   if (auto known = find()) return known;
   const std::lock_guard attaching(attach_mutex_);
   if (auto known = find(); known || closed_) return known;
-  auto fresh = std::make_shared<Attachment>(PoolRequest{ordinal, settings_.memory_bytes, settings_.ring_bytes}, journal_, breaker_);
+  auto fresh = std::make_shared<Attachment>(PoolRequest{ordinal, settings_.memory_bytes, settings_.ring_bytes},
+                                            journal_, breaker_);
   fresh->device().set_recording(recording_ ? number_ : 0, std::nullopt);
   const std::lock_guard lock(list_mutex_);
   return attachments_[ordinal] = std::move(fresh);
@@ -157,7 +158,8 @@ void Core::set_recording(bool recording, std::optional<Stream> stream) noexcept 
     const int stream_ordinal = stream && on_gpu_ ? current_gpu() : PoolRequest::kHost;
     for (const auto& each : attachments()) {
       Device& device = each->device();
-      device.set_recording(recording ? number_ : 0, device.description.ordinal == stream_ordinal ? stream : std::nullopt);
+      device.set_recording(recording ? number_ : 0,
+                           device.description.ordinal == stream_ordinal ? stream : std::nullopt);
     }
   });
 }
@@ -181,7 +183,8 @@ void Core::close() noexcept {
     bool clean = attaching.owns_lock();
     for (const auto& each : attachments()) clean = each->stop(deadline) && clean;
     if (!clean) breaker_.trip("the GPU's driver or the disk does not answer, so the capture lacks its last events");
-    if (!journal_.close(soon())) throw std::runtime_error("writing " + path() + " takes too long, so it may lack its end");
+    if (!journal_.close(soon()))
+      throw std::runtime_error("writing " + path() + " takes too long, so it may lack its end");
     if (!clean) return;
     {
       const std::lock_guard lock(list_mutex_);

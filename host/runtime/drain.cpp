@@ -26,7 +26,8 @@ Duration since(u64 earlier, u64 now) { return Duration(static_cast<int64_t>(now 
 
 }  // namespace
 
-Drain::Drain(RingPool& pool, u32 first_probe, Journal& journal) : pool_(pool), journal_(journal), interval_(kLongestInterval) {
+Drain::Drain(RingPool& pool, u32 first_probe, Journal& journal)
+    : pool_(pool), journal_(journal), interval_(kLongestInterval) {
   harvest_.block.device = static_cast<unsigned short>(pool.device().description.id);
   harvest_.first_probe = first_probe;
   if (harvest_.block.device != 0) last_seen_empty_ = platform::now();
@@ -47,7 +48,8 @@ RingPool::Progress Drain::poll(bool may_pack) {
     const capture::EventBlock& block = harvest_.block;
     // A rough sample, so that a GPU too busy for any burst still has a place in time.
     if (last_seen_empty_ && !block.runs.empty()) {
-      journal_.note(&capture::Notes::clock_samples, {block.device, block.runs.front().channel.opened, *last_seen_empty_, platform::now(), 0});
+      journal_.note(&capture::Notes::clock_samples,
+                    {block.device, block.runs.front().channel.opened, *last_seen_empty_, platform::now(), 0});
       last_seen_empty_.reset();
     }
     if (block.events.size() >= kBlockEvents || block.runs.size() >= kBlockRuns) pass_on();
@@ -81,9 +83,12 @@ void Drain::pass_on() {
 void Drain::checkpoint(u64 time) {
   pass_on();
   const detail::Refusals refusals = pool_.refusals();
-  const u64 lost = static_cast<u64>(std::max<int64_t>(harvest_.lost_events, 0)) + refusals.events - refusals_before_.events;
+  const u64 lost =
+      static_cast<u64>(std::max<int64_t>(harvest_.lost_events, 0)) + refusals.events - refusals_before_.events;
   journal_.note(&capture::Notes::checkpoints,
-                {harvest_.block.device, time, {{"events_lost", lost}, {"channels_refused", refusals.channels - refusals_before_.channels}}});
+                {harvest_.block.device,
+                 time,
+                 {{"events_lost", lost}, {"channels_refused", refusals.channels - refusals_before_.channels}}});
   last_checkpoint_ = time;
   has_news_ = false;
 }
@@ -93,7 +98,8 @@ Duration Drain::pace(const RingPool::Progress& progress, u64 now) {
   interval_ = std::min(interval_ * 5 / 4, kLongestInterval);
   if (progress.fill > 0) {
     const double wanted_ns = static_cast<double>(elapsed.count()) * kWantedFill / progress.fill;
-    if (wanted_ns < static_cast<double>(interval_.count())) interval_ = std::max(Duration(static_cast<int64_t>(wanted_ns)), kShortestInterval);
+    if (wanted_ns < static_cast<double>(interval_.count()))
+      interval_ = std::max(Duration(static_cast<int64_t>(wanted_ns)), kShortestInterval);
   }
   // Set first, so that a probe made from here on wakes the thread.
   dozing_ = interval_ == kLongestInterval;

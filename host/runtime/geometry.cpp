@@ -28,7 +28,9 @@ Shares share_out(size_t budget, size_t processors, size_t warps_per_processor) {
   size_t units = 0;
   for (u32 tier = 0; tier < detail::kTiers; ++tier) units += wanted.at(tier) << kGrowth.at(tier);
   u32 shift = detail::kMinRingShift;
-  while (shift + kGrowth[0] < kMaxShift && (units << (shift + 1) <= budget || room(budget, 0) >> shift > detail::kSlots)) ++shift;
+  while (shift + kGrowth[0] < kMaxShift &&
+         (units << (shift + 1) <= budget || room(budget, 0) >> shift > detail::kSlots))
+    ++shift;
 
   // Small rings come first, since a channel with none is lost whole. No tier may starve those after it.
   constexpr std::array<size_t, detail::kTiers> kMostPercentOfRest = {100, 70, 45, 40};
@@ -68,7 +70,8 @@ Geometry plan_geometry(size_t budget, size_t ring_bytes, u32 processors, u32 war
     const auto shift = static_cast<u32>(std::countr_zero(ring_bytes));
     shares.back() = {shift, std::min<size_t>(room(budget, shift) >> shift, detail::kSlots)};
   }
-  if (shares.back().rings == 0) throw std::runtime_error("no ring fits in the memory allowed; raise WARPTAPE_MEMORY_MIB");
+  if (shares.back().rings == 0)
+    throw std::runtime_error("no ring fits in the memory allowed; raise WARPTAPE_MEMORY_MIB");
 
   Geometry geometry;
   size_t offset = 0;

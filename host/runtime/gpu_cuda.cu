@@ -72,8 +72,8 @@ capture::Device describe(int ordinal, const cudaDeviceProp& properties) {
   return {.id = static_cast<u32>(ordinal) + 1,
           .ordinal = ordinal,
           .name = properties.name,
-          .uuid = "GPU-" + hex(uuid, 4) + "-" + hex(uuid + 4, 2) + "-" + hex(uuid + 6, 2) + "-" + hex(uuid + 8, 2) + "-" +
-                  hex(uuid + 10, 6),
+          .uuid = "GPU-" + hex(uuid, 4) + "-" + hex(uuid + 4, 2) + "-" + hex(uuid + 6, 2) + "-" + hex(uuid + 8, 2) +
+                  "-" + hex(uuid + 10, 6),
           .pci_address = pci_address.data(),
           .processors = static_cast<u32>(properties.multiProcessorCount),
           .warp_size = static_cast<u32>(properties.warpSize)};
@@ -107,7 +107,8 @@ class CudaDevice final : public Device, ClockLink {
     check(cudaMalloc(&scratch_, description.memory_bytes), "allocating GPU memory for the rings");
     check(cudaHostRegister(pinned_.data(), pinned_.size(), cudaHostRegisterMapped | cudaHostRegisterPortable),
           "pinning host memory");
-    check(cudaHostGetDevicePointer(reinterpret_cast<void**>(&exchange_on_gpu_), pinned_.data(), 0), "mapping host memory");
+    check(cudaHostGetDevicePointer(reinterpret_cast<void**>(&exchange_on_gpu_), pinned_.data(), 0),
+          "mapping host memory");
     pool = place_pool(scratch_ + kScratchBytes, geometry.alignment());
     mirror = reinterpret_cast<const detail::Pool*>(mirror_bytes());
     check(cudaMemsetAsync(scratch_, 0, description.memory_bytes, copies_), "clearing the rings");
@@ -138,7 +139,8 @@ class CudaDevice final : public Device, ClockLink {
     const OnDevice here(ordinal_);
     require_alive();
     std::ranges::copy(words, exchange().outgoing.begin());
-    check(cudaMemcpyAsync(pool_bytes() + offset, exchange().outgoing.data(), words.size_bytes(), cudaMemcpyHostToDevice, copies_),
+    check(cudaMemcpyAsync(pool_bytes() + offset, exchange().outgoing.data(), words.size_bytes(), cudaMemcpyHostToDevice,
+                          copies_),
           "writing to the GPU");
     check(cudaStreamSynchronize(copies_), "writing to the GPU");
   }
@@ -157,7 +159,8 @@ class CudaDevice final : public Device, ClockLink {
   // A reset unpins our pages. Unlike the pool's address, theirs cannot pass to someone else.
   [[nodiscard]] bool is_alive() const override {
     cudaPointerAttributes attributes{};
-    return cudaPointerGetAttributes(&attributes, pinned_.data()) == cudaSuccess && attributes.type == cudaMemoryTypeHost;
+    return cudaPointerGetAttributes(&attributes, pinned_.data()) == cudaSuccess &&
+           attributes.type == cudaMemoryTypeHost;
   }
 
   ClockLink* clock_link() override { return this; }

@@ -13,7 +13,8 @@ constexpr u32 kWarpsPerProcessor = 64;
 
 class HostDevice final : public Device {
  public:
-  HostDevice(Geometry plan, size_t memory_bytes) : memory_(plan.pool_bytes() + plan.alignment()), copy_(plan.pool_bytes()) {
+  HostDevice(Geometry plan, size_t memory_bytes)
+      : memory_(plan.pool_bytes() + plan.alignment()), copy_(plan.pool_bytes()) {
     description.name = "CPU";
     description.processors = kProcessors;
     description.memory_bytes = memory_bytes;
@@ -56,8 +57,8 @@ class HostDevice final : public Device {
 }  // namespace
 
 std::unique_ptr<Device> open_host_device(const PoolRequest& request) {
-  return std::make_unique<HostDevice>(plan_geometry(request.memory_bytes, request.ring_bytes, kProcessors, kWarpsPerProcessor),
-                                      request.memory_bytes);
+  return std::make_unique<HostDevice>(
+      plan_geometry(request.memory_bytes, request.ring_bytes, kProcessors, kWarpsPerProcessor), request.memory_bytes);
 }
 
 }  // namespace warptape::runtime

@@ -67,8 +67,9 @@ capture::Process describe_process(const Settings& settings) {
 }
 
 std::string capture_file_name(const capture::Process& process) {
-  return fmt::format("{}_attempt{}_{}_pid{}_{:x}_rank{}.wtape", fit_for_file_name(process.job.empty() ? "job" : process.job),
-                     process.attempt, fit_for_file_name(process.host), process.pid, process.host_time, process.rank);
+  return fmt::format("{}_attempt{}_{}_pid{}_{:x}_rank{}.wtape",
+                     fit_for_file_name(process.job.empty() ? "job" : process.job), process.attempt,
+                     fit_for_file_name(process.host), process.pid, process.host_time, process.rank);
 }
 
 }  // namespace warptape::runtime

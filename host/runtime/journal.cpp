@@ -30,7 +30,8 @@ Duration Journal::step(Ticker::Reason reason) {
   const u64 last = platform::now();
   const u64 first = has_notes ? pending_since_ : last;
   if (reason == Ticker::Reason::stop) {
-    notes.endings.push_back({last, {{"notes_dropped", dropped_}, {"tracing_switched_off", breaker_.tripped() ? 1 : 0}}});
+    notes.endings.push_back(
+        {last, {{"notes_dropped", dropped_}, {"tracing_switched_off", breaker_.tripped() ? 1 : 0}}});
   }
   lock.unlock();
 

@@ -15,7 +15,7 @@ class Journal {
 
   /// Never waits for the disk. If that is far behind, the note is dropped and counted.
   template <class Note>
-  void note(std::vector<Note> capture::Notes::*list, Note note) {
+  void note(std::vector<Note> capture::Notes::* list, Note note) {
     std::unique_lock lock(mutex_);
     if (pending_count_ == kMostPending) {
       ++dropped_;

@@ -34,7 +34,8 @@ RingPool::Loan RingPool::borrow(const PoolRequest& request) {
     }
   }
   lock.unlock();
-  auto pool = std::make_unique<RingPool>(request, request.ordinal == PoolRequest::kHost ? open_host_device(request) : open_gpu(request));
+  auto pool = std::make_unique<RingPool>(
+      request, request.ordinal == PoolRequest::kHost ? open_host_device(request) : open_gpu(request));
   lock.lock();
   return Loan(shelf().places.insert(shelf().places.end(), {std::move(pool), true})->pool.get());
 }
@@ -53,7 +54,8 @@ RingPool::RingPool(const PoolRequest& request, std::unique_ptr<Device> device)
   device_->write(offsetof(Pool, retries), retries);
   for (const detail::Tier tier : geometry.tiers) {
     if (tier.count() == 0) continue;
-    lease_ranges_.push_back({offsetof(Pool, leases) + tier.first_slot() * sizeof(detail::Lease), tier.count() * sizeof(detail::Lease)});
+    lease_ranges_.push_back(
+        {offsetof(Pool, leases) + tier.first_slot() * sizeof(detail::Lease), tier.count() * sizeof(detail::Lease)});
   }
   lease_ranges_.push_back({offsetof(Pool, refusals), sizeof(detail::Refusals)});
 }
@@ -131,9 +133,11 @@ RingPool::Progress RingPool::poll(Harvest& harvest, bool may_pack, const std::fu
     const auto* records = reinterpret_cast<const Record*>(&mirror) + ring.offset() / sizeof(Record);
     RingReader& reader = readers_[index];
     const u64 before = reader.next();
-    reader.read(RingCopy({records, ring.bytes() / sizeof(Record)}, time), mirror.owners[ring.slot], mirror.leases[ring.slot], harvest);
+    reader.read(RingCopy({records, ring.bytes() / sizeof(Record)}, time), mirror.owners[ring.slot],
+                mirror.leases[ring.slot], harvest);
     read_cursors_[ring.slot] = static_cast<u32>(reader.next());
-    progress.fill = std::max(progress.fill, static_cast<double>(reader.next() - before) / static_cast<double>(ring.bytes()));
+    progress.fill =
+        std::max(progress.fill, static_cast<double>(reader.next() - before) / static_cast<double>(ring.bytes()));
     after_ring();
   }
   if (harvest.saw_keep_oldest && progress.fill > 0) device_->write(offsetof(Pool, drained), read_cursors_);

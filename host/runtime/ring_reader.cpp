@@ -95,10 +95,12 @@ void RingReader::finish_closed(const RingCopy& ring, Segment& segment, detail::L
   harvest.lost_events += int64_t{run.dropped} - (overhead - std::exchange(overhead_, overhead));
 }
 
-// No trailer follows yet. The segment is the present owner's, unless that one came later: then it waits for its trailer.
+// No trailer follows yet. The segment is the present owner's, unless that one came later: then it waits for its
+// trailer.
 void RingReader::finish_open(const RingCopy& ring, const Segment& segment, const detail::Owner& owner,
                              detail::Lease lease, Harvest& harvest) {
-  const bool known = open_ && open_->time == open_time(owner) && static_cast<u32>(open_->position) == cursor_at_open(owner);
+  const bool known =
+      open_ && open_->time == open_time(owner) && static_cast<u32>(open_->position) == cursor_at_open(owner);
   const auto age = static_cast<int>(static_cast<u32>(segment.begin) - cursor_at_open(owner));
   const bool has_news = segment.end != segment.begin || !known;
   if (holds(owner, lease) && (known || age >= 0) && has_news) {

@@ -33,7 +33,8 @@ class RingReader {
   void finish_closed(const RingCopy& ring, Segment& segment, detail::Lease lease, Harvest& harvest);
   void finish_open(const RingCopy& ring, const Segment& segment, const detail::Owner& owner, detail::Lease lease,
                    Harvest& harvest);
-  void accept(const RingCopy& ring, const Segment& segment, const detail::Owner& owner, capture::Run run, Harvest& harvest);
+  void accept(const RingCopy& ring, const Segment& segment, const detail::Owner& owner, capture::Run run,
+              Harvest& harvest);
 
   RingScanner scanner_;
   u32 slot_;

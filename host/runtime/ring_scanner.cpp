@@ -43,7 +43,8 @@ u64 digest(const RingCopy& ring, Stretch stretch) {
   u64 sum = 0;
   for (u64 position = stretch.begin; position < stretch.end; position += kStep) {
     const Record& record = ring.at(position);
-    for (const u32 word : {record.low, record.high, record.site, record.payload}) sum = (sum + word) * 0x9e3779b97f4a7c15;
+    for (const u32 word : {record.low, record.high, record.site, record.payload})
+      sum = (sum + word) * 0x9e3779b97f4a7c15;
   }
   return sum;
 }
@@ -96,7 +97,8 @@ std::optional<u64> RingScanner::start_of_newest(const RingCopy& ring) const {
   std::optional<u64> newest;
   for (u64 position = next_; position < next_ + ring.bytes(); position += kStep) {
     const std::optional<int> lead = ring.lead(position);
-    if (lead && (*lead >= 0 || *lead < oldest)) newest = std::max(newest.value_or(0), position + static_cast<u32>(*lead));
+    if (lead && (*lead >= 0 || *lead < oldest))
+      newest = std::max(newest.value_or(0), position + static_cast<u32>(*lead));
   }
   if (!newest) return std::nullopt;
 

@@ -51,7 +51,8 @@ void choose(Enum& setting, const char* variable, std::initializer_list<std::stri
 }
 
 std::string job_name() {
-  for (const char* variable : {"WARPTAPE_JOB", "SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "TORCHELASTIC_RUN_ID", "PMIX_NAMESPACE"}) {
+  for (const char* variable :
+       {"WARPTAPE_JOB", "SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "TORCHELASTIC_RUN_ID", "PMIX_NAMESPACE"}) {
     // "none" is torchrun's default.
     if (const auto text = text_of(variable); text && text != "none") return std::string(*text);
   }
@@ -73,9 +74,11 @@ Settings Settings::from_environment() {
   choose(settings.recording, "WARPTAPE_RECORDING", {"on", "stopped", "off"});
   choose(settings.backend, "WARPTAPE_BACKEND", {"auto", "gpu", "cpu"});
   if (const auto directory = text_of("WARPTAPE_DIR")) settings.directory = *directory;
-  if (const auto mib = number_of({"WARPTAPE_MEMORY_MIB"}, 1 << 16)) settings.memory_bytes = static_cast<size_t>(*mib) << 20;
+  if (const auto mib = number_of({"WARPTAPE_MEMORY_MIB"}, 1 << 16))
+    settings.memory_bytes = static_cast<size_t>(*mib) << 20;
   if (const auto kib = number_of({"WARPTAPE_RING_KIB"}, 1 << 14)) settings.ring_bytes = static_cast<size_t>(*kib) << 10;
-  settings.rank = number_of({"WARPTAPE_RANK", "RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}).value_or(0);
+  settings.rank =
+      number_of({"WARPTAPE_RANK", "RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}).value_or(0);
   settings.job = job_name();
   settings.attempt = restart_attempt();
   return settings;

@@ -55,8 +55,9 @@ void run_all_reduces(Machine& machine, const Session& session, u32 ranks, const 
     const std::vector<Tensor> tensors = {{{int64_t{count} * Floats::kCount}, "float32"}};
     for (u32 rank = 0; rank < ranks; ++rank) {
       const Collective op = session.collective("all_reduce", groups[rank], tensors, tensors, machine.stream(rank));
-      machine.launch({buffers[rank] + first, count, rank, ranks, inboxes[rank], inboxes[(rank + 1) % ranks], gave_up, kPatienceNs},
-                     op.probe("ring"));
+      machine.launch(
+          {buffers[rank] + first, count, rank, ranks, inboxes[rank], inboxes[(rank + 1) % ranks], gave_up, kPatienceNs},
+          op.probe("ring"));
     }
     first += count;
   }
@@ -68,7 +69,8 @@ void run_all_reduces(Machine& machine, const Session& session, u32 ranks, const 
 
   u32 timed_out = 0;
   machine.copy(&timed_out, gave_up, sizeof timed_out);
-  if (timed_out != 0) throw std::runtime_error("a rank waited 15 s for its peer; the ranks cannot run side by side here");
+  if (timed_out != 0)
+    throw std::runtime_error("a rank waited 15 s for its peer; the ranks cannot run side by side here");
   check_sums(machine, buffers, floats);
 }
 

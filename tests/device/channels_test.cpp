@@ -18,7 +18,8 @@ struct Numbered {
   WARPTAPE_INLINE void operator()(Probe probe) const {
     auto channel = probe.open();
     const Dim3 block = platform::block_index();
-    WARPTAPE_SCOPE(channel, "work", step(number), value(((block.z * 10 + block.y) * 10 + block.x) * 10 + platform::warp_index()));
+    WARPTAPE_SCOPE(channel, "work", step(number),
+                   value(((block.z * 10 + block.y) * 10 + block.x) * 10 + platform::warp_index()));
   }
 };
 
@@ -48,7 +49,8 @@ struct Roles {
 
 TEST_F(Channels, TheUserPicksWarpsAndNamesThem) {
   const Trace trace = trace_of(Roles{}, {2}, 2);
-  EXPECT_THAT(channels_of(trace.named("by warp")), UnorderedElementsAre("block 1 warp 0 producer", "block 1 warp 1 consumer"));
+  EXPECT_THAT(channels_of(trace.named("by warp")),
+              UnorderedElementsAre("block 1 warp 0 producer", "block 1 warp 1 consumer"));
   EXPECT_THAT(channels_of(trace.named("by block")), UnorderedElementsAre("block 0", "block 1"));
 }
 
@@ -155,8 +157,11 @@ TEST_F(Channels, ACollectiveSpansTheKernelsThatItLaunched) {
   EXPECT_EQ(entry.process, "rank 3");
   EXPECT_EQ(entry.start, trace.only("gather").start);
   EXPECT_EQ(entry.end, trace.only("unpack").end);
-  EXPECT_THAT(entry.args, testing::IsSupersetOf(std::map<std::string, std::string>{{"group", "tensor"}, {"sequence", "1"}, {"state", "completed"},
-                                                 {"input_sizes", "[[4, 8]]"}, {"output_dtypes", "[float16]"}}));
+  EXPECT_THAT(entry.args, testing::IsSupersetOf(std::map<std::string, std::string>{{"group", "tensor"},
+                                                                                   {"sequence", "1"},
+                                                                                   {"state", "completed"},
+                                                                                   {"input_sizes", "[[4, 8]]"},
+                                                                                   {"output_dtypes", "[float16]"}}));
   EXPECT_GT(entry.number("queued_ns"), 0);
   ASSERT_THAT(trace.flows, SizeIs(2));
   EXPECT_EQ(trace.flows[1].first.name, "all_gather");

@@ -33,7 +33,8 @@ TEST_F(Cuda, AnyLaneCanRecord) {
   EXPECT_THAT(trace.numbers("picked", "value"), ElementsAre(31, 31));
   EXPECT_EQ(trace.numbers("picked", "sm"), trace.numbers("picked", "peer"));
   EXPECT_THAT(channels_of(trace.named("diverged")),
-              UnorderedElementsAre("block 0 warp 0 lane 5", "block 0 warp 0 lane 9", "block 0 warp 1 lane 5", "block 0 warp 1 lane 9"));
+              UnorderedElementsAre("block 0 warp 0 lane 5", "block 0 warp 0 lane 9", "block 0 warp 1 lane 5",
+                                   "block 0 warp 1 lane 9"));
 }
 
 // As in NCCL: the probe stands in a variable, the channel in shared memory, and the functions take no argument.
@@ -84,7 +85,8 @@ TEST_F(Cuda, LaunchesThatOverlapGetTracksOfTheirOwn) {
   TestSession session(settings_for(kBackend));
   const auto arrived = gpu::allocate<u32>(1);
   const std::array streams = {gpu::make_stream(), gpu::make_stream(), gpu::make_stream()};
-  for (const auto& stream : streams) launch(Meets{arrived.get(), 3 * 100}, session.probe("same", stream.get()), {50}, 2, stream.get());
+  for (const auto& stream : streams)
+    launch(Meets{arrived.get(), 3 * 100}, session.probe("same", stream.get()), {50}, 2, stream.get());
   wait_for_kernels();
   const Trace trace = session.finish();
   const std::vector<std::string> labels = channels_of(trace.named("meet"));
@@ -204,7 +206,8 @@ TEST_F(Cuda, AFlushWorksWhileEveryWarpSlotHangs) {
   const Trace trace = session.flushed();
   platform::store_release(state.get(), 2);
   wait_for_kernels();
-  EXPECT_THAT(trace.named("stuck"), testing::AllOf(SizeIs(blocks * 32), Each(testing::Property(&Event::unfinished, true))));
+  EXPECT_THAT(trace.named("stuck"),
+              testing::AllOf(SizeIs(blocks * 32), Each(testing::Property(&Event::unfinished, true))));
   EXPECT_THAT(trace.problems, IsEmpty());
 }
 

@@ -40,7 +40,8 @@ TEST_F(Events, ScopesNestAndKeepTheirSource) {
   for (const Event& inner : trace.named("inner")) {
     EXPECT_TRUE(outer.contains(inner));
     EXPECT_GE(inner.end - inner.start, 19'900);
-    EXPECT_NEAR(std::stod(inner.args.at("bandwidth_gb_s")), 4096.0 / static_cast<double>(inner.end - inner.start), 1e-5);
+    EXPECT_NEAR(std::stod(inner.args.at("bandwidth_gb_s")), 4096.0 / static_cast<double>(inner.end - inner.start),
+                1e-5);
   }
   EXPECT_THAT(trace.problems, IsEmpty());
 }
@@ -86,14 +87,16 @@ struct Payloads {
 
 TEST_F(Events, PayloadsKeepTheirTypes) {
   const Trace trace = trace_of(Payloads{});
-  EXPECT_THAT(trace.only("all").args, IsSupersetOf({Pair("bytes", "5497558138880"), Pair("peer", "-1"), Pair("step", "4294967295"),
-                                                    Pair("value", "-2.5"), Pair("key", "-7")}));
+  EXPECT_THAT(trace.only("all").args,
+              IsSupersetOf({Pair("bytes", "5497558138880"), Pair("peer", "-1"), Pair("step", "4294967295"),
+                            Pair("value", "-2.5"), Pair("key", "-7")}));
   EXPECT_EQ(trace.only("small").number("bytes"), 12);
   EXPECT_EQ(trace.only("largest").args.at("value"), "18446744073709551615");
   EXPECT_EQ(trace.only("float").args.at("value"), "0.25");
   EXPECT_EQ(trace.only("say \"hi\"\n\\ \xc3\xa9 \xef\xbf\xbd").phase, "i");
   std::vector<std::string> depths;
-  for (const Event& point : trace.named("depth (" + trace.only("all").track + ")")) depths.push_back(point.phase + point.args.at("value"));
+  for (const Event& point : trace.named("depth (" + trace.only("all").track + ")"))
+    depths.push_back(point.phase + point.args.at("value"));
   EXPECT_THAT(depths, ElementsAre("C-3", "C1.5", "iinf"));
 }
 

@@ -28,9 +28,11 @@ TEST_P(AllReduce, SumsAnyCountAndTracesEveryByte) {
   EXPECT_THAT(trace.problems, testing::IsEmpty());
 }
 
-INSTANTIATE_TEST_SUITE_P(, AllReduce, testing::Combine(testing::Values(Backend::cpu, Backend::gpu), testing::Values(1, 2, 3, 8)),
+INSTANTIATE_TEST_SUITE_P(, AllReduce,
+                         testing::Combine(testing::Values(Backend::cpu, Backend::gpu), testing::Values(1, 2, 3, 8)),
                          [](const auto& each) {
-                           return (std::get<0>(each.param) == Backend::gpu ? "Gpu" : "Cpu") + std::to_string(std::get<1>(each.param));
+                           return (std::get<0>(each.param) == Backend::gpu ? "Gpu" : "Cpu") +
+                                  std::to_string(std::get<1>(each.param));
                          });
 
 }  // namespace

@@ -72,7 +72,8 @@ WARPTAPE_INLINE void spin(u64 ns) {
 
 /// Gives up after a while, so that a failing test cannot hang the GPU.
 WARPTAPE_INLINE void wait_for(const u32* word, u32 wanted) {
-  for (const u64 start = platform::now(); platform::load_acquire(word) != wanted && platform::now() - start < 20'000'000'000;) {
+  for (const u64 start = platform::now();
+       platform::load_acquire(word) != wanted && platform::now() - start < 20'000'000'000;) {
     platform::pause();
   }
 }
@@ -85,7 +86,8 @@ class KernelTest : public testing::Test {
 
   /// The trace of one launch, named "kernel".
   template <class Kernel>
-  static Trace trace_of(const Kernel& kernel, Dim3 blocks = {}, u32 warps = 1, const Settings& settings = settings_for(kBackend)) {
+  static Trace trace_of(const Kernel& kernel, Dim3 blocks = {}, u32 warps = 1,
+                        const Settings& settings = settings_for(kBackend)) {
     TestSession session(settings);
     launch(kernel, session.probe("kernel"), blocks, warps);
     wait_for_kernels();

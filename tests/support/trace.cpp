@@ -31,7 +31,8 @@ class Viewer {
     const bool is_span = event.phase == "X";
     while (!open.empty() && (is_span ? open.back().end <= event.start : open.back().end < event.start)) open.pop_back();
     if (is_span) {
-      if (!open.empty() && !open.back().contains(event)) throw std::runtime_error(event.name + " does not nest on " + event.track);
+      if (!open.empty() && !open.back().contains(event))
+        throw std::runtime_error(event.name + " does not nest on " + event.track);
       open.push_back(event);
     }
     if (event.phase != "s" && event.phase != "f") {
@@ -97,10 +98,17 @@ Trace parse_trace(const std::string& text) {
   Viewer viewer;
   for (const auto& [time, each] : timed) {
     const int64_t start = file.at("baseTimeNanoseconds").get<int64_t>() + time;
-    Event event{each->at("ph"), each->at("name"), each->value("cat", ""), processes.at(each->at("pid")), threads.at(each->at("tid")),
-                start, start + nanoseconds(each->value("dur", json(0))), {}};
+    Event event{each->at("ph"),
+                each->at("name"),
+                each->value("cat", ""),
+                processes.at(each->at("pid")),
+                threads.at(each->at("tid")),
+                start,
+                start + nanoseconds(each->value("dur", json(0))),
+                {}};
     const json args = each->value("args", json::object());
-    for (const auto& [key, value] : args.items()) event.args[key] = value.is_string() ? value.get<std::string>() : value.dump();
+    for (const auto& [key, value] : args.items())
+      event.args[key] = value.is_string() ? value.get<std::string>() : value.dump();
     viewer.add(each->at("tid"), event, each->value("id", 0), trace);
   }
   return trace;
@@ -109,7 +117,8 @@ Trace parse_trace(const std::string& text) {
 Trace convert(const std::vector<std::filesystem::path>& inputs) {
   model::Texts texts;
   std::string text;
-  writers::write_chrome_json(readers::open_inputs(inputs, texts).timeline, [&](std::string_view bytes) { text += bytes; });
+  writers::write_chrome_json(readers::open_inputs(inputs, texts).timeline,
+                             [&](std::string_view bytes) { text += bytes; });
   return parse_trace(text);
 }
 

@@ -39,7 +39,9 @@ struct Trace {
   [[nodiscard]] Event only(const std::string& name) const;
   /// The argument of each event of that name.
   [[nodiscard]] std::vector<int64_t> numbers(const std::string& name, const std::string& key) const;
-  [[nodiscard]] uint64_t problem(const std::string& name) const { return problems.count(name) != 0 ? problems.at(name) : 0; }
+  [[nodiscard]] uint64_t problem(const std::string& name) const {
+    return problems.count(name) != 0 ? problems.at(name) : 0;
+  }
 };
 
 /// Throws if the spans of a track do not nest with the outer one first, or if a flow ends outside a span.

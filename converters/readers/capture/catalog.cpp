@@ -19,7 +19,8 @@ void Catalog::add(capture::Notes notes) {
   for (const capture::ClockSample& sample : notes.clock_samples) {
     Device& device = devices[sample.device];
     device.brackets.push_back({sample.ticks, sample.earliest, sample.latest});
-    if (sample.step_ticks != 0 && (device.step_ticks == 0 || sample.step_ticks < device.step_ticks)) device.step_ticks = sample.step_ticks;
+    if (sample.step_ticks != 0 && (device.step_ticks == 0 || sample.step_ticks < device.step_ticks))
+      device.step_ticks = sample.step_ticks;
   }
   for (capture::Checkpoint& checkpoint : notes.checkpoints) {
     Device& device = devices[checkpoint.device];
@@ -39,7 +40,8 @@ const Catalog::Device& Catalog::device(u32 id) { return devices[id]; }
 const capture::Launch& Catalog::launch(u32 probe) {
   const auto [found, made_up] = launches.try_emplace(probe);
   if (made_up) {
-    found->second = {.probe = probe, .kind = capture::LaunchKind::repeated, .name = "unknown kernel", .rank = process.rank};
+    found->second = {
+        .probe = probe, .kind = capture::LaunchKind::repeated, .name = "unknown kernel", .rank = process.rank};
     ++unknown_launches;
   }
   return found->second;

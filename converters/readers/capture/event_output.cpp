@@ -66,7 +66,8 @@ void EventOutput::span(u32 lane, const WholeEvent& begin, int64_t end, Ending en
   args.clear();
   add_fields(begin);
   if (end_event != nullptr) add_fields(*end_event);
-  const auto bytes = std::ranges::find(args, context_->field_keys[static_cast<size_t>(Meaning::bytes)], &model::Arg::key);
+  const auto bytes =
+      std::ranges::find(args, context_->field_keys[static_cast<size_t>(Meaning::bytes)], &model::Arg::key);
   const int64_t* const count = bytes == args.end() ? nullptr : std::get_if<int64_t>(&bytes->value);
   if (count != nullptr && ending == Ending::recorded && end > begin.time) {
     const double bandwidth = static_cast<double>(*count) / static_cast<double>(end - begin.time);
@@ -78,7 +79,13 @@ void EventOutput::span(u32 lane, const WholeEvent& begin, int64_t end, Ending en
   }
   add_origin(begin);
   const int64_t offset = context_->wall_offset;
-  context_->sink.span({{track_, lane}, category_, begin.site->name, begin.time + offset, end + offset, ending != Ending::recorded, args});
+  context_->sink.span({{track_, lane},
+                       category_,
+                       begin.site->name,
+                       begin.time + offset,
+                       end + offset,
+                       ending != Ending::recorded,
+                       args});
 }
 
 void EventOutput::mark(const WholeEvent& event) {
@@ -98,7 +105,8 @@ void EventOutput::loss(int64_t time, u64 records) {
   model::Texts& texts = context_->catalog.texts;
   context_->args = place_;
   context_->args.push_back({texts.intern("records"), uint64_t{records}});
-  context_->sink.mark({{track_, 0}, category_, texts.intern("records lost"), time + context_->wall_offset, context_->args});
+  context_->sink.mark(
+      {{track_, 0}, category_, texts.intern("records lost"), time + context_->wall_offset, context_->args});
 }
 
 }  // namespace warptape::readers

@@ -17,7 +17,8 @@ Opener::Opener(const capture::Channel& channel, u32 device)
 
 uint64_t Opener::hash() const {
   u64 hash = 1;
-  for (const u32 word : {block_z, block_y, block_x, thread, static_cast<u32>(unit), role}) hash = detail::mix(hash, word);
+  for (const u32 word : {block_z, block_y, block_x, thread, static_cast<u32>(unit), role})
+    hash = detail::mix(hash, word);
   return hash;
 }
 
@@ -51,7 +52,8 @@ void KernelTracks::declare(model::Sink& sink, const model::Track& kernel, u32 wa
   }
   for (auto& [opener, place] : openers_) place = add_track(opener.label(warp_size, sites));
   for (u32 lane = 1; lane < lanes; ++lane) {
-    for (const auto& [opener, place] : openers_) add_track(fmt::format("{} (launch {})", opener.label(warp_size, sites), lane + 1));
+    for (const auto& [opener, place] : openers_)
+      add_track(fmt::format("{} (launch {})", opener.label(warp_size, sites), lane + 1));
   }
 }
 

@@ -14,7 +14,7 @@ namespace {
 using capture::State;
 
 template <class Member>
-std::string list_of(const std::vector<capture::Tensor>& tensors, Member capture::Tensor::*member) {
+std::string list_of(const std::vector<capture::Tensor>& tensors, Member capture::Tensor::* member) {
   std::vector<Member> members;
   members.reserve(tensors.size());
   for (const capture::Tensor& tensor : tensors) members.push_back(tensor.*member);
@@ -28,12 +28,14 @@ std::string_view name_of(State state) {
 
 }  // namespace
 
-Overview::Overview(Catalog& catalog, Survey& survey, const std::vector<int>& ranks, model::Sink& sink, int64_t wall_offset)
+Overview::Overview(Catalog& catalog, Survey& survey, const std::vector<int>& ranks, model::Sink& sink,
+                   int64_t wall_offset)
     : catalog_(catalog), survey_(survey), sink_(sink), wall_offset_(wall_offset) {
   for (const int rank : ranks) collective_tracks_[rank] = sink.add_track({rank, {"collectives"}});
   for (auto& [kernel, tracks] : survey.kernels()) {
     model::Track track{kernel.rank, {kernel.name}};
-    if (kernel.is_kernel) track.path.insert(track.path.begin(), kernel.device == 0 ? "CPU" : fmt::format("GPU {}", kernel.device - 1));
+    if (kernel.is_kernel)
+      track.path.insert(track.path.begin(), kernel.device == 0 ? "CPU" : fmt::format("GPU {}", kernel.device - 1));
     tracks.declare(sink, track, std::max(catalog.device(kernel.device).description.warp_size, 1U), catalog.sites);
   }
   for (const auto& [id, entry] : catalog.entries) {
@@ -44,7 +46,8 @@ Overview::Overview(Catalog& catalog, Survey& survey, const std::vector<int>& ran
 void Overview::add_work(u32 group, u32 sequence, const Execution& execution, Work work) {
   const auto found = entries_by_sequence_.find({group, sequence});
   const bool known = found != entries_by_sequence_.end();
-  add({group, known ? found->second->sequence : sequence, known ? found->second->id : 0, execution.replay}, execution, work);
+  add({group, known ? found->second->sequence : sequence, known ? found->second->id : 0, execution.replay}, execution,
+      work);
 }
 
 void Overview::add(const Key& key, const Execution& execution, Work work) {
@@ -61,7 +64,8 @@ void Overview::add(const Key& key, const Execution& execution, Work work) {
   }
 }
 
-// One that was never seen to start is drawn from its creation to that of its group's next, so that such entries do not pile up.
+// One that was never seen to start is drawn from its creation to that of its group's next, so that such entries do not
+// pile up.
 void Overview::add_entries_without_kernels() {
   std::set<u64> with_kernels;
   for (const auto& [key, collective] : collectives_) with_kernels.insert(key.entry);
@@ -69,16 +73,20 @@ void Overview::add_entries_without_kernels() {
   for (auto each = catalog_.entries.rbegin(); each != catalog_.entries.rend(); ++each) {
     const auto& [note, started, completed] = each->second;
     const int64_t created = steady_time(note.host_time);
-    const int64_t next = std::exchange(next_in_group.try_emplace(note.group, catalog_.last_noted).first->second, created);
+    const int64_t next =
+        std::exchange(next_in_group.try_emplace(note.group, catalog_.last_noted).first->second, created);
     if (with_kernels.contains(note.id)) continue;
     const int64_t start = started.value_or(created);
     const int64_t end = std::max(start, completed.value_or(started ? catalog_.last_noted : next));
     const State unfinished_state = started ? State::started : State::scheduled;
-    collectives_[{note.group, note.sequence, note.id, 0}] = {{start, end, !completed}, completed ? State::completed : unfinished_state, {}};
+    collectives_[{note.group, note.sequence, note.id, 0}] = {
+        {start, end, !completed}, completed ? State::completed : unfinished_state, {}};
   }
 }
 
-void Overview::add_arg(std::string_view key, model::Value value) { args_.push_back({catalog_.texts.intern(key), value}); }
+void Overview::add_arg(std::string_view key, model::Value value) {
+  args_.push_back({catalog_.texts.intern(key), value});
+}
 
 void Overview::emit_kernel(const Execution& execution) {
   const capture::Launch& launch = *execution.launch;
@@ -88,10 +96,16 @@ void Overview::emit_kernel(const Execution& execution) {
   if (launch.kind == capture::LaunchKind::repeated) add_arg("replay", int64_t{execution.replay});
   if (launch.stream != 0) add_arg("stream", catalog_.texts.intern(fmt::format("{:#x}", launch.stream)));
   if (execution.device != 0) {
-    add_arg("clock_error_ns", std::ceil(catalog_.device(execution.device).clock.worst_error_ns(activity.begin, activity.end)));
+    add_arg("clock_error_ns",
+            std::ceil(catalog_.device(execution.device).clock.worst_error_ns(activity.begin, activity.end)));
   }
-  sink_.span({{execution.tracks->kernel_track(), execution.lane}, model::Category::kernel, catalog_.texts.intern(launch.name),
-              execution.start + wall_offset_, execution.end + wall_offset_, activity.unfinished, args_});
+  sink_.span({{execution.tracks->kernel_track(), execution.lane},
+              model::Category::kernel,
+              catalog_.texts.intern(launch.name),
+              execution.start + wall_offset_,
+              execution.end + wall_offset_,
+              activity.unfinished,
+              args_});
 }
 
 void Overview::emit_collective(const Key& key, const Collective& collective, model::Lanes& lanes) {
@@ -117,9 +131,11 @@ void Overview::emit_collective(const Key& key, const Collective& collective, mod
     if (!repeated || launch->collective == 0) add_arg("queued_ns", start - steady_time(entry.host_time));
   }
   const model::Row row{collective_tracks_.at(group.rank), lanes.place(start, end)};
-  sink_.span({row, model::Category::collective, texts.intern(name), start + wall_offset_, end + wall_offset_, unfinished, args_});
+  sink_.span({row, model::Category::collective, texts.intern(name), start + wall_offset_, end + wall_offset_,
+              unfinished, args_});
   for (const auto& [execution, began] : collective.kernels) {
-    sink_.flow({row, start + wall_offset_}, {{execution->tracks->kernel_track(), execution->lane}, began + wall_offset_});
+    sink_.flow({row, start + wall_offset_},
+               {{execution->tracks->kernel_track(), execution->lane}, began + wall_offset_});
   }
 }
 
@@ -130,7 +146,8 @@ void Overview::emit() {
     const auto entry = catalog_.entries.find(execution->launch->collective);
     if (entry == catalog_.entries.end()) continue;
     const capture::FlightEntry& note = entry->second.note;
-    add({note.group, note.sequence, note.id, execution->replay}, *execution, {execution->start, execution->end, execution->activity.unfinished});
+    add({note.group, note.sequence, note.id, execution->replay}, *execution,
+        {execution->start, execution->end, execution->activity.unfinished});
   }
   add_entries_without_kernels();
 

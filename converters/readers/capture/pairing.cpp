@@ -150,7 +150,8 @@ void Pairing::begin_pair(const WholeEvent& event) {
 
 void Pairing::end_pair(const WholeEvent& event) {
   const std::optional<model::Value> key = event.field(detail::Meaning::key);
-  const auto pair = std::ranges::find_if(pairs_, [&](const OpenPair& open) { return open.begin.site->name == event.site->name && open.key == key; });
+  const auto pair = std::ranges::find_if(
+      pairs_, [&](const OpenPair& open) { return open.begin.site->name == event.site->name && open.key == key; });
   if (pair == pairs_.end()) {
     ++context_->problems["span_begins_lost"];
     return;

@@ -39,7 +39,9 @@ class CaptureSource final : public model::Source {
         auto pairing = open.find(ring);
         if (pairing == open.end() || pairing->second.channel() != run.channel) {
           if (pairing != open.end()) pairing->second.end_unseen();
-          pairing = open.insert_or_assign(ring, Pairing(context, overview, survey_.execution_of(block.device, run.channel), run.channel)).first;
+          pairing = open.insert_or_assign(ring, Pairing(context, overview,
+                                                        survey_.execution_of(block.device, run.channel), run.channel))
+                        .first;
         }
         pairing->second.add(run, rest.first(run.count));
         rest = rest.subspan(run.count);
@@ -97,7 +99,8 @@ class CaptureSource final : public model::Source {
     std::set<int> ranks = {process.rank};
     for (const auto& [id, group] : catalog_.groups) ranks.insert(group.rank);
     for (const auto& [kernel, tracks] : survey_.kernels()) ranks.insert(kernel.rank);
-    summary_ = {process.job, process.attempt, process.host, process.pid, {ranks.begin(), ranks.end()}, anchor().wall, {}};
+    summary_ = {process.job, process.attempt, process.host, process.pid, {ranks.begin(), ranks.end()}, anchor().wall,
+                {}};
 
     std::map<u32, double> errors;
     for (const Execution* execution : survey_.executions()) {
@@ -105,11 +108,14 @@ class CaptureSource final : public model::Source {
       double& error = errors[execution->device];
       error = std::max(error, clock.worst_error_ns(execution->activity.begin, execution->activity.end));
     }
-    const auto whole_ns = [](double ns) { return static_cast<uint64_t>(std::min<double>(std::ceil(ns), model::kLatestTime)); };
+    const auto whole_ns = [](double ns) {
+      return static_cast<uint64_t>(std::min<double>(std::ceil(ns), model::kLatestTime));
+    };
     for (const auto& [id, device] : catalog_.devices) {
       if (id != 0 && errors.contains(id) && device.brackets.empty()) ++devices_without_clock_;
       const capture::Device& noted = device.description;
-      const double step = static_cast<double>(device.step_ticks) * 1e9 / static_cast<double>(std::max<u64>(noted.ticks_per_second, 1));
+      const double step =
+          static_cast<double>(device.step_ticks) * 1e9 / static_cast<double>(std::max<u64>(noted.ticks_per_second, 1));
       summary_.devices.push_back({noted.name, noted.uuid, noted.pci_address, whole_ns(step), whole_ns(errors[id])});
     }
   }

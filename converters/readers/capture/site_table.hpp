@@ -33,7 +33,8 @@ struct Payload {
     for (u32 low = 0, fields = high; low < fields; ++low, schema >>= 8) {
       const auto type = static_cast<detail::NumberType>(schema & 15);
       const u32 last = detail::is_wide(type) ? high++ : low;
-      if (last < known) use(static_cast<detail::Meaning>(schema >> 4 & 15), number(type, words.at(low), words.at(last)));
+      if (last < known)
+        use(static_cast<detail::Meaning>(schema >> 4 & 15), number(type, words.at(low), words.at(last)));
     }
   }
 

@@ -11,12 +11,15 @@ using capture::LaunchKind;
 void Survey::add(const capture::EventBlock& block) {
   std::span<const capture::Event> rest = block.events;
   for (const capture::Run& run : block.runs) {
-    const auto [place, fresh] = open_.try_emplace({block.device, run.channel.ring}, OpenChannel{run.channel, run.channel.opened});
+    const auto [place, fresh] =
+        open_.try_emplace({block.device, run.channel.ring}, OpenChannel{run.channel, run.channel.opened});
     OpenChannel& open = place->second;
     // The ring has a new owner, so the old one's close was lost.
-    if (open.channel != run.channel) end_channel(block.device, std::exchange(open, {run.channel, run.channel.opened}), false);
+    if (open.channel != run.channel)
+      end_channel(block.device, std::exchange(open, {run.channel, run.channel.opened}), false);
     for (const capture::Event& event : rest.first(run.count)) {
-      if (!detail::is_control(event.site, detail::Control::continuation)) open.last_time = std::max(open.last_time, event.time);
+      if (!detail::is_control(event.site, detail::Control::continuation))
+        open.last_time = std::max(open.last_time, event.time);
     }
     rest = rest.subspan(run.count);
     if (run.closed == 0) continue;
@@ -39,7 +42,8 @@ void Survey::end_channel(u32 device, const OpenChannel& open, bool unfinished) {
   grid.tracks->add(opener, channel.ring);
   // Launches that overlap get lanes, but all the host probes of a rank share their tracks.
   const u64 scope = is_kernel ? u64{channel.probe} << 32 | channel.grid : static_cast<u32>(launch.rank);
-  if (!grid.tracks->is_folded() && overlaps_own_channel(detail::mix(activity.witness, scope), activity)) grid.tracks->fold();
+  if (!grid.tracks->is_folded() && overlaps_own_channel(detail::mix(activity.witness, scope), activity))
+    grid.tracks->fold();
 }
 
 bool Survey::overlaps_own_channel(uint64_t who, const Activity& channel) {
@@ -68,13 +72,15 @@ void Survey::finish() {
   }
   std::ranges::stable_sort(in_order_, {}, &Execution::start);
   for (Execution* execution : in_order_) {
-    if (execution->launch->kind != LaunchKind::host) execution->lane = execution->tracks->place(execution->start, execution->end);
+    if (execution->launch->kind != LaunchKind::host)
+      execution->lane = execution->tracks->place(execution->start, execution->end);
   }
 }
 
 const Execution& Survey::execution_of(u32 device, const capture::Channel& channel) const {
   const std::vector<Execution>& executions = grids_.at({device, channel.probe, channel.grid}).executions;
-  const auto after = std::ranges::upper_bound(executions, channel.opened, {}, [](const Execution& each) { return each.activity.begin; });
+  const auto after = std::ranges::upper_bound(executions, channel.opened, {},
+                                              [](const Execution& each) { return each.activity.begin; });
   return after == executions.begin() ? *after : after[-1];
 }
 

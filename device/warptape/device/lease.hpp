@@ -76,12 +76,14 @@ WARPTAPE_INLINE void write_owner(Owner& owner, u32 cursor, u32 probe, Unit unit,
   platform::store_if(true, address + u64{2} * kRecordBytes,
                      {probe, cursor, control_word(Control::owner_launch), role.site});
   const Dim3 block = platform::block_index();
-  platform::store_if(true, address + kRecordBytes,
-                     {block.x, cursor, control_word(Control::owner_block, platform::grid_id()), block.y | block.z << 16});
+  platform::store_if(
+      true, address + kRecordBytes,
+      {block.x, cursor, control_word(Control::owner_block, platform::grid_id()), block.y | block.z << 16});
   const u64 time = platform::now();
   const u32 place = pack_place({platform::thread_index(), platform::processor(), unit, kMode == Mode::keep_oldest});
-  platform::store_if(true, address,
-                     {static_cast<u32>(time), cursor, control_word(Control::owner_place, place), static_cast<u32>(time >> 32)});
+  platform::store_if(
+      true, address,
+      {static_cast<u32>(time), cursor, control_word(Control::owner_place, place), static_cast<u32>(time >> 32)});
 }
 
 /// Tries the tier of the largest rings that has one for every channel of the launch, then the pool's retries.
@@ -135,7 +137,8 @@ WARPTAPE_INLINE Tape open_tape(const Launch& launch, Recorder recorder, Role rol
   if (recorder.records) {
     tape.mask = Tape::kIdle;
     if (tape.pool != nullptr &&
-        (launch.switch_session == 0 || launch.switch_session == platform::load(&platform::afresh(tape.pool)->recording_session))) {
+        (launch.switch_session == 0 ||
+         launch.switch_session == platform::load(&platform::afresh(tape.pool)->recording_session))) {
       lease_ring<kMode>(tape, launch, recorder.unit, role);
     }
   }

@@ -95,11 +95,11 @@ namespace platform {
 
 #if defined(__CUDA_ARCH__)
 
-#define WARPTAPE_SPECIAL_REGISTER(function, name)   \
-  WARPTAPE_INLINE u32 function() {                  \
-    u32 value;                                      \
+#define WARPTAPE_SPECIAL_REGISTER(function, name)        \
+  WARPTAPE_INLINE u32 function() {                       \
+    u32 value;                                           \
     asm volatile("mov.u32 %0, " name ";" : "=r"(value)); \
-    return value;                                   \
+    return value;                                        \
   }
 WARPTAPE_SPECIAL_REGISTER(processor, "%%smid")
 WARPTAPE_SPECIAL_REGISTER(warp_slot, "%%warpid")
@@ -149,7 +149,8 @@ WARPTAPE_INLINE u32 load(const u32* from) {
   return value;
 }
 WARPTAPE_INLINE void store_pair(u32* to, u32 first, u32 second) {
-  asm volatile("{.reg .b64 both; mov.b64 both, {%1, %2}; st.relaxed.sys.global.b64 [%0], both;}" ::"l"(to), "r"(first), "r"(second));
+  asm volatile("{.reg .b64 both; mov.b64 both, {%1, %2}; st.relaxed.sys.global.b64 [%0], both;}" ::"l"(to), "r"(first),
+               "r"(second));
 }
 WARPTAPE_INLINE u32 fetch_or(u32* word, u32 bits) {
   u32 before;

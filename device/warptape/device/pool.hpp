@@ -45,7 +45,7 @@ struct Pool {
   u32 drained[kSlots];  ///< Written by the host: the cursor up to which it has read each ring.
   Lease leases[kSlots];
   Refusals refusals;
-  Tier retries[kRetrySteps];  ///< Written by the host: where to look when a ring is taken.
+  Tier retries[kRetrySteps];           ///< Written by the host: where to look when a ring is taken.
   alignas(128) u32 recording_session;  ///< Written by the host: its session's number, or zero when stopped.
 };
 

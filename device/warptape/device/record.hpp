@@ -5,11 +5,10 @@
 // Each kind keeps its stamp where that costs the fewest instructions:
 //
 //   kind           low        high                                payload
-//   begins         time       time                                the user's     no stamp: the next record vouches for it
-//   scope end      time       time                                the cursor
-//   other events   time       time below the ring's size, the cursor's lap above    the user's
-//   owner          data       the cursor at open                  data           no stamp: the close vouches for it
-//   other control  data       the cursor's lap, as for events     data
+//   begins         time       time                                the user's     no stamp: the next record vouches for
+//   it scope end      time       time                                the cursor other events   time       time below
+//   the ring's size, the cursor's lap above    the user's owner          data       the cursor at open data no stamp:
+//   the close vouches for it other control  data       the cursor's lap, as for events     data
 #pragma once
 
 #include <warptape/device/platform.hpp>
