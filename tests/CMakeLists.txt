@@ -11,8 +11,20 @@ add_executable(warptape-tests
   device/channels_test.cpp
   device/events_test.cpp
   device/rings_test.cpp
+  converters/clock_fit_test.cpp
+  host/clock_sync_test.cpp
+  host/geometry_test.cpp
+  host/session_test.cpp
+  host/settings_test.cpp
+  host/torn_copy_test.cpp
   kernels/all_reduce_test.cpp)
-target_link_libraries(warptape-tests PRIVATE warptape_test_support warptape_converters warptape_demo_job)
+add_library(warptape_late_library MODULE host/late_library.cpp)
+target_link_libraries(warptape_late_library PRIVATE warptape::device)
+add_dependencies(warptape-tests warptape_late_library)
+target_compile_definitions(warptape-tests PRIVATE WARPTAPE_LATE_LIBRARY="$<TARGET_FILE_NAME:warptape_late_library>")
+set_target_properties(warptape_late_library PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+set_target_properties(warptape-tests PROPERTIES BUILD_RPATH $ORIGIN)
+target_link_libraries(warptape-tests PRIVATE warptape_test_support warptape_converters warptape_demo_job rapidcheck ${CMAKE_DL_LIBS})
 gtest_discover_tests(warptape-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 120)
 
 if(WARPTAPE_HAS_CUDA)

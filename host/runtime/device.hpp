@@ -47,7 +47,7 @@ class Device {
 
   virtual void write(size_t offset, std::span<const u32> words) = 0;
 
-  /// Sets Pool::recording_session, at once or in the order of a stream.
+  /// Sets Pool::switches, at once or in the order of a stream.
   virtual void set_recording(u32 session, std::optional<Stream> stream) = 0;
 
   /// Whether the pool still exists. A reset of the device frees it.

@@ -86,7 +86,8 @@ constexpr u32 kPiecesPerPack = 8192;
 /// Pinned memory besides the mirror.
 struct Exchange {
   Mailbox mailbox;
-  std::array<u32, 2> switch_values;  ///< Off and on. A copy that waits in the user's stream reads them later.
+  /// Off and on. A copy that waits in the user's stream reads them later.
+  std::array<std::array<detail::Switch, detail::kSwitches>, 2> switches;
   std::array<u32, detail::kSlots> outgoing;
   std::array<const void*, kPiecesPerPack> sources;
   std::array<void*, kPiecesPerPack> destinations;
@@ -148,9 +149,9 @@ class CudaDevice final : public Device, ClockLink {
   void set_recording(u32 session, std::optional<Stream> stream) override {
     const OnDevice here(ordinal_);
     require_alive();
-    u32* const value = &exchange().switch_values.at(session != 0 ? 1 : 0);
-    platform::store_release(value, session);
-    check(cudaMemcpyAsync(&pool->recording_session, value, sizeof *value, cudaMemcpyHostToDevice,
+    auto& switches = exchange().switches.at(session != 0 ? 1 : 0);
+    switches.fill({session});
+    check(cudaMemcpyAsync(&pool->switches, switches.data(), sizeof switches, cudaMemcpyHostToDevice,
                           stream ? static_cast<cudaStream_t>(stream->handle()) : copies_),
           "starting or stopping the recording");
     if (!stream) check(cudaStreamSynchronize(copies_), "starting or stopping the recording");

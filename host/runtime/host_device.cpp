@@ -37,7 +37,7 @@ class HostDevice final : public Device {
   }
 
   void set_recording(u32 session, std::optional<Stream> /*stream*/) override {
-    platform::store_release(&pool->recording_session, session);
+    for (detail::Switch& each : pool->switches) platform::store_release(&each.session, session);
   }
 
  private:

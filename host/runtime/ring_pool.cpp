@@ -112,7 +112,7 @@ void RingPool::copy_rings(bool may_pack) {
 u64 RingPool::recent_time() {
   const u64 now = platform::now();
   for (const size_t index : unread_) {
-    const u64 opened = open_time(device_->mirror->owners[device_->geometry.rings[index].slot]);
+    const u64 opened = open_time(device_->mirror->owners[device_->geometry.rings[index].slot].records[0]);
     if (opened > latest_open_) {
       latest_open_ = opened;
       latest_open_seen_ = now;
@@ -140,7 +140,8 @@ RingPool::Progress RingPool::poll(Harvest& harvest, bool may_pack, const std::fu
         std::max(progress.fill, static_cast<double>(reader.next() - before) / static_cast<double>(ring.bytes()));
     after_ring();
   }
-  if (harvest.saw_keep_oldest && progress.fill > 0) device_->write(offsetof(Pool, drained), read_cursors_);
+  // For channels that keep their oldest events.
+  if (progress.fill > 0) device_->write(offsetof(Pool, drained), read_cursors_);
   return progress;
 }
 

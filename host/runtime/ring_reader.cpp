@@ -8,30 +8,18 @@ namespace {
 
 using detail::Control;
 using detail::is_control;
-constexpr u64 kStep = detail::kRecordBytes;
+using detail::kOwnerRecords;
 
-u32 cursor_at_open(const detail::Owner& owner) { return owner.records[0].high; }
-
-bool holds(const detail::Owner& owner, detail::Lease lease) {
-  return std::ranges::all_of(owner.records, [&](const Record& part) {
-    return part.site != 0 && (part.high | detail::kLeased) == lease.cursor;
-  });
+detail::Owner owner_at(const RingCopy& ring, u64 position) {
+  return {{ring.at(position), ring.at(position + kStep), ring.at(position + 2 * kStep)}};
 }
 
-capture::Channel channel_of(const detail::Owner& owner, u32 slot) {
-  const auto& [place_record, block, launch] = owner.records;
-  const detail::OwnerPlace place = detail::unpack_place(detail::data_of(place_record.site));
-  return {.ring = slot,
-          .opened = open_time(owner),
-          .probe = launch.low,
-          .grid = detail::data_of(block.site),
-          .block_x = block.low,
-          .block_y = block.payload & 0xffff,
-          .block_z = block.payload >> 16,
-          .thread = place.thread,
-          .processor = place.processor,
-          .unit = place.unit,
-          .role = detail::id_of(launch.payload)};
+/// Whether all its records are of the lease that opened at `cursor`, as far as the bits of `mask` tell.
+bool opened_at(const detail::Owner& owner, u32 cursor, u32 mask = ~0U) {
+  return std::ranges::all_of(owner.records, [&](const Record& part) {
+    const u32 expected = std::exchange(cursor, cursor + detail::kRecordBytes);
+    return part.site != 0 && ((part.high ^ expected) & mask) < detail::kRecordBytes;
+  });
 }
 
 }  // namespace
@@ -42,92 +30,131 @@ struct RingReader::Segment {
   u64 end = 0;
   size_t first_event = 0;
   u32 overhead = 0;
+  std::optional<Holder> holder;
+  capture::Run run;
 };
 
 void RingReader::read(const RingCopy& ring, const detail::Owner& owner, detail::Lease lease, Harvest& harvest) {
-  const Stretch stretch = scanner_.scan(ring);
+  for (Stretch stretch = scanner_.scan(ring);;) {
+    Segment segment = read_segment(ring, stretch, harvest);
+    if (!segment.holder) segment.holder = look_up(segment, owner, lease);
+    stretch.begin = segment.end;
+    if (segment.run.closed != 0) {
+      accept(ring, segment, harvest);
+      continue;
+    }
+    // With no holder, it waits for its trailer.
+    if (segment.holder && (segment.end != segment.begin || segment.holder != open_)) {
+      accept(ring, segment, harvest);
+    } else {
+      harvest.block.events.resize(segment.first_event);
+    }
+    break;
+  }
+  settle(lease, harvest);
+}
+
+// It ends after a close, or with the stretch. A header or a trailer is taken whole or not at all.
+RingReader::Segment RingReader::read_segment(const RingCopy& ring, Stretch stretch, Harvest& harvest) const {
   std::vector<capture::Event>& events = harvest.block.events;
-  Segment segment{stretch.begin, stretch.begin, events.size(), 0};
-  while (segment.end < stretch.end) {
+  Segment segment{stretch.begin, stretch.begin, events.size(), 0, stretch.begin == next() ? open_ : std::nullopt, {}};
+  const auto pass = [&](u32 records) {
+    segment.end += records * kStep;
+    segment.overhead += records;
+  };
+  while (segment.end < stretch.end && segment.run.closed == 0) {
     const Record& record = ring.at(segment.end);
-    if (RingCopy::is_timed(record.site)) {
-      const bool has_payload = detail::kind_of(record.site) != detail::Kind::scope_end;
-      events.push_back({ring.time(record), record.site, has_payload ? record.payload : 0});
+    if (detail::kind_of(record.site) == detail::Kind::scope_end) {
+      events.push_back({ring.time(record), detail::site_word(0, detail::Kind::scope_end), 0});
+      segment.end += kStep;
+    } else if (is_control(record.site, Control::close)) {
+      segment.run.closed = ring.time(record);
+      segment.run.dropped = detail::data_of(record.site) == kOwnerRecords + 1 ? record.payload : 0;
+      pass(1);
+    } else if (RingCopy::is_timed(record.site)) {
+      events.push_back({ring.time(record), record.site, record.payload});
       segment.end += kStep;
     } else if (is_control(record.site, Control::continuation)) {
       events.push_back({record.low, record.site, record.payload});
-      ++segment.overhead;
-      segment.end += kStep;
+      pass(1);
+    } else if (stretch.end - segment.end < (kOwnerRecords + (starts_header(record) ? 0 : 1)) * kStep) {
+      break;
     } else {
-      finish_closed(ring, segment, lease, harvest);
-      segment = {segment.end, segment.end, events.size(), 0};
+      const detail::Owner owner = owner_at(ring, segment.end);
+      const bool is_header = starts_header(record);
+      const u32 cursor = is_header ? record.high : ring.at(segment.end + kOwnerRecords * kStep).payload - detail::kLeased;
+      // A trailer is copied from the table of owners, where a late store of the lease before may have landed.
+      if ((is_header || !segment.holder) && opened_at(owner, cursor, static_cast<u32>(ring.bytes() - 1))) {
+        segment.holder = holder_of(owner, segment.begin - (static_cast<u32>(segment.begin) - cursor));
+      }
+      pass(kOwnerRecords);
     }
   }
-  finish_open(ring, segment, owner, lease, harvest);
+  return segment;
 }
 
-// The segment has reached a tally or a trailer, which names its owner.
-void RingReader::finish_closed(const RingCopy& ring, Segment& segment, detail::Lease lease, Harvest& harvest) {
-  const u64 events_end = segment.end;
-  capture::Run run;
-  u32 continuations = 0;
-  if (const Record& tally = ring.at(segment.end); is_control(tally.site, Control::tally)) {
-    continuations = tally.low;
-    run.dropped = tally.payload;
-    segment.end += kStep;
-  }
-  detail::Owner owner{};
-  for (Record& part : owner.records) {
-    part = ring.at(segment.end);
-    segment.end += kStep;
-  }
-  const Record& close = ring.at(segment.end);
-  segment.end += kStep;
-  run.closed = ring.time(close);
-  const auto closing_records = static_cast<u32>((segment.end - events_end) / kStep);
-  segment.overhead += closing_records;
-  accept(ring, segment, owner, run, harvest);
-  open_.reset();
-
-  // The close has only the low bits of the overhead at open. The lease word, which is newer, has the rest.
-  const u32 at_open = lease.overhead - ((lease.overhead - detail::data_of(close.site)) & detail::kControlDataMask);
-  const u32 overhead = at_open + continuations + closing_records;
-  harvest.lost_events += int64_t{run.dropped} - (overhead - std::exchange(overhead_, overhead));
+RingReader::Holder RingReader::holder_of(const detail::Owner& owner, u64 position) const {
+  const auto& [place_record, block, launch] = owner.records;
+  const detail::OwnerPlace place = detail::unpack_place(detail::data_of(place_record.site));
+  const capture::Channel channel{.ring = slot_,
+                                 .opened = open_time(place_record),
+                                 .probe = launch.low,
+                                 .grid = detail::data_of(block.site),
+                                 .block_x = block.low,
+                                 .block_y = block.payload & 0xffff,
+                                 .block_z = block.payload >> 16,
+                                 .thread = place.thread,
+                                 .processor = place.processor,
+                                 .unit = place.unit,
+                                 .role = detail::id_of(launch.payload)};
+  // A cursor repeats after 4 GiB, so a position that is known is better than one worked out from it.
+  return open_ && open_->channel == channel ? *open_ : Holder{channel, position};
 }
 
-// No trailer follows yet. The segment is the present owner's, unless that one came later: then it waits for its
-// trailer.
-void RingReader::finish_open(const RingCopy& ring, const Segment& segment, const detail::Owner& owner,
-                             detail::Lease lease, Harvest& harvest) {
-  const bool known =
-      open_ && open_->time == open_time(owner) && static_cast<u32>(open_->position) == cursor_at_open(owner);
-  const auto age = static_cast<int>(static_cast<u32>(segment.begin) - cursor_at_open(owner));
-  const bool has_news = segment.end != segment.begin || !known;
-  if (holds(owner, lease) && (known || age >= 0) && has_news) {
-    accept(ring, segment, owner, {}, harvest);
-  } else {
-    harvest.block.events.resize(segment.first_event);
-  }
+// The table names the ring's latest lease. That is the segment's, unless it came later.
+std::optional<RingReader::Holder> RingReader::look_up(const Segment& segment, const detail::Owner& owner,
+                                                      detail::Lease lease) const {
+  const u32 cursor = owner.records[0].high;
+  const u32 age = static_cast<u32>(segment.begin) - cursor;
+  const Holder holder = holder_of(owner, segment.begin - age);
+  const bool is_latest = segment.run.closed != 0 ? lease.cursor == static_cast<u32>(segment.end)
+                                                 : lease.cursor == (cursor | detail::kLeased);
+  const bool began_before = holder == open_ || static_cast<int>(age) > 0;
+  return opened_at(owner, cursor) && is_latest && began_before ? std::optional(holder) : std::nullopt;
 }
 
-void RingReader::accept(const RingCopy& ring, const Segment& segment, const detail::Owner& owner, capture::Run run,
-                        Harvest& harvest) {
-  if (!open_ || open_->time != open_time(owner) || static_cast<u32>(open_->position) != cursor_at_open(owner)) {
-    open_ = {open_time(owner), segment.begin - (static_cast<u32>(segment.begin) - cursor_at_open(owner))};
-  }
-  harvest.lost_events += static_cast<int64_t>((segment.begin - scanner_.next()) / kStep);
-  harvest.saw_keep_oldest |= detail::unpack_place(detail::data_of(owner.records[0].site)).keeps_oldest;
-  overhead_ += segment.overhead;
-  if (segment.end != scanner_.next()) scanner_.consume(ring, segment.end);
-
-  run.channel = channel_of(owner, slot_);
-  run.first = (segment.begin - open_->position) / kStep;
+void RingReader::accept(const RingCopy& ring, Segment segment, Harvest& harvest) {
+  capture::Run& run = segment.run;
   run.count = static_cast<u32>(harvest.block.events.size() - segment.first_event);
-  if (static_cast<int>(run.channel.probe - harvest.first_probe) >= 0) {
-    harvest.block.runs.push_back(run);
-  } else {
-    harvest.block.events.resize(segment.first_event);
+  const u64 unclaimed = segment.holder ? 0 : (segment.end - segment.begin) / kStep - segment.overhead;
+  harvest.lost_events += static_cast<int64_t>((segment.begin - next()) / kStep + unclaimed + run.dropped);
+  if (segment.end != next()) scanner_.consume(ring, segment.end);
+
+  const u64 before = segment.holder ? (segment.begin - segment.holder->position) / kStep : 0;
+  if (segment.holder != open_) {
+    closed_overhead_ += std::exchange(open_overhead_, before == 0 ? 0 : kOwnerRecords);
+    // Those are its header, which the lease word will count only after the close.
+    harvest.lost_events -= open_overhead_;
   }
+  open_overhead_ += segment.overhead;
+  open_ = run.closed == 0 ? segment.holder : std::nullopt;
+  if (!open_) closed_overhead_ += std::exchange(open_overhead_, 0);
+
+  if (!segment.holder || static_cast<int>(segment.holder->channel.probe - harvest.first_probe) < 0) {
+    harvest.block.events.resize(segment.first_event);
+    return;
+  }
+  run.channel = segment.holder->channel;
+  run.first = before - std::min<u64>(before, kOwnerRecords);
+  harvest.block.runs.push_back(run);
+}
+
+// Once the reader has caught up with the lease word, that tells how many of the lost records were not events.
+void RingReader::settle(detail::Lease lease, Harvest& harvest) {
+  if ((lease.cursor & ~detail::kLeased) != static_cast<u32>(open_ ? open_->position : next())) return;
+  if (open_ && (lease.cursor & detail::kLeased) == 0) return;
+  // A copy made in the middle of a close counts too many, and the next one takes them back.
+  harvest.lost_events -= static_cast<int>(lease.overhead - std::exchange(closed_overhead_, lease.overhead));
 }
 
 }  // namespace warptape::runtime

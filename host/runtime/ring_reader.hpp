@@ -12,9 +12,8 @@ namespace warptape::runtime {
 struct Harvest {
   capture::EventBlock block;
   u32 first_probe = 0;  ///< Earlier probes are of sessions that have ended. Their channels are passed over.
-  /// Lost records count as events until a close tells how many of them were not.
+  /// Lost records count as events until the ring's lease word tells how many of them were not.
   int64_t lost_events = 0;
-  bool saw_keep_oldest = false;
 };
 
 class RingReader {
@@ -28,26 +27,26 @@ class RingReader {
   [[nodiscard]] u64 next() const { return scanner_.next(); }
 
  private:
+  /// Who holds a lease, and where in the ring it began.
+  struct Holder {
+    capture::Channel channel;
+    u64 position;
+
+    bool operator==(const Holder&) const = default;
+  };
   struct Segment;
 
-  void finish_closed(const RingCopy& ring, Segment& segment, detail::Lease lease, Harvest& harvest);
-  void finish_open(const RingCopy& ring, const Segment& segment, const detail::Owner& owner, detail::Lease lease,
-                   Harvest& harvest);
-  void accept(const RingCopy& ring, const Segment& segment, const detail::Owner& owner, capture::Run run,
-              Harvest& harvest);
+  Segment read_segment(const RingCopy& ring, Stretch stretch, Harvest& harvest) const;
+  [[nodiscard]] Holder holder_of(const detail::Owner& owner, u64 position) const;
+  [[nodiscard]] std::optional<Holder> look_up(const Segment& segment, const detail::Owner& owner, detail::Lease lease) const;
+  void accept(const RingCopy& ring, Segment segment, Harvest& harvest);
+  void settle(detail::Lease lease, Harvest& harvest);
 
   RingScanner scanner_;
   u32 slot_;
-  u32 overhead_ = 0;  ///< Follows Lease::overhead.
-  /// The lease whose records were read last, unless its close was among them.
-  struct OpenLease {
-    u64 time;
-    u64 position;
-  };
-  std::optional<OpenLease> open_;
+  std::optional<Holder> open_;  ///< The lease whose records were read last, unless its close was among them.
+  u32 open_overhead_ = 0;
+  u32 closed_overhead_ = 0;  ///< Follows Lease::overhead.
 };
-
-/// When the channel was opened.
-inline u64 open_time(const detail::Owner& owner) { return u64{owner.records[0].payload} << 32 | owner.records[0].low; }
 
 }  // namespace warptape::runtime

@@ -6,37 +6,13 @@
 namespace warptape::runtime {
 namespace {
 
-using detail::Control;
-using detail::is_control;
-constexpr u64 kStep = detail::kRecordBytes;
 
 bool is_begin(const Record& record) { return detail::is_begin(detail::kind_of(record.site)); }
-
-bool is_trailer(const RingCopy& ring, u64 position) {
-  const u64 close_position = position + detail::kOwnerRecords * kStep;
-  const Record& close = ring.at(close_position);
-  if (!is_control(close.site, Control::close) || ring.lead(close_position) != 0) return false;
-  for (const Control part : {Control::owner_place, Control::owner_block, Control::owner_launch}) {
-    if (!is_control(ring.at(position).site, part) || ring.at(position).high != close.payload) return false;
-    position += kStep;
-  }
-  return true;
-}
-
-/// The end of the stamped record or the trailer at `position`, if it is of this lap. A tally goes with its trailer.
-std::optional<u64> end_of_proof(const RingCopy& ring, u64 position) {
-  if (ring.lead(position) == 0) {
-    if (!is_control(ring.at(position).site, Control::tally)) return position + kStep;
-    position += kStep;
-  }
-  if (is_trailer(ring, position)) return position + detail::kTrailerRecords * kStep;
-  return std::nullopt;
-}
 
 /// Whether the begins from `position` on lead up to a record of this lap.
 bool is_followed(const RingCopy& ring, u64 position, u64 limit) {
   while (position < limit && is_begin(ring.at(position))) position += kStep;
-  return position < limit && end_of_proof(ring, position);
+  return position < limit && ring.lead(position) == 0;
 }
 
 u64 digest(const RingCopy& ring, Stretch stretch) {
@@ -67,16 +43,12 @@ Stretch RingScanner::follow(const RingCopy& ring, u64 begin, u64 time) {
       }
       time = ring.time(record);
       position += kStep;
-    } else if (const std::optional<u64> end = end_of_proof(ring, position)) {
-      const Record& last = ring.at(*end - kStep);
-      if (RingCopy::is_timed(last.site)) {
-        if (certain != position && ring.time(last) < time) break;
-        time = ring.time(last);
-        certain = *end;
-      } else if (certain == position) {
-        certain = *end;
-      }
-      position = *end;
+    } else if (ring.lead(position) == 0) {
+      const std::optional<u64> moment = ring.moment(record);
+      if (certain != position && moment.value_or(time) < time) break;
+      if (certain == position || moment) certain = position + kStep;
+      time = moment.value_or(time);
+      position += kStep;
     } else {
       break;
     }
@@ -102,7 +74,7 @@ std::optional<u64> RingScanner::start_of_newest(const RingCopy& ring) const {
   }
   if (!newest) return std::nullopt;
 
-  // Walk back while the records belong together, and start on a stamped event.
+  // Walk back while the records belong together, and start on one with a stamp and a time.
   std::optional<u64> start;
   u64 time = ~u64{0};
   for (u64 position = *newest + kStep; position > next_ && *newest + kStep - position < ring.bytes();) {
@@ -110,8 +82,9 @@ std::optional<u64> RingScanner::start_of_newest(const RingCopy& ring) const {
     const Record& record = ring.at(position);
     const std::optional<int> lead = ring.lead(position);
     if (lead.value_or(0) != 0 || (is_begin(record) && ring.time(record) > time)) break;
-    if (RingCopy::is_timed(record.site)) time = ring.time(record);
-    if (lead && RingCopy::is_timed(record.site) && !is_control(record.site, Control::close)) start = position;
+    const std::optional<u64> moment = ring.moment(record);
+    time = moment.value_or(time);
+    if (lead && moment) start = position;
   }
   return start;
 }
@@ -131,8 +104,8 @@ Stretch RingScanner::scan(const RingCopy& ring) {
 
 void RingScanner::consume(const RingCopy& ring, u64 position) {
   for (u64 back = position; back > next_ && position - back < ring.bytes(); back -= kStep) {
-    if (RingCopy::is_timed(ring.at(back - kStep).site)) {
-      last_time_ = ring.time(ring.at(back - kStep));
+    if (const std::optional<u64> moment = ring.moment(ring.at(back - kStep))) {
+      last_time_ = *moment;
       break;
     }
   }

@@ -10,6 +10,14 @@
 
 namespace warptape::runtime {
 
+/// From one position to the next.
+constexpr u64 kStep = detail::kRecordBytes;
+
+inline bool starts_header(const Record& record) {
+  return detail::is_control(record.site, detail::Control::owner_place) && (record.high & detail::kInTrailer) == 0;
+}
+inline u64 open_time(const Record& owner_place) { return u64{owner_place.payload} << 32 | owner_place.low; }
+
 /// A copy of a ring. Positions count the bytes ever written, like a cursor that never wraps.
 class RingCopy {
  public:
@@ -23,8 +31,9 @@ class RingCopy {
   /// How many bytes after `position` the record in that slot was written, if it has a stamp.
   [[nodiscard]] std::optional<int> lead(u64 position) const {
     const Record& record = at(position);
-    if (!is_stamped(record.site)) return std::nullopt;
-    const u32 stamp = detail::kind_of(record.site) == detail::Kind::scope_end ? record.payload : record.high;
+    const bool never_written = (record.low | record.high | record.site) == 0;
+    if (never_written || detail::is_begin(detail::kind_of(record.site))) return std::nullopt;
+    const u32 stamp = detail::kind_of(record.site) == detail::Kind::scope_end ? record.site : record.high;
     return static_cast<int>((stamp & ~mask_) - (static_cast<u32>(position) & ~mask_));
   }
 
@@ -44,12 +53,13 @@ class RingCopy {
            detail::is_control(site, detail::Control::close);
   }
 
- private:
-  static bool is_stamped(u32 site) {
-    if (is_timed(site)) return !detail::is_begin(detail::kind_of(site));
-    return detail::is_control(site, detail::Control::continuation) || detail::is_control(site, detail::Control::tally);
+  /// When the record was written, if it says so.
+  [[nodiscard]] std::optional<u64> moment(const Record& record) const {
+    if (is_timed(record.site)) return time(record);
+    return starts_header(record) ? std::optional(open_time(record)) : std::nullopt;
   }
 
+ private:
   const Record* records_;
   u32 mask_;
   u64 recent_time_;
@@ -63,7 +73,7 @@ struct Stretch {
 class RingScanner {
  public:
   /// The next records that are certain. If they begin after next(), those between were overwritten.
-  /// A trailer is never cut. Begins that nothing follows need a second copy to be certain.
+  /// Begins that nothing follows need a second copy to be certain.
   Stretch scan(const RingCopy& ring);
 
   /// Moves on to `position`, which lies in the stretch that scan() last gave.

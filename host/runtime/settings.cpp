@@ -74,7 +74,7 @@ Settings Settings::from_environment() {
   choose(settings.recording, "WARPTAPE_RECORDING", {"on", "stopped", "off"});
   choose(settings.backend, "WARPTAPE_BACKEND", {"auto", "gpu", "cpu"});
   if (const auto directory = text_of("WARPTAPE_DIR")) settings.directory = *directory;
-  if (const auto mib = number_of({"WARPTAPE_MEMORY_MIB"}, 1 << 16))
+  if (const auto mib = number_of({"WARPTAPE_MEMORY_MIB"}, 4096))
     settings.memory_bytes = static_cast<size_t>(*mib) << 20;
   if (const auto kib = number_of({"WARPTAPE_RING_KIB"}, 1 << 14)) settings.ring_bytes = static_cast<size_t>(*kib) << 10;
   settings.rank =

@@ -9,7 +9,7 @@ namespace {
 using detail::Control;
 using detail::Kind;
 
-/// For scopes and for pairs, in one channel. Past it, the innermost scope or the oldest pair is left unfinished.
+/// For scopes and for pairs, in one channel. Past it, a new scope is left out, and the oldest pair is left unfinished.
 constexpr size_t kMostOpen = 1024;
 
 const char* problem_of(SiteInfo::Trouble trouble) {
@@ -73,8 +73,8 @@ void Pairing::take(const capture::Event& event) {
     end_collective(false);
     collective_ = {detail::data_of(event.site), event.payload, now_};
   } else if (kind == Kind::scope_end) {
-    end_scope(detail::id_of(event.site));
-  } else if (kind != Kind::control && kind <= Kind::counter) {
+    end_scope();
+  } else if (kind < Kind::control) {
     pending_ = {&context_->catalog.sites.find(detail::id_of(event.site)), kind, now_, {{event.payload}, 1}};
   } else {
     ++context_->problems["unknown_records"];
@@ -95,10 +95,11 @@ void Pairing::handle(const WholeEvent& event) {
   switch (event.kind) {
     case Kind::scope_begin:
       if (scopes_.size() == kMostOpen) {
-        pop_scope(Ending::never);
+        ++scopes_left_out_;
         ++context_->problems["too_many_open_spans"];
+      } else {
+        scopes_.push_back({event, {}});
       }
-      scopes_.push_back({event, {}});
       break;
     case Kind::pair_begin: begin_pair(event); break;
     case Kind::pair_end: end_pair(event); break;
@@ -107,21 +108,14 @@ void Pairing::handle(const WholeEvent& event) {
   }
 }
 
-void Pairing::end_scope(u32 id) {
-  // Without its name, a scope from a table is known only by an id a little above its end's.
-  constexpr u32 kLargestUnknownTable = 256;
-  const auto ends = [&](const OpenScope& scope) {
-    const SiteInfo& site = *scope.begin.site;
-    const u32 ahead = (site.first_id - id) & detail::kSiteIdMask;
-    return ahead == 0 || (site.trouble != SiteInfo::Trouble::none && ahead <= kLargestUnknownTable);
-  };
-  const auto found = std::find_if(scopes_.rbegin(), scopes_.rend(), ends);
-  if (found == scopes_.rend()) {
+void Pairing::end_scope() {
+  if (scopes_left_out_ != 0) {
+    --scopes_left_out_;
+  } else if (scopes_.empty()) {
     ++context_->problems["span_begins_lost"];
-    return;
+  } else {
+    pop_scope(Ending::recorded);
   }
-  for (auto inner = found - scopes_.rbegin(); inner > 0; --inner) pop_scope(Ending::never);
-  pop_scope(Ending::recorded);
 }
 
 void Pairing::pop_scope(Ending ending) {
@@ -168,6 +162,7 @@ void Pairing::end_collective(bool unfinished) {
 }
 
 void Pairing::end_all(Ending ending) {
+  scopes_left_out_ = 0;
   while (!scopes_.empty()) pop_scope(ending);
   for (const OpenPair& pair : std::exchange(pairs_, {})) output_.span(pair.lane + 1, pair.begin, now_, ending);
   pair_lanes_ = {};

@@ -45,7 +45,7 @@ class Pairing {
   void take(const capture::Event& event);
   void settle_pending(bool whole);
   void handle(const WholeEvent& event);
-  void end_scope(u32 id);
+  void end_scope();
   void pop_scope(Ending ending);
   void begin_pair(const WholeEvent& event);
   void end_pair(const WholeEvent& event);
@@ -64,6 +64,7 @@ class Pairing {
   int64_t now_;
   std::optional<WholeEvent> pending_;  ///< It may yet get continuations.
   std::vector<OpenScope> scopes_;
+  u64 scopes_left_out_ = 0;
   std::vector<OpenPair> pairs_;  ///< Oldest first.
   model::Lanes pair_lanes_;
   std::optional<OpenCollective> collective_;

@@ -38,7 +38,7 @@ model::Value Payload::number(NumberType type, u32 low, u32 high) {
 void SiteTable::add(const capture::Site& site) {
   if (site.names.empty()) return;
   const u32 words = word_count(site.schema);
-  SiteInfo info{texts_.intern(""), texts_.intern(fmt::format("{}:{}", site.file, site.line)), site.id,
+  SiteInfo info{texts_.intern(""), texts_.intern(fmt::format("{}:{}", site.file, site.line)),
                 words == 0 ? 0 : site.schema, words};
   u32 id = site.id;
   for (const std::string& name : site.names) {
@@ -68,7 +68,7 @@ void SiteTable::add(u32 id, const SiteInfo& site) {
 const SiteInfo& SiteTable::find(u32 id) {
   if (const auto found = sites_.find(id); found != sites_.end()) return found->second;
   const SiteInfo unknown{
-      texts_.intern(fmt::format("site {:08x}", id)), texts_.intern("unknown"), id, 0, 0, SiteInfo::Trouble::unknown};
+      texts_.intern(fmt::format("site {:08x}", id)), texts_.intern("unknown"), 0, 0, SiteInfo::Trouble::unknown};
   return sites_.emplace(id, unknown).first->second;
 }
 

@@ -15,7 +15,6 @@ struct SiteInfo {
 
   model::Text name;
   model::Text source;  ///< File and line.
-  u32 first_id;        ///< Of its table of names. The end of a scope carries this one.
   u64 schema = 0;
   u32 words = 0;
   Trouble trouble = Trouble::none;

@@ -72,13 +72,17 @@ class BasicChannel {
   template <detail::Kind kKind>
   WARPTAPE_INLINE void write(u32 site, u32 payload) {
     const u64 time = platform::now();
-    if constexpr (kKind == detail::Kind::scope_end) {
-      append({static_cast<u32>(time), static_cast<u32>(time >> 32), site, tape_.cursor});
-    } else if constexpr (detail::is_begin(kKind)) {
+    if constexpr (detail::is_begin(kKind)) {
       append({static_cast<u32>(time), static_cast<u32>(time >> 32), site, payload});
     } else {
       append(tape_.stamped(time, site, payload));
     }
+  }
+
+  /// For the macros.
+  WARPTAPE_INLINE void write_scope_end() {
+    const u64 time = platform::now();
+    append({static_cast<u32>(time), static_cast<u32>(time >> 32), tape_.cursor, platform::anything()});
   }
 
   /// For the macros.

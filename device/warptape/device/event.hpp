@@ -33,9 +33,8 @@ WARPTAPE_INLINE void write_continuations(BasicChannel<kMode>& channel, const Arg
   }
 }
 
-/// Writes an event. Returns the id of its site's first name.
 template <Kind kKind, bool kCompiled, Mode kMode, class Literals, class... Parts>
-WARPTAPE_INLINE u32 write_event(BasicChannel<kMode>& channel, Literals /*literals*/, const Arguments<Parts...>& all) {
+WARPTAPE_INLINE void write_event(BasicChannel<kMode>& channel, Literals /*literals*/, const Arguments<Parts...>& all) {
   constexpr Shape kShape = Arguments<Parts...>::shape();
   constexpr u32 kNames = Literals::get().names;
   static_assert(kShape.picks == (kNames > 1), "a table of names and warptape::pick go together");
@@ -44,33 +43,30 @@ WARPTAPE_INLINE u32 write_event(BasicChannel<kMode>& channel, Literals /*literal
     // The id after a table's last name says that the index was outside it.
     channel.template write<kKind>(site_word(id + (all.pick < kNames ? all.pick : kNames), kKind), all.words[0]);
     write_continuations<1>(channel, all);
-    return id;
-  } else {
-    return 0;
   }
 }
 
 template <bool kCompiled, Mode kMode>
 class Scope {
  public:
-  WARPTAPE_INLINE Scope(BasicChannel<kMode>& channel, u32 id) : channel_(channel), id_(id) {}
+  WARPTAPE_INLINE explicit Scope(BasicChannel<kMode>& channel) : channel_(channel) {}
   Scope(const Scope&) = delete;
   Scope(Scope&&) = delete;
   Scope& operator=(const Scope&) = delete;
   Scope& operator=(Scope&&) = delete;
   WARPTAPE_INLINE ~Scope() {
-    if constexpr (kCompiled) channel_.template write<Kind::scope_end>(site_word(id_, Kind::scope_end), 0);
+    if constexpr (kCompiled) channel_.write_scope_end();
   }
 
  private:
   BasicChannel<kMode>& channel_;
-  u32 id_;
 };
 
 template <Kind kKind, bool kCompiled, Mode kMode, class Literals, class EventArguments>
 WARPTAPE_INLINE Scope<kCompiled, kMode> open_scope(BasicChannel<kMode>& channel, Literals literals,
                                                    const EventArguments& all) {
-  return {channel, write_event<kKind, kCompiled>(channel, literals, all)};
+  write_event<kKind, kCompiled>(channel, literals, all);
+  return Scope<kCompiled, kMode>(channel);
 }
 
 template <bool kCompiled, class Literals>

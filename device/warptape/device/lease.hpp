@@ -3,6 +3,8 @@
 // Invariant: only the thread that set a lease word's kLeased bit writes the ring and its owner records,
 // until it stores the word again. There is no fence. A record that arrives late has the wrong stamp for
 // its slot, so the host reads it on a later pass or counts it as lost.
+//
+// Opening waits for memory once, and closing a short lease not at all.
 #pragma once
 
 #include <warptape/device/pool.hpp>
@@ -20,7 +22,7 @@ struct Launch {
   u32 warps_per_processor = 0;
   u32 probe = 0;
   u32 channels = 0;        ///< How many the user expects. Zero: as many as the grid has room for.
-  u32 switch_session = 0;  ///< If not zero, record only while it equals Pool::recording_session.
+  u32 switch_session = 0;  ///< If not zero, record only while it equals Pool::switches.
 };
 
 /// A channel's state. It is meant to live in registers, where unused members cost nothing.
@@ -29,7 +31,7 @@ struct Tape {
   static constexpr u32 kRefused = 2;  ///< As `mask`: no ring was free, so events are only counted.
 
   Pool* pool;
-  u32 ring_low;
+  u32 ring_low;  ///< Its bits within `mask` hold the cursor at open, in KiB.
   u32 ring_high;
   u32 mask;  ///< The ring's bytes less one; or zero in a thread that does not record.
   u32 cursor;
@@ -40,7 +42,7 @@ struct Tape {
   [[nodiscard]] WARPTAPE_INLINE bool has_ring() const { return mask > kRefused; }
 
   WARPTAPE_INLINE void append(Record record) {
-    platform::store_if(live, platform::join((cursor & mask) | ring_low, ring_high), record);
+    platform::store_if(live, platform::join(platform::select_bits(mask, cursor, ring_low), ring_high), record);
     cursor += kRecordBytes;
   }
 
@@ -66,50 +68,70 @@ WARPTAPE_INLINE Census take_census(Unit unit) {
   return {index, grid.x * grid.y * grid.z * per_block};
 }
 
-/// A keep_oldest channel leaves room for its tally and trailer, and spares the last record that the host read.
-constexpr u32 kClosingBytes = (kTrailerRecords + 2) * kRecordBytes;
+/// A keep_oldest channel leaves room for its close, and spares the last record that the host read.
+constexpr u32 kClosingBytes = 2 * kRecordBytes;
 constexpr u32 kScatter = 0x9e3779b1;
+constexpr u32 kKiBShift = 10;
 
-template <Mode kMode>
-WARPTAPE_INLINE void write_owner(Owner& owner, u32 cursor, u32 probe, Unit unit, Role role) {
-  const auto address = reinterpret_cast<u64>(&owner);
-  platform::store_if(true, address + u64{2} * kRecordBytes,
-                     {probe, cursor, control_word(Control::owner_launch), role.site});
-  const Dim3 block = platform::block_index();
-  platform::store_if(
-      true, address + kRecordBytes,
-      {block.x, cursor, control_word(Control::owner_block, platform::grid_id()), block.y | block.z << 16});
+/// Writes the header, and its copy in the table of owners. `place` is the first record's site word.
+WARPTAPE_INLINE void write_owner(Tape& tape, Owner& owner, u32 place, u32 probe, Role role) {
+  const auto write = [&](u32 index, u32 low, u32 site, u32 payload) {
+    const Record record{low, tape.cursor, site, payload};
+    tape.append(record);
+    platform::keep_order();
+    platform::store_if(true, reinterpret_cast<u64>(&owner.records[index]), record);
+    platform::keep_order();
+  };
   const u64 time = platform::now();
-  const u32 place = pack_place({platform::thread_index(), platform::processor(), unit, kMode == Mode::keep_oldest});
-  platform::store_if(
-      true, address,
-      {static_cast<u32>(time), cursor, control_word(Control::owner_place, place), static_cast<u32>(time >> 32)});
+  write(0, static_cast<u32>(time), place, static_cast<u32>(time >> 32));
+  const Dim3 block = platform::block_index();
+  write(1, block.x, control_word(Control::owner_block, platform::grid_id()), block.y | block.z << 16);
+  write(2, probe, control_word(Control::owner_launch), role.site);
 }
 
-/// Tries the tier of the largest rings that has one for every channel of the launch, then the pool's retries.
-template <Mode kMode>
-WARPTAPE_INLINE void lease_ring(Tape& tape, const Launch& launch, Unit unit, Role role) {
+/// A tier, and the slot to try in it.
+struct Choice {
+  Tier tier;
+  u32 slot;
+};
+
+/// In the tier of the largest rings that has one for every channel of the launch.
+WARPTAPE_INLINE Choice first_choice(const Launch& launch, Unit unit) {
   const Census census = take_census(unit);
   const u32 channels = launch.channels != 0 ? launch.channels : census.channels;
+  const u32 needed = (channels < 0xffff ? channels : 0xffff) << 16;
   Tier tier = launch.tiers[3];
-  if (channels <= launch.tiers[2].count()) tier = launch.tiers[2];
-  if (channels <= launch.tiers[1].count()) tier = launch.tiers[1];
-  if (channels <= launch.tiers[0].count()) tier = launch.tiers[0];
-  // Each launch starts somewhere else in its tier, which gives the drain time. A grid with more channels
-  // than rings starts from the warp's place in the hardware, which no other resident warp has.
-  u32 ring = channels <= tier.count()
-                 ? platform::scale(platform::grid_id() * kScatter, tier.count() - channels + 1) + census.index
-                 : platform::processor() * launch.warps_per_processor + platform::warp_slot();
-  if (ring >= tier.count()) ring = platform::scale(ring * kScatter, tier.count());
-  u32 slot = tier.first_slot() + ring;
+  if (needed <= launch.tiers[2].rings) tier = launch.tiers[2];
+  if (needed <= launch.tiers[1].rings) tier = launch.tiers[1];
+  if (needed <= launch.tiers[0].rings) tier = launch.tiers[0];
+  // Each launch starts somewhere else in its tier, which gives the drain time.
+  u32 ring = platform::scale(platform::grid_id() * kScatter, tier.count() - channels + 1) + census.index;
+  if (channels > tier.count() || ring >= tier.count()) {
+    platform::keep_order();
+    // A grid with more channels than rings starts from the warp's place in the hardware, which no other warp has now.
+    if (channels > tier.count()) ring = platform::processor() * launch.warps_per_processor + platform::warp_slot();
+    if (ring >= tier.count()) ring = platform::scale(ring * kScatter, tier.count());
+  }
+  return {tier, tier.first_slot() + ring};
+}
+
+/// Tries `choice`, then the pool's retries.
+template <Mode kMode>
+WARPTAPE_INLINE void lease_ring(Tape& tape, Choice choice, u32 probe, Unit unit, Role role) {
+  Tier tier = choice.tier;
+  u32 slot = choice.slot;
   u32 cursor = 0;
+  u32 place = 0;
   for (;;) {
     slot = platform::afresh(slot);
     cursor = platform::fetch_or(&tape.pool->leases[slot].cursor, kLeased);
+    // These are worked out while the answer is on its way.
+    tape.mask = platform::afresh((1U << tier.shift()) - 1);
+    place = platform::afresh(control_word(Control::owner_place, pack_place({platform::thread_index(), platform::processor(), unit})));
     if constexpr (kMode == Mode::keep_oldest) {
-      tape.limit = platform::load(&tape.pool->drained[slot]) + (1U << tier.shift()) - kClosingBytes;
-      if ((cursor & kLeased) == 0 && static_cast<int>(tape.limit - cursor) <= 0) {
-        platform::store_release(&tape.pool->leases[slot].cursor, cursor);
+      tape.limit = platform::load(&tape.pool->drained[slot]) + tape.mask + 1 - kClosingBytes;
+      if ((cursor & kLeased) == 0 && static_cast<int>(tape.limit - cursor) <= int{kOwnerRecords * kRecordBytes}) {
+        platform::store(&tape.pool->leases[slot].cursor, cursor);
         cursor = kLeased;
       }
     }
@@ -123,58 +145,74 @@ WARPTAPE_INLINE void lease_ring(Tape& tape, const Launch& launch, Unit unit, Rol
     slot = tier.first_slot() + platform::scale((slot + tier.rules + platform::processor()) * kScatter, tier.count());
   }
   slot = platform::afresh(slot);
-  write_owner<kMode>(tape.pool->owners[slot], cursor, launch.probe, unit, role);
-  const u64 address = rings_address(tape.pool) + (u64{slot} << tier.shift());
-  tape.ring_low = static_cast<u32>(address);
+  const u64 address = platform::afresh(rings_address(tape.pool) + (slot << tier.shift()));
+  tape.ring_low = platform::select_bits(tape.mask, cursor >> kKiBShift, static_cast<u32>(address));
   tape.ring_high = static_cast<u32>(address >> 32);
-  tape.mask = (1U << tier.shift()) - 1;
   tape.cursor = cursor;
+  tape.live = true;
+  write_owner(tape, tape.pool->owners[slot], place, probe, role);
 }
 
 template <Mode kMode>
 WARPTAPE_INLINE Tape open_tape(const Launch& launch, Recorder recorder, Role role) {
   Tape tape{platform::on_gpu() ? launch.gpu_pool : launch.cpu_pool, 0, 0, 0, 0, 0, 0, false};
-  if (recorder.records) {
-    tape.mask = Tape::kIdle;
-    if (tape.pool != nullptr &&
-        (launch.switch_session == 0 ||
-         launch.switch_session == platform::load(&platform::afresh(tape.pool)->recording_session))) {
-      lease_ring<kMode>(tape, launch, recorder.unit, role);
-    }
+  tape.mask = recorder.records ? Tape::kIdle : 0;
+  if (recorder.records && tape.pool != nullptr) {
+    // The choice is worked out while the switch is on its way.
+    u32 session = launch.switch_session;
+    if (session != 0) session = platform::load(&platform::afresh(tape.pool)->switches[platform::processor() % kSwitches].session);
+    Choice choice = first_choice(launch, recorder.unit);
+    choice.slot = platform::afresh(choice.slot);
+    if (session == launch.switch_session) lease_ring<kMode>(tape, choice, launch.probe, recorder.unit, role);
   }
   tape.live = tape.has_ring();
   return tape;
 }
 
-template <Mode kMode>
-WARPTAPE_INLINE void return_ring(Tape& tape) {
-  u32 dropped = 0;
-  if (kMode == Mode::keep_oldest && !tape.live) {
-    dropped = (tape.cursor - tape.limit) / kRecordBytes;
-    tape.cursor = tape.limit;
-  }
-  tape.live = true;
-  u32 overhead = kTrailerRecords;
-  if (tape.continuations != 0 || dropped != 0) {
-    tape.append({tape.continuations, tape.cursor, control_word(Control::tally), dropped});
-    overhead += tape.continuations + 1;
-  }
-  const u64 offset = platform::join(tape.ring_low, tape.ring_high) - rings_address(tape.pool);
-  const u32 slot = platform::afresh(static_cast<u32>(offset >> platform::count_ones(tape.mask)));
-  const u32 overhead_at_open = platform::load(&tape.pool->leases[slot].overhead);
+/// Whether the lease has written about half its ring. After 1024 laps the answer repeats, and the host then
+/// looks in the table of owners.
+WARPTAPE_INLINE bool is_long(const Tape& tape) {
+  return (((tape.cursor >> kKiBShift) - tape.ring_low) & tape.mask) > tape.mask >> (kKiBShift + 1);
+}
+
+constexpr u32 kStride = sizeof(Owner) / kRecordBytes;
+
+/// `index` counts records from the start of the table of owners.
+WARPTAPE_INLINE void write_trailer(Tape& tape, u32& index) {
   // Unrolled, or with a counter of its own, this loop and not the events would set a small kernel's register count.
-  constexpr u32 kStride = sizeof(Owner) / kRecordBytes;
-  u32 index = slot * kStride;
-  Record part{};
   WARPTAPE_DETAIL_ROLLED
   do {
-    part = platform::load(reinterpret_cast<const Record*>(tape.pool->owners) + index);
+    Record part = platform::load(reinterpret_cast<const Record*>(tape.pool->owners) + index);
+    part.high = platform::select_bits(tape.mask, part.high | kInTrailer, tape.cursor);
     tape.append(part);
     tape.cursor = platform::afresh(tape.cursor);
     index = platform::afresh(index + 1);
   } while (index % kStride != kOwnerRecords);
-  tape.append(tape.stamped(platform::now(), control_word(Control::close, overhead_at_open), part.high));
-  platform::store_pair(&tape.pool->leases[index / kStride].cursor, tape.cursor, overhead_at_open + overhead);
+}
+
+WARPTAPE_INLINE u32 slot_of(const Tape& tape) {
+  return platform::afresh((tape.ring_low - static_cast<u32>(rings_address(tape.pool))) >> platform::count_ones(tape.mask));
+}
+
+template <Mode kMode>
+WARPTAPE_INLINE void return_ring(Tape& tape) {
+  u32 payload = 0;
+  if (kMode == Mode::keep_oldest && !tape.live) {
+    payload = (tape.cursor - tape.limit) / kRecordBytes;
+    tape.cursor = tape.limit;
+  }
+  tape.live = true;
+  u32 overhead = kOwnerRecords + 1;
+  u32 index = slot_of(tape) * kStride;
+  if (kMode == Mode::keep_newest && is_long(tape)) {
+    write_trailer(tape, index);
+    payload = platform::load(&tape.pool->leases[platform::afresh(index / kStride)].cursor);
+    overhead += kOwnerRecords;
+  }
+  tape.append(tape.stamped(platform::now(), control_word(Control::close, overhead), payload));
+  Lease& lease = tape.pool->leases[platform::afresh(index / kStride)];
+  platform::add(&lease.overhead, overhead + tape.continuations);
+  platform::store(&lease.cursor, tape.cursor);
 }
 
 template <Mode kMode>

@@ -88,8 +88,10 @@ __attribute__((no_sanitize("thread"))) inline Record load_whole(const Record* fr
 //   thread_index            linear, within the block
 //   grid_id                 tells launches apart, but not the replays of a graph
 //   processor, warp_slot    where the warp runs just now; it may move
-//   store_if, store_pair, load    one indivisible access that the host can see while the kernel runs
+//   store_if, store, load   one indivisible access that the host can see while the kernel runs
 //   afresh                  its argument, which the compiler may then not keep in a register from an earlier use
+//   keep_order              stops the compiler from overlapping the work on both sides, which takes more registers
+//   anything                a word that costs no instruction
 //   load_acquire, store_release, sync_warp, pause    for kernels that wait on one another
 namespace platform {
 
@@ -118,6 +120,13 @@ WARPTAPE_INLINE T afresh(T value) {
   }
   return value;
 }
+// It triggers no event, but ptxas moves nothing across it.
+WARPTAPE_INLINE void keep_order() { asm volatile("pmevent.mask 0;"); }
+WARPTAPE_INLINE u32 anything() {
+  u32 value;
+  asm volatile("" : "=r"(value));
+  return value;
+}
 WARPTAPE_INLINE bool on_gpu() { return true; }
 WARPTAPE_INLINE u32 warp_size() { return 32; }
 WARPTAPE_INLINE u64 now() {
@@ -138,7 +147,7 @@ WARPTAPE_INLINE void store_if(bool wanted, u64 address, Record record) {
 }
 WARPTAPE_INLINE Record load(const Record* from) {
   Record record;
-  asm volatile("ld.global.ca.v4.u32 {%0, %1, %2, %3}, [%4];"
+  asm volatile("ld.relaxed.gpu.global.v4.u32 {%0, %1, %2, %3}, [%4];"
                : "=r"(record.low), "=r"(record.high), "=r"(record.site), "=r"(record.payload)
                : "l"(from));
   return record;
@@ -148,9 +157,11 @@ WARPTAPE_INLINE u32 load(const u32* from) {
   asm volatile("ld.relaxed.sys.global.u32 %0, [%1];" : "=r"(value) : "l"(from));
   return value;
 }
-WARPTAPE_INLINE void store_pair(u32* to, u32 first, u32 second) {
-  asm volatile("{.reg .b64 both; mov.b64 both, {%1, %2}; st.relaxed.sys.global.b64 [%0], both;}" ::"l"(to), "r"(first),
-               "r"(second));
+WARPTAPE_INLINE void store(u32* to, u32 value) {
+  asm volatile("st.relaxed.sys.global.u32 [%0], %1;" ::"l"(to), "r"(value));
+}
+WARPTAPE_INLINE void add(u32* word, u32 amount) {
+  asm volatile("red.relaxed.gpu.global.add.u32 [%0], %1;" ::"l"(word), "r"(amount));
 }
 WARPTAPE_INLINE u32 fetch_or(u32* word, u32 bits) {
   u32 before;
@@ -246,9 +257,8 @@ WARPTAPE_INLINE u32 block_threads() { return blockDim.x * blockDim.y * blockDim.
 #if !defined(__CUDA_ARCH__)
 // NOLINTBEGIN(readability-non-const-parameter): the builtins write through these pointers.
 WARPTAPE_INLINE u32 load(const u32* from) { return __atomic_load_n(from, __ATOMIC_RELAXED); }
-WARPTAPE_INLINE void store_pair(u32* to, u32 first, u32 second) {
-  __atomic_store_n(reinterpret_cast<u64*>(to), u64{second} << 32 | first, __ATOMIC_RELEASE);
-}
+WARPTAPE_INLINE void store(u32* to, u32 value) { __atomic_store_n(to, value, __ATOMIC_RELEASE); }
+WARPTAPE_INLINE void add(u32* word, u32 amount) { __atomic_fetch_add(word, amount, __ATOMIC_RELAXED); }
 WARPTAPE_INLINE u32 fetch_or(u32* word, u32 bits) { return __atomic_fetch_or(word, bits, __ATOMIC_ACQUIRE); }
 WARPTAPE_INLINE void add(u64* word, u64 amount) { __atomic_fetch_add(word, amount, __ATOMIC_RELAXED); }
 WARPTAPE_INLINE u32 load_acquire(const u32* from) { return __atomic_load_n(from, __ATOMIC_ACQUIRE); }
@@ -258,6 +268,8 @@ template <class T>
 WARPTAPE_INLINE T afresh(T value) {
   return value;
 }
+WARPTAPE_INLINE void keep_order() {}
+WARPTAPE_INLINE u32 anything() { return 0; }
 WARPTAPE_INLINE u32 scale(u32 fraction, u32 range) { return static_cast<u32>(u64{fraction} * range >> 32); }
 WARPTAPE_INLINE u32 count_ones(u32 bits) { return static_cast<u32>(__builtin_popcount(bits)); }
 WARPTAPE_INLINE u32 select_bits(u32 mask, u32 ones, u32 zeros) { return (ones & mask) | (zeros & ~mask); }

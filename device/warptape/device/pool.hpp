@@ -8,6 +8,7 @@ namespace warptape::detail {
 constexpr u32 kTiers = 4;
 constexpr u32 kSlots = 32768;
 constexpr u32 kMinRingShift = 11;
+constexpr u64 kMaxPoolBytes = u64{1} << 32;  ///< Offsets within it take one register.
 constexpr u32 kRetrySteps = 32;
 
 /// Rings of one size. A few large ones come first and many small ones last. A ring of 2^shift bytes has the
@@ -25,11 +26,11 @@ struct alignas(8) Tier {
 /// The ring's state at its last close.
 struct alignas(8) Lease {
   u32 cursor;    ///< With kLeased set while the ring has an owner.
-  u32 overhead;  ///< How many of the ring's records were not events, so that losses can be given in events.
+  u32 overhead;  ///< How many records of its closed leases were not events, so that losses can be given in events.
 };
 constexpr u32 kLeased = 1;
 
-/// Who holds or last held a ring. Each record's `high` is the cursor at open, which shows a torn read.
+/// Who holds or last held a ring. It is a copy of the lease's header, whose stamps show a torn read.
 struct alignas(64) Owner {
   Record records[kOwnerRecords];
 };
@@ -39,6 +40,12 @@ struct alignas(16) Refusals {
   u64 events;
 };
 
+/// Written by the host: its session's number, or zero when stopped. Warps would queue for a single copy.
+struct alignas(128) Switch {
+  u32 session;
+};
+constexpr u32 kSwitches = 32;
+
 /// It ends where the rings begin, on a multiple of the largest ring's size.
 struct Pool {
   Owner owners[kSlots];
@@ -46,7 +53,7 @@ struct Pool {
   Lease leases[kSlots];
   Refusals refusals;
   Tier retries[kRetrySteps];           ///< Written by the host: where to look when a ring is taken.
-  alignas(128) u32 recording_session;  ///< Written by the host: its session's number, or zero when stopped.
+  Switch switches[kSwitches];
 };
 
 WARPTAPE_INLINE u64 rings_address(const Pool* pool) { return reinterpret_cast<u64>(pool + 1); }

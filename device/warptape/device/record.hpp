@@ -4,11 +4,13 @@
 // never publishes it, so records carry it as a stamp, from which the host finds the head and the losses.
 // Each kind keeps its stamp where that costs the fewest instructions:
 //
-//   kind           low        high                                payload
-//   begins         time       time                                the user's     no stamp: the next record vouches for
-//   it scope end      time       time                                the cursor other events   time       time below
-//   the ring's size, the cursor's lap above    the user's owner          data       the cursor at open data no stamp:
-//   the close vouches for it other control  data       the cursor's lap, as for events     data
+//   kind          low   high                                 site        payload
+//   begins        time  time                                 site word   the user's
+//   scope end     time  time                                 the cursor  anything
+//   other events  time  the cursor's lap, and time below it  site word   the user's
+//   control       data  the cursor's lap, and data below it  site word   data
+//
+// A begin has no stamp: the next record vouches for it. Scopes nest, so an end need not say whose it is.
 #pragma once
 
 #include <warptape/device/platform.hpp>
@@ -17,35 +19,34 @@ namespace warptape::detail {
 
 constexpr u32 kRecordBytes = sizeof(Record);
 
-/// The low three bits of a record's site word. The rest is the call site's id.
-enum class Kind : u32 { control, scope_begin, scope_end, pair_begin, pair_end, mark, counter };
+/// The low three bits of a record's site word. The rest is the call site's id. A cursor reads as a scope end.
+enum class Kind : u32 { scope_end, scope_begin, pair_begin, pair_end, mark, counter, control };
 constexpr u32 kKindBits = 3;
 constexpr u32 kSiteIdMask = ~0U >> kKindBits;
 
 /// The next three bits of a control record. The 26 above them are data.
 enum class Control : u32 {
-  never_written,
   continuation,  ///< Two more payload words of the event before it.
   collective,    ///< Timed like an event. Data: the group. Payload: the sequence number.
-  tally,         ///< Low: the lease's continuation records. Payload: records that a full ring refused.
   owner_place,   ///< Low and payload: the time of open. Data: see pack_place.
   owner_block,   ///< Low: block x. Payload: block y and z. Data: the grid id.
   owner_launch,  ///< Low: the probe. Payload: the role.
-  close,         ///< Timed like an event. Payload: the cursor at open. Data: Lease::overhead at open.
+  close,         ///< Timed like an event. Data: how many owner and close records the lease has.
+                 ///< Payload: after a trailer, the lease word; else the records that a full ring refused.
 };
 constexpr u32 kControlBits = 6;
-constexpr u32 kControlDataMask = ~0U >> kControlBits;
 
-/// A lease ends with its three owner records and a close. They follow the events so that they outlive them.
+/// A lease starts with its three owner records, the header, and ends with a close. One that may outlive its header
+/// repeats them before the close, as a trailer. Below the lap, a trailer keeps the header's stamps, with this bit set.
 constexpr u32 kOwnerRecords = 3;
-constexpr u32 kTrailerRecords = kOwnerRecords + 1;
+constexpr u32 kInTrailer = 1;
 
 /// What one channel stands for.
 enum class Unit : u32 { warp, block, thread };
 
 WARPTAPE_INLINE constexpr u32 site_word(u32 id, Kind kind) { return id << kKindBits | static_cast<u32>(kind); }
 WARPTAPE_INLINE constexpr u32 control_word(Control control, u32 data = 0) {
-  return data << kControlBits | static_cast<u32>(control) << kKindBits;
+  return data << kControlBits | site_word(static_cast<u32>(control), Kind::control);
 }
 WARPTAPE_INLINE constexpr Kind kind_of(u32 site) { return static_cast<Kind>(site & 7); }
 WARPTAPE_INLINE constexpr u32 id_of(u32 site) { return site >> kKindBits; }
@@ -57,15 +58,13 @@ struct OwnerPlace {
   u32 thread;
   u32 processor;
   Unit unit;
-  bool keeps_oldest;
 };
 
 WARPTAPE_INLINE constexpr u32 pack_place(OwnerPlace place) {
-  return (place.thread & 1023) | (place.processor & 4095) << 10 | static_cast<u32>(place.unit) << 22 |
-         static_cast<u32>(place.keeps_oldest) << 24;
+  return (place.thread & 1023) | (place.processor & 4095) << 10 | static_cast<u32>(place.unit) << 22;
 }
 WARPTAPE_INLINE constexpr OwnerPlace unpack_place(u32 data) {
-  return {data & 1023, data >> 10 & 4095, static_cast<Unit>(data >> 22 & 3), (data >> 24 & 1) != 0};
+  return {data & 1023, data >> 10 & 4095, static_cast<Unit>(data >> 22 & 3)};
 }
 
 /// How a site's payload is laid out: one byte for each field, the first field lowest. The byte is

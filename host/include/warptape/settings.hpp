@@ -23,7 +23,7 @@ struct Settings {
   Recording recording = Recording::on;
   Backend backend = Backend::automatic;
   std::string directory = "warptape-captures";
-  /// For each device. A GPU also pins as much host memory.
+  /// For each device, up to 4 GiB. A GPU also pins as much host memory.
   std::size_t memory_bytes = std::size_t{64} << 20;
   /// One size for every ring: a power of two from 2 KiB to 16 MiB. Zero lets each launch choose among four sizes.
   std::size_t ring_bytes = 0;
