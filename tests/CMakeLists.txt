@@ -1,41 +1,67 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-add_library(warptape_test_support STATIC support/tally.cpp support/trace.cpp)
+add_library(warptape_test_support STATIC support/program.cpp support/sample.cpp support/tally.cpp support/trace.cpp)
 target_include_directories(warptape_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(warptape_test_support
   PUBLIC warptape::host GTest::gmock_main
   PRIVATE warptape_converters nlohmann_json::nlohmann_json)
 
+# Further arguments go to gtest_discover_tests.
+function(warptape_add_tests target)
+  target_link_libraries(${target} PRIVATE warptape_test_support)
+  gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR} ${ARGN} PROPERTIES TIMEOUT 120)
+endfunction()
+
+function(warptape_add_compile_checks compiler)
+  foreach(name IN LISTS ARGN)
+    add_test(NAME Compile.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/compile/check ${name} ${compiler}
+      WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  endforeach()
+endfunction()
+
+add_library(warptape_late_library MODULE host/late_library.cpp)
+target_link_libraries(warptape_late_library PRIVATE warptape::device)
+set_target_properties(warptape_late_library PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+
 add_executable(warptape-tests
+  converters/capture_test.cpp
+  converters/clock_fit_test.cpp
+  converters/command_test.cpp
   device/channels_test.cpp
   device/events_test.cpp
   device/rings_test.cpp
-  converters/clock_fit_test.cpp
+  device/sample_test.cpp
   host/clock_sync_test.cpp
   host/geometry_test.cpp
   host/session_test.cpp
   host/settings_test.cpp
   host/torn_copy_test.cpp
   kernels/all_reduce_test.cpp)
-add_library(warptape_late_library MODULE host/late_library.cpp)
-target_link_libraries(warptape_late_library PRIVATE warptape::device)
-add_dependencies(warptape-tests warptape_late_library)
-target_compile_definitions(warptape-tests PRIVATE WARPTAPE_LATE_LIBRARY="$<TARGET_FILE_NAME:warptape_late_library>")
-set_target_properties(warptape_late_library PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
-set_target_properties(warptape-tests PROPERTIES BUILD_RPATH $ORIGIN)
-target_link_libraries(warptape-tests PRIVATE warptape_test_support warptape_converters warptape_demo_job rapidcheck ${CMAKE_DL_LIBS})
-gtest_discover_tests(warptape-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 120)
+target_link_libraries(warptape-tests PRIVATE warptape_converters warptape_demo_job rapidcheck ${CMAKE_DL_LIBS})
+add_dependencies(warptape-tests warptape warptape_late_library)
+warptape_add_tests(warptape-tests)
+warptape_add_compile_checks(${CMAKE_CXX_COMPILER} EachHeaderStandsAloneInCpp17 MisuseIsRefused)
 
 if(WARPTAPE_HAS_CUDA)
-  add_executable(warptape-gpu-tests
-    device/channels_test.cu
-    device/cuda_test.cu
-    device/events_test.cu
-    device/rings_test.cu
-    host/gpu_failure_test.cu)
-  target_link_libraries(warptape-gpu-tests PRIVATE warptape_test_support)
+  add_executable(warptape-gpu-tests device/cuda_test.cu device/on_gpu_test.cu host/gpu_failure_test.cu)
   set_source_files_properties(device/cuda_test.cu PROPERTIES COMPILE_OPTIONS -rdc=true)
   set_target_properties(warptape-gpu-tests PROPERTIES CUDA_RESOLVE_DEVICE_SYMBOLS ON)
-  gtest_discover_tests(warptape-gpu-tests TEST_PREFIX gpu. DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120 RESOURCE_LOCK gpu)
+  warptape_add_tests(warptape-gpu-tests TEST_PREFIX gpu. PROPERTIES RESOURCE_LOCK gpu)
+  warptape_add_compile_checks(${CMAKE_CUDA_COMPILER} TracingThatIsOffLeavesNoInstruction TracingUsesNoLocalOrSharedMemory)
+  if(TARGET CUDA::nvrtc)
+    add_executable(warptape-nvrtc-tests compile/nvrtc_test.cpp)
+    target_link_libraries(warptape-nvrtc-tests PRIVATE CUDA::nvrtc)
+    warptape_add_tests(warptape-nvrtc-tests)
+  endif()
+endif()
+
+if(WARPTAPE_SANITIZE MATCHES "fuzzer")
+  add_executable(warptape-fuzz-capture fuzz/capture_fuzzer.cpp)
+  target_include_directories(warptape-fuzz-capture PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/host/include)
+  target_link_libraries(warptape-fuzz-capture PRIVATE warptape_converters)
+  target_link_options(warptape-fuzz-capture PRIVATE -fsanitize=fuzzer)
+  add_test(NAME Fuzz.Capture COMMAND warptape-fuzz-capture -seed=1 -max_total_time=20 -artifact_prefix=${PROJECT_BINARY_DIR}/
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
 endif()

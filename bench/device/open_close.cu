@@ -61,7 +61,7 @@ void open_close(benchmark::State& state) {
     state.counters["added_in_graph_us"] = in_graph(opens) - in_graph(empty);
   }
 }
-BENCHMARK(open_close)->ArgName("warps")->Arg(1)->Arg(8)->Arg(32)->Iterations(1)->Unit(benchmark::kSecond);
+BENCHMARK(open_close)->ArgName("warps")->Arg(1)->Arg(4)->Arg(8)->Arg(32)->Iterations(1)->Unit(benchmark::kSecond);
 
 }  // namespace
 }  // namespace warptape::bench

@@ -75,12 +75,13 @@ def main() -> None:
             without = loop_cycles(source, warps, reads, "")
             for buffer in ("shared", "global"):
                 with tempfile.TemporaryDirectory() as folder:
-                    mode = proton.mode.Default(buffer_type=buffer)
+                    # Proton decodes its buffers after each launch, which takes minutes if they are large.
+                    mode = proton.mode.Default(buffer_type=buffer, buffer_size=512 * warps)
                     proton.start(str(Path(folder) / "profile"), backend="instrumentation", mode=mode)
                     added = loop_cycles(source, warps, reads, buffer) - without
                     proton.finalize()
                 name = f"event<{'Memory' if reads else 'Compute'}, Proton {buffer}>/warps:{warps}"
-                print(f"{name:48} cycles={added / EVENTS_PER_WARP:.1f} slowdown_%={100 * added / without:.1f}")
+                print(f"{name:48} cycles={added / EVENTS_PER_WARP:.1f} slowdown_%={100 * added / without:.1f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -100,7 +100,7 @@ void idle_session(benchmark::State& state) {
   const ScratchSession session(Backend::gpu);
   // With one of these about, a kernel may start at any time, so the drain looks more often.
   if (state.range(0) != 0) static_cast<void>(session.standing_probe("unused"));
-  std::this_thread::sleep_for(500ms);
+  std::this_thread::sleep_for(1500ms);
   while (state.KeepRunning()) {
     const double before = cpu_seconds();
     std::this_thread::sleep_for(5s);
@@ -110,7 +110,7 @@ void idle_session(benchmark::State& state) {
 BENCHMARK(idle_session)->ArgName("standing_probe")->Arg(0)->Arg(1)->Iterations(1)->Unit(benchmark::kSecond);
 
 void flush_after_kernel(benchmark::State& state) {
-  ScratchSession session(Backend::gpu);
+  ScratchSession session(Backend::gpu, static_cast<size_t>(state.range(1)) << 20);
   std::vector<double> times;
   while (state.KeepRunning()) {
     count_up<<<gpu::processors(), 32 * 16>>>(session.probe("count"), static_cast<u32>(state.range(0)), 0);
@@ -121,7 +121,11 @@ void flush_after_kernel(benchmark::State& state) {
   }
   state.counters["flush_us"] = median(times);
 }
-BENCHMARK(flush_after_kernel)->ArgName("events_a_warp")->Arg(2)->Arg(400)->Iterations(31)->Unit(benchmark::kSecond);
+BENCHMARK(flush_after_kernel)
+    ->ArgNames({"events_a_warp", "MiB"})
+    ->ArgsProduct({{2, 400}, {64, 1024}})
+    ->Iterations(31)
+    ->Unit(benchmark::kSecond);
 
 }  // namespace
 }  // namespace warptape::bench

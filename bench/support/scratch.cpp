@@ -8,9 +8,10 @@
 namespace warptape::bench {
 namespace {
 
-Settings scratch_settings(Backend backend) {
+Settings scratch_settings(Backend backend, size_t memory_bytes) {
   Settings settings;
   settings.backend = backend;
+  settings.memory_bytes = memory_bytes;
   settings.directory = std::filesystem::temp_directory_path();
   return settings;
 }
@@ -48,7 +49,8 @@ class Collector final : public model::Sink {
 
 }  // namespace
 
-ScratchSession::ScratchSession(Backend backend) : Session(scratch_settings(backend)) {
+ScratchSession::ScratchSession(Backend backend, size_t memory_bytes)
+    : Session(scratch_settings(backend, memory_bytes)) {
   if (!is_recording()) throw std::runtime_error("the session did not start");
 }
 

@@ -12,7 +12,7 @@ namespace warptape::bench {
 /// Default settings, but for a temporary folder.
 class ScratchSession : public Session {
  public:
-  explicit ScratchSession(Backend backend);
+  explicit ScratchSession(Backend backend, size_t memory_bytes = Settings().memory_bytes);
   ScratchSession(const ScratchSession&) = delete;
   ScratchSession& operator=(const ScratchSession&) = delete;
   ~ScratchSession();

@@ -6,8 +6,32 @@ namespace warptape::capture {
 
 using nlohmann::json;
 
+namespace {
+
+template <class T>
+void check_whole(const json& value) {
+  if constexpr (std::is_integral_v<T>) {
+    if (value.is_number_float()) throw FormatError("notes hold a number that is not whole");
+  } else if constexpr (requires { typename T::mapped_type; }) {
+    for (const json& each : value) check_whole<typename T::mapped_type>(each);
+  } else if constexpr (requires { typename T::value_type; }) {
+    for (const json& each : value) check_whole<typename T::value_type>(each);
+  }
+}
+
+// The library would cast a floating-point number, whatever its size.
+template <class T>
+void read_member(const json& object, const char* name, T& member) {
+  const auto found = object.find(name);
+  if (found == object.end()) return;
+  check_whole<T>(*found);
+  found->get_to(member);
+}
+
+}  // namespace
+
 #define WARPTAPE_WRITE_MEMBER(member) object[#member] = note.member;
-#define WARPTAPE_READ_MEMBER(member) note.member = object.value(#member, note.member);
+#define WARPTAPE_READ_MEMBER(member) read_member(object, #member, note.member);
 // NOLINTBEGIN(bugprone-macro-parentheses,misc-use-anonymous-namespace): the library finds these by the type's
 // namespace.
 #define WARPTAPE_JSON(Type, ...)                                                  \
@@ -46,9 +70,8 @@ Chunk encode(const Notes& notes, u64 first_time, u64 last_time) {
 
 Notes decode_notes(const Chunk& chunk) {
   constexpr int kMaxDepth = 16;
-  const auto check = [](int depth, json::parse_event_t /*event*/, const json& parsed) {
+  const auto check = [](int depth, json::parse_event_t /*event*/, const json& /*parsed*/) {
     if (depth > kMaxDepth) throw FormatError("notes are nested more than 16 deep");
-    if (parsed.is_number_float()) throw FormatError("notes hold a number that is not whole");
     return true;
   };
   try {

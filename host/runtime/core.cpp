@@ -59,7 +59,8 @@ const Settings& checked(const Settings& settings) {
   if (ring != 0 && (!std::has_single_bit(ring) || ring < Geometry::kMinRingBytes || ring > Geometry::kMaxRingBytes)) {
     throw std::invalid_argument("a ring's size (WARPTAPE_RING_KIB) must be a power of two from 2 KiB to 16 MiB");
   }
-  if (settings.memory_bytes > detail::kMaxPoolBytes) throw std::invalid_argument("the rings' memory (WARPTAPE_MEMORY_MIB) must be at most 4 GiB");
+  if (settings.memory_bytes > detail::kMaxPoolBytes)
+    throw std::invalid_argument("the rings' memory (WARPTAPE_MEMORY_MIB) must be at most 4 GiB");
   return settings;
 }
 

@@ -13,6 +13,9 @@ constexpr size_t kBlockRuns = 1 << 14;
 constexpr Duration kShortestInterval = 250us;
 constexpr Duration kFirstInterval = 1ms;
 constexpr Duration kLongestInterval = 10ms;
+/// When no kernel has recorded for a while.
+constexpr Duration kQuietInterval = 40ms;
+constexpr Duration kQuietAfter = 1s;
 /// When no kernel can have a probe that it has yet to use.
 constexpr Duration kDozingInterval = 200ms;
 constexpr Duration kProbeLifetime = 10s;
@@ -106,8 +109,11 @@ Duration Drain::pace(const RingPool::Progress& progress, u64 now) {
   const u64 last_probe = last_probe_time_;
   const Duration probe_age = last_probe == 0 ? Duration::max() : since(last_probe, now);
   if (dozing_ && probe_age < elapsed) interval_ = kFirstInterval;
-  const bool may_doze = progress.unread_rings == 0 && !has_lasting_probe_ && probe_age > kProbeLifetime;
-  return may_doze ? kDozingInterval : interval_ - std::min(interval_, since(now, platform::now()) / 2);
+  if (progress.unread_rings != 0) last_busy_ = now;
+  if (since(last_busy_, now) > kQuietAfter && probe_age > kQuietAfter) {
+    return has_lasting_probe_ || probe_age < kProbeLifetime ? kQuietInterval : kDozingInterval;
+  }
+  return interval_ - std::min(interval_, since(now, platform::now()) / 2);
 }
 
 Duration Drain::step(Ticker::Reason reason) {

@@ -36,6 +36,7 @@ class Drain {
 
   Duration interval_;
   u64 last_poll_ = 0;
+  u64 last_busy_ = 0;
   u64 last_checkpoint_ = 0;
   bool has_news_ = false;
   std::optional<u64> last_seen_empty_;  ///< Until the first channel comes.

@@ -82,7 +82,8 @@ RingReader::Segment RingReader::read_segment(const RingCopy& ring, Stretch stret
     } else {
       const detail::Owner owner = owner_at(ring, segment.end);
       const bool is_header = starts_header(record);
-      const u32 cursor = is_header ? record.high : ring.at(segment.end + kOwnerRecords * kStep).payload - detail::kLeased;
+      const u32 cursor =
+          is_header ? record.high : ring.at(segment.end + kOwnerRecords * kStep).payload - detail::kLeased;
       // A trailer is copied from the table of owners, where a late store of the lease before may have landed.
       if ((is_header || !segment.holder) && opened_at(owner, cursor, static_cast<u32>(ring.bytes() - 1))) {
         segment.holder = holder_of(owner, segment.begin - (static_cast<u32>(segment.begin) - cursor));

@@ -38,7 +38,8 @@ class RingReader {
 
   Segment read_segment(const RingCopy& ring, Stretch stretch, Harvest& harvest) const;
   [[nodiscard]] Holder holder_of(const detail::Owner& owner, u64 position) const;
-  [[nodiscard]] std::optional<Holder> look_up(const Segment& segment, const detail::Owner& owner, detail::Lease lease) const;
+  [[nodiscard]] std::optional<Holder> look_up(const Segment& segment, const detail::Owner& owner,
+                                              detail::Lease lease) const;
   void accept(const RingCopy& ring, Segment segment, Harvest& harvest);
   void settle(detail::Lease lease, Harvest& harvest);
 

@@ -6,7 +6,6 @@
 namespace warptape::runtime {
 namespace {
 
-
 bool is_begin(const Record& record) { return detail::is_begin(detail::kind_of(record.site)); }
 
 /// Whether the begins from `position` on lead up to a record of this lap.

@@ -1,6 +1,4 @@
 // What each macro puts in the trace. It runs on the CPU and on the GPU.
-#define WARPTAPE_CATEGORIES 0b011
-
 #include "support/kernel_test.hpp"
 
 namespace warptape::test {
@@ -117,6 +115,9 @@ TEST_F(Events, NamesArePickedFromATable) {
   EXPECT_EQ(trace.only("(index outside the table of names)").number("step"), -1);
   EXPECT_THAT(trace.problems, ElementsAre(Pair("picks_outside_table", 1)));
 }
+
+#undef WARPTAPE_CATEGORIES
+#define WARPTAPE_CATEGORIES 0b011
 
 struct Categories {
   WARPTAPE_INLINE void operator()(Probe probe) const {

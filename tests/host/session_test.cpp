@@ -9,6 +9,7 @@
 #include <thread>
 #include <warptape/device.hpp>
 
+#include "support/program.hpp"
 #include "support/trace.hpp"
 
 namespace warptape::test {
@@ -199,7 +200,7 @@ TEST(Session, SurvivesADiskThatFills) {
 TEST(Session, LearnsTheNamesOfALibraryLoadedLater) {
   TestSession session;
   session.flush();
-  void* const library = dlopen(WARPTAPE_LATE_LIBRARY, RTLD_NOW);
+  void* const library = dlopen((programs() / "libwarptape_late_library.so").c_str(), RTLD_NOW);
   ASSERT_NE(library, nullptr);
   const Probe probe = session.host_probe();
   reinterpret_cast<void (*)(const Probe*)>(dlsym(library, "mark_from_library"))(&probe);

@@ -30,7 +30,10 @@ class OneRing {
       case 0: WARPTAPE_MARK(*channel_, "mark", step(next())); break;
       case 1: WARPTAPE_MARK(*channel_, "long", step(next()), peer(1), bytes(2), value(3)); break;
       case 2: WARPTAPE_END(*channel_, "pair", step(next())); break;
-      case 3: next(); channel_->write_scope_end(); break;
+      case 3:
+        next();
+        channel_->write_scope_end();
+        break;
       case 4: WARPTAPE_BEGIN(*channel_, "long pair", step(next()), peer(1)); break;
       case 5:
         if (choice % 5 == 0) reopen();
@@ -124,6 +127,17 @@ TEST(TornCopies, LoseNothingOfAWriterThatIsNeverALapAhead) {
     RC_ASSERT(check_kept(ring) == ring.probes.size());
     RC_ASSERT(ring.harvest.lost_events == 0);
   }));
+}
+
+// A closing channel knows its length only modulo 1024 laps, and at these it takes itself for short.
+TEST(TornCopies, KeepTheNewestOfALeaseThatSeemsShort) {
+  OneRing ring;
+  for (u32 i = 0; i < 1024 * kRingRecords + 10; ++i) ring.write(0);
+  ring.close();
+  std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  ring.drain(random, [] {});
+  EXPECT_EQ(check_kept(ring), kRingRecords - 1);
+  EXPECT_EQ(check_kept(ring) + ring.harvest.lost_events, ring.probes.size());
 }
 
 }  // namespace

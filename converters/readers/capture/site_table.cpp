@@ -67,8 +67,8 @@ void SiteTable::add(u32 id, const SiteInfo& site) {
 
 const SiteInfo& SiteTable::find(u32 id) {
   if (const auto found = sites_.find(id); found != sites_.end()) return found->second;
-  const SiteInfo unknown{
-      texts_.intern(fmt::format("site {:08x}", id)), texts_.intern("unknown"), 0, 0, SiteInfo::Trouble::unknown};
+  const SiteInfo unknown{texts_.intern(fmt::format("site {:08x}", id)), texts_.intern("unknown"), 0, 0,
+                         SiteInfo::Trouble::unknown};
   return sites_.emplace(id, unknown).first->second;
 }
 

@@ -127,7 +127,8 @@ WARPTAPE_INLINE void lease_ring(Tape& tape, Choice choice, u32 probe, Unit unit,
     cursor = platform::fetch_or(&tape.pool->leases[slot].cursor, kLeased);
     // These are worked out while the answer is on its way.
     tape.mask = platform::afresh((1U << tier.shift()) - 1);
-    place = platform::afresh(control_word(Control::owner_place, pack_place({platform::thread_index(), platform::processor(), unit})));
+    place = platform::afresh(
+        control_word(Control::owner_place, pack_place({platform::thread_index(), platform::processor(), unit})));
     if constexpr (kMode == Mode::keep_oldest) {
       tape.limit = platform::load(&tape.pool->drained[slot]) + tape.mask + 1 - kClosingBytes;
       if ((cursor & kLeased) == 0 && static_cast<int>(tape.limit - cursor) <= int{kOwnerRecords * kRecordBytes}) {
@@ -160,7 +161,8 @@ WARPTAPE_INLINE Tape open_tape(const Launch& launch, Recorder recorder, Role rol
   if (recorder.records && tape.pool != nullptr) {
     // The choice is worked out while the switch is on its way.
     u32 session = launch.switch_session;
-    if (session != 0) session = platform::load(&platform::afresh(tape.pool)->switches[platform::processor() % kSwitches].session);
+    if (session != 0)
+      session = platform::load(&platform::afresh(tape.pool)->switches[platform::processor() % kSwitches].session);
     Choice choice = first_choice(launch, recorder.unit);
     choice.slot = platform::afresh(choice.slot);
     if (session == launch.switch_session) lease_ring<kMode>(tape, choice, launch.probe, recorder.unit, role);
@@ -191,7 +193,8 @@ WARPTAPE_INLINE void write_trailer(Tape& tape, u32& index) {
 }
 
 WARPTAPE_INLINE u32 slot_of(const Tape& tape) {
-  return platform::afresh((tape.ring_low - static_cast<u32>(rings_address(tape.pool))) >> platform::count_ones(tape.mask));
+  return platform::afresh((tape.ring_low - static_cast<u32>(rings_address(tape.pool))) >>
+                          platform::count_ones(tape.mask));
 }
 
 template <Mode kMode>

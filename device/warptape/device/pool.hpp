@@ -52,7 +52,7 @@ struct Pool {
   u32 drained[kSlots];  ///< Written by the host: the cursor up to which it has read each ring.
   Lease leases[kSlots];
   Refusals refusals;
-  Tier retries[kRetrySteps];           ///< Written by the host: where to look when a ring is taken.
+  Tier retries[kRetrySteps];  ///< Written by the host: where to look when a ring is taken.
   Switch switches[kSwitches];
 };
 
