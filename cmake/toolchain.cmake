@@ -29,6 +29,10 @@ if(NOT WARPTAPE_HAS_CUDA)
 endif()
 
 set(warnings -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wno-missing-field-initializers)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  # It finds fault with libstdc++ 12's own stable_sort.
+  list(APPEND warnings -Wno-deprecated-declarations)
+endif()
 if(WARPTAPE_WERROR)
   list(APPEND warnings -Werror)
   add_compile_options($<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>)

@@ -10,7 +10,7 @@ namespace warptape::bench {
 namespace {
 
 constexpr int kLaunches = 200;
-constexpr int kRuns = 15;
+constexpr int kRepeats = 15;
 
 __global__ void empty(Probe /*probe*/) {}
 __global__ void opens(Probe probe) { const Channel channel = probe.open(); }
@@ -26,7 +26,7 @@ template <class Enqueue>
 double microseconds_each(cudaStream_t stream, const Enqueue& enqueue) {
   const auto times = gpu::allocate<u64>(2);
   std::vector<double> runs;
-  for (int run = 0; run < kRuns; ++run) {
+  for (int run = 0; run < kRepeats; ++run) {
     stamp<<<1, 1, 0, stream>>>(&times[0], 5'000'000);
     enqueue();
     stamp<<<1, 1, 0, stream>>>(&times[1], 0);

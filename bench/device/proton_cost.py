@@ -81,7 +81,9 @@ def main() -> None:
                     added = loop_cycles(source, warps, reads, buffer) - without
                     proton.finalize()
                 name = f"event<{'Memory' if reads else 'Compute'}, Proton {buffer}>/warps:{warps}"
-                print(f"{name:48} cycles={added / EVENTS_PER_WARP:.1f} slowdown_%={100 * added / without:.1f}", flush=True)
+                print(
+                    f"{name:48} cycles={added / EVENTS_PER_WARP:.1f} slowdown_%={100 * added / without:.1f}", flush=True
+                )
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ constexpr u32 kInputCount = 1 << 26;
 class Loop {
  public:
   explicit Loop(u32 warps_per_processor)
-      : threads_(32 * warps_per_processor), warps_(gpu::processors() * warps_per_processor) {
+      : threads_(32 * warps_per_processor), warps_(size_t{gpu::processors()} * warps_per_processor) {
     std::vector<GlobalCursor> cursors;
     for (size_t warp = 0; warp < warps_; ++warp) cursors.push_back({events_.get() + warp * kCursorCapacity, 0});
     gpu::check(cudaMemcpy(cursors_.get(), cursors.data(), warps_ * sizeof(GlobalCursor), cudaMemcpyHostToDevice));

@@ -90,7 +90,7 @@ int64_t ClockFit::host_time(uint64_t ticks) const {
   const bool early = after == knots_.begin();
   const Knot& knot = early ? *after : after[-1];
   const double ns = difference(knot.ticks, ticks) * (early ? outer_ns_per_tick_ : knot.ns_per_tick);
-  const int64_t time = knot.host + static_cast<int64_t>(std::clamp<double>(ns, -kLatestTime, kLatestTime));
+  const int64_t time = knot.host + static_cast<int64_t>(std::clamp(ns, -kLongestNs, kLongestNs));
   return std::clamp<int64_t>(time, 0, after == knots_.end() ? kLatestTime : after->host);
 }
 

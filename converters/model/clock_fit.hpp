@@ -8,6 +8,7 @@ namespace warptape::model {
 
 /// Host times are kept within [0, kLatestTime], so that sums and differences of them cannot overflow.
 constexpr int64_t kLatestTime = int64_t{1} << 61;
+constexpr auto kLongestNs = static_cast<double>(kLatestTime);
 
 /// The device's clock read `ticks` at some host time from `earliest` to `latest`.
 struct Bracket {
@@ -19,8 +20,8 @@ struct Bracket {
 class ClockFit {
  public:
   /// With no bracket, ticks are taken for host time.
-  ClockFit(const std::vector<Bracket>& brackets = {},
-           uint64_t ticks_per_second = 1'000'000'000);  // NOLINT(google-explicit-constructor)
+  ClockFit() : ClockFit(std::vector<Bracket>()) {}
+  explicit ClockFit(const std::vector<Bracket>& brackets, uint64_t ticks_per_second = 1'000'000'000);
 
   /// Never falls as `ticks` rises.
   [[nodiscard]] int64_t host_time(uint64_t ticks) const;

@@ -54,7 +54,7 @@ bool finds_gpu(Backend backend) {
   }
 }
 
-const Settings& checked(const Settings& settings) {
+Settings checked(const Settings& settings) {
   const size_t ring = settings.ring_bytes;
   if (ring != 0 && (!std::has_single_bit(ring) || ring < Geometry::kMinRingBytes || ring > Geometry::kMaxRingBytes)) {
     throw std::invalid_argument("a ring's size (WARPTAPE_RING_KIB) must be a power of two from 2 KiB to 16 MiB");

@@ -42,7 +42,7 @@ template <class Enum>
 void choose(Enum& setting, const char* variable, std::initializer_list<std::string_view> words) {
   const std::optional<std::string_view> text = text_of(variable);
   if (!text) return;
-  const auto* const found = std::find(words.begin(), words.end(), *text);
+  const auto* const found = std::ranges::find(words, *text);
   if (found == words.end()) {
     ignore(variable, *text, fmt::format("one of {}", fmt::join(words, ", ")));
   } else {

@@ -98,7 +98,7 @@ TEST_F(Command, RefusesWhatItCannotUse) {
   expect_refusal(convert(put("empty", "")), "empty", "it is empty");
   expect_refusal(convert(put("a\x1b[2Jb", "hello")), "a?[2Jb", "not a Warptape capture");
   expect_refusal(convert(put("dos", std::regex_replace(sample_, std::regex("\n"), "\r\n"))), "dos", "binary mode");
-  expect_refusal(convert(put("future", std::string(sample_).replace(12, 1, "\x63"))), "future", "newer Warptape");
+  expect_refusal(convert(put("future", std::string(sample_).replace(12, 1, "c"))), "future", "newer Warptape");
   put("folder/notes.txt", "hello");
   expect_refusal(convert(path("folder")), "folder", "no Warptape capture");
   expect_refusal(run_warptape({"convert", sample_path(), "-o", path("out.txt")}), "out.txt", ".json");

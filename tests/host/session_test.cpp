@@ -47,9 +47,9 @@ TEST(Session, GivesEachHostThreadATrackOnTheWallClock) {
   };
   const int64_t before = wall();
   TestSession session;
-  std::vector<std::jthread> threads;
+  std::vector<std::jthread> threads(8);
   for (int number = 0; number < 8; ++number) {
-    threads.emplace_back([&, number] {
+    threads[number] = std::jthread([&, number] {
       leave_mark(session, number);
       session.flush();
     });
@@ -71,9 +71,9 @@ TEST(Session, MayCloseWhileOtherThreadsUseIt) {
   TestSession session;
   leave_mark(session, -1);
   const Group group = session.group("world", {0}, 0);
-  std::vector<std::jthread> threads;
+  std::vector<std::jthread> threads(4);
   for (int number = 0; number < 4; ++number) {
-    threads.emplace_back([&, number] {
+    threads[number] = std::jthread([&, number] {
       for (int round = 0; round < 200; ++round) {
         session.collective("barrier", group, {}, {}).mark_completed();
         session.start();

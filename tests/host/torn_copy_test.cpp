@@ -17,7 +17,6 @@ constexpr u32 kRingRecords = (1U << kRingShift) / sizeof(Record);
 class OneRing {
  public:
   OneRing() {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
     ring_ = reinterpret_cast<Record*>(
         (reinterpret_cast<uintptr_t>(memory_.get()) + sizeof(detail::Pool)) / 4096 * 4096 + 4096);
     probe_.launch.cpu_pool = reinterpret_cast<detail::Pool*>(ring_) - 1;
@@ -71,13 +70,13 @@ class OneRing {
   void reopen() {
     close();
     ++probe_.launch.probe;
-    channel_.emplace(probe_.open());
+    channel_ = std::make_unique<Channel>(probe_.open());
   }
 
   std::unique_ptr<void, decltype(&std::free)> memory_{std::calloc(sizeof(detail::Pool) + 8192, 1), std::free};
   Record* ring_;
   Probe probe_;
-  std::optional<Channel> channel_;
+  std::unique_ptr<Channel> channel_;
   runtime::RingReader reader_{0};
 };
 

@@ -27,7 +27,7 @@ class Counter final : public model::Sink {
     for (const model::Arg& arg : mark.args) {
       if (arg.key.string() == "step") step = std::get<int64_t>(arg.value);
       if (arg.key.string() == "value" &&
-          std::get<int64_t>(arg.value) != static_cast<u32>(step.value_or(0)) * Tally::kEcho)
+          std::get<int64_t>(arg.value) != static_cast<u32>(step.value_or(0) * Tally::kEcho))
         ++tally.wrong;
     }
     if (step && step <= std::exchange(last_steps_.at(mark.row.track), step)) ++tally.wrong;

@@ -45,7 +45,7 @@ struct Trace {
 };
 
 /// Throws if the spans of a track do not nest with the outer one first, or if a flow ends outside a span.
-Trace parse_trace(const std::string& json);
+Trace parse_trace(const std::string& text);
 Trace convert(const std::vector<std::filesystem::path>& inputs);
 
 class TemporaryFolder {

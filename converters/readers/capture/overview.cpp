@@ -70,7 +70,8 @@ void Overview::add_entries_without_kernels() {
   std::set<u64> with_kernels;
   for (const auto& [key, collective] : collectives_) with_kernels.insert(key.entry);
   std::map<u32, int64_t> next_in_group;
-  for (auto each = catalog_.entries.rbegin(); each != catalog_.entries.rend(); ++each) {
+  for (auto each = catalog_.entries.rbegin(); each != catalog_.entries.rend();
+       ++each) {  // NOLINT(modernize-loop-convert)
     const auto& [note, started, completed] = each->second;
     const int64_t created = steady_time(note.host_time);
     const int64_t next =

@@ -108,9 +108,7 @@ class CaptureSource final : public model::Source {
       double& error = errors[execution->device];
       error = std::max(error, clock.worst_error_ns(execution->activity.begin, execution->activity.end));
     }
-    const auto whole_ns = [](double ns) {
-      return static_cast<uint64_t>(std::min<double>(std::ceil(ns), model::kLatestTime));
-    };
+    const auto whole_ns = [](double ns) { return static_cast<uint64_t>(std::min(std::ceil(ns), model::kLongestNs)); };
     for (const auto& [id, device] : catalog_.devices) {
       if (id != 0 && errors.contains(id) && device.brackets.empty()) ++devices_without_clock_;
       const capture::Device& noted = device.description;

@@ -225,7 +225,7 @@ WARPTAPE_INLINE u32 warp_size() { return 1; }
 // The raw clock is neither stepped nor slewed.
 WARPTAPE_INLINE u64 now() {
   timespec time{};
-  clock_gettime(CLOCK_MONOTONIC_RAW, &time);
+  static_cast<void>(clock_gettime(CLOCK_MONOTONIC_RAW, &time));
   return static_cast<u64>(time.tv_sec) * 1000000000 + static_cast<u64>(time.tv_nsec);
 }
 WARPTAPE_INLINE u32 grid_id() { return cpu::place().grid_id; }
