@@ -22,8 +22,8 @@ uint64_t pid_of(int rank) { return (static_cast<uint32_t>(rank) & 0xffffff) + 1;
 
 class ChromeSink final : public model::Sink {
  public:
-  ChromeSink(model::Time base, uint64_t first_tid, const std::function<void(std::string_view)>& write)
-      : base_(base), first_tid_(first_tid), write_(write) {}
+  ChromeSink(model::Time base, uint64_t first_tid, std::map<int, std::string> hosts, const std::function<void(std::string_view)>& write)
+      : base_(base), first_tid_(first_tid), hosts_(std::move(hosts)), write_(write) {}
 
   uint32_t add_track(model::Track track) override {
     tracks_.push_back({track.rank, fmt::format("{}", fmt::join(track.path, " / ")), {}});
@@ -109,7 +109,8 @@ class ChromeSink final : public model::Sink {
     const uint64_t pid = pid_of(track.rank);
     if (named_ranks_.insert(track.rank).second) {
       const std::string process = fmt::format(R"("pid":{})", pid);
-      put_metadata(process, "process_name", {{"name", fmt::format("rank {}", track.rank)}});
+      const std::string& host = hosts_[track.rank];
+      put_metadata(process, "process_name", {{"name", fmt::format("rank {}{}", track.rank, host.empty() ? "" : " (" + host + ")")}});
       put_metadata(process, "process_sort_index", {{"sort_index", track.rank}});
     }
     const uint64_t tid = row.lane < kLanesInPlace ? first_tid_ + uint64_t{row.track} * kLanesInPlace + row.lane
@@ -169,6 +170,7 @@ class ChromeSink final : public model::Sink {
 
   model::Time base_;
   uint64_t first_tid_;
+  std::map<int, std::string> hosts_;
   const std::function<void(std::string_view)>& write_;
   fmt::memory_buffer buffer_;
   std::string_view separator_ = "\n";
@@ -199,13 +201,15 @@ json describe(const model::Summary& summary) {
 Written write_chrome_json(const model::Timeline& timeline, const std::function<void(std::string_view)>& write) {
   json sources = json::array();
   uint64_t first_tid = 100;
+  std::map<int, std::string> hosts;
   for (const model::Summary& summary : timeline.summaries()) {
     sources.push_back(describe(summary));
     for (const int rank : summary.ranks) {
+      hosts.try_emplace(rank, summary.host);
       while (first_tid <= pid_of(rank)) first_tid *= 10;
     }
   }
-  ChromeSink sink(timeline.start(), first_tid, write);
+  ChromeSink sink(timeline.start(), first_tid, std::move(hosts), write);
   sink.put(fmt::format(R"({{"displayTimeUnit":"ns","baseTimeNanoseconds":{},"traceEvents":[)", timeline.start()));
   const model::Problems problems = timeline.emit(sink);
   sink.put("\n],\n\"otherData\":", dump({{"problems", problems}, {"sources", sources}}), "}\n");

@@ -57,7 +57,7 @@ void run_all_reduces(Machine& machine, const Session& session, u32 ranks, const 
       const Collective op = session.collective("all_reduce", groups[rank], tensors, tensors, machine.stream(rank));
       machine.launch(
           {buffers[rank] + first, count, rank, ranks, inboxes[rank], inboxes[(rank + 1) % ranks], gave_up, kPatienceNs},
-          op.probe("ring"));
+          op.probe("ring_kernel"));
     }
     first += count;
   }

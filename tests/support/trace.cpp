@@ -87,7 +87,8 @@ Trace parse_trace(const std::string& text) {
     if (each.at("ph") != "M") {
       timed.emplace_back(nanoseconds(each.at("ts")), &each);
     } else if (each.at("name") == "process_name") {
-      processes[each.at("pid")] = each.at("args").at("name");
+      const std::string name = each.at("args").at("name");
+      processes[each.at("pid")] = name.substr(0, name.find(" ("));
     } else if (each.at("name") == "thread_name") {
       threads[each.at("tid")] = each.at("args").at("name");
     }

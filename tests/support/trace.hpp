@@ -14,7 +14,7 @@ struct Event {
   std::string phase;
   std::string name;
   std::string category;
-  std::string process;
+  std::string process;  ///< Without the host's name.
   std::string track;
   int64_t start = 0;  ///< Nanoseconds since 1970.
   int64_t end = 0;
