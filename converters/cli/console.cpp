@@ -12,7 +12,7 @@ std::string_view meaning_of(const std::string& problem) {
       {"captures_not_closed", "the process still runs or was killed, so its last events may be missing"},
       {"channels_refused", "no ring was free; raise WARPTAPE_MEMORY_MIB, or open fewer channels"},
       {"damaged_chunks", "parts of a capture are cut short or corrupt, and were skipped"},
-      {"devices_without_clock", "a GPU's clock samples are missing, so its events are not on the host's time"},
+      {"devices_without_clock", "a GPU's clock samples are missing, so its events are placed only roughly"},
       {"duplicate_inputs", "a second copy of a capture was left out"},
       {"events_lost", "rings filled before they were read; record less, or raise WARPTAPE_MEMORY_MIB"},
       {"events_with_colliding_names",

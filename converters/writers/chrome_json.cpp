@@ -22,7 +22,8 @@ uint64_t pid_of(int rank) { return (static_cast<uint32_t>(rank) & 0xffffff) + 1;
 
 class ChromeSink final : public model::Sink {
  public:
-  ChromeSink(model::Time base, uint64_t first_tid, std::map<int, std::string> hosts, const std::function<void(std::string_view)>& write)
+  ChromeSink(model::Time base, uint64_t first_tid, std::map<int, std::string> hosts,
+             const std::function<void(std::string_view)>& write)
       : base_(base), first_tid_(first_tid), hosts_(std::move(hosts)), write_(write) {}
 
   uint32_t add_track(model::Track track) override {
@@ -110,7 +111,8 @@ class ChromeSink final : public model::Sink {
     if (named_ranks_.insert(track.rank).second) {
       const std::string process = fmt::format(R"("pid":{})", pid);
       const std::string& host = hosts_[track.rank];
-      put_metadata(process, "process_name", {{"name", fmt::format("rank {}{}", track.rank, host.empty() ? "" : " (" + host + ")")}});
+      put_metadata(process, "process_name",
+                   {{"name", fmt::format("rank {}{}", track.rank, host.empty() ? "" : " (" + host + ")")}});
       put_metadata(process, "process_sort_index", {{"sort_index", track.rank}});
     }
     const uint64_t tid = row.lane < kLanesInPlace ? first_tid_ + uint64_t{row.track} * kLanesInPlace + row.lane

@@ -30,7 +30,7 @@ struct Device {
   std::string uuid;
   std::string pci_address;
   u32 processors = 0;
-  u32 warp_size = 1;
+  u32 warp_size = 32;
   u64 ticks_per_second = 1'000'000'000;
   u64 memory_bytes = 0;
 };

@@ -16,6 +16,7 @@ class HostDevice final : public Device {
   HostDevice(Geometry plan, size_t memory_bytes)
       : memory_(plan.pool_bytes() + plan.alignment()), copy_(plan.pool_bytes()) {
     description.name = "CPU";
+    description.warp_size = 1;
     description.processors = kProcessors;
     description.memory_bytes = memory_bytes;
     geometry = std::move(plan);

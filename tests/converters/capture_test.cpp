@@ -65,6 +65,7 @@ TEST(Capture, AnyDamageAfterTheHeaderIsCounted) {
       bytes[place] = static_cast<char>(bytes[place] ^ any_between(1, 255));
     }
     const Trace trace = convert_bytes({bytes});
+    for (const Event& event : trace.events) RC_ASSERT(event.end - trace.events.front().start < 100'000'000'000);
     RC_ASSERT(trace.problem("damaged_chunks") + trace.problem("captures_not_closed") > 0U);
   }));
 }

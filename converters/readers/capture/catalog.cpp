@@ -35,6 +35,15 @@ void Catalog::fit_clocks() {
   }
 }
 
+void Catalog::see_ticks(u32 id, u64 ticks) {
+  Device& seen = devices[id];
+  if (id == 0 || !seen.brackets.empty()) return;
+  const auto start = static_cast<u64>(steady_time(process.host_time));
+  seen.brackets.push_back({ticks, start, std::max(start, static_cast<u64>(last_noted))});
+  seen.clock = model::ClockFit(seen.brackets, seen.description.ticks_per_second);
+  ++devices_without_clock;
+}
+
 const Catalog::Device& Catalog::device(u32 id) { return devices[id]; }
 
 const capture::Launch& Catalog::launch(u32 probe) {
@@ -60,6 +69,7 @@ void Catalog::add_problems(model::Problems& problems) const {
   } else {
     ++problems["captures_not_closed"];
   }
+  problems["devices_without_clock"] += devices_without_clock;
   problems["unknown_launches"] += unknown_launches;
 }
 

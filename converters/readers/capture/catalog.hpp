@@ -30,6 +30,8 @@ struct Catalog {
   void add(capture::Notes notes);
   /// After the last add().
   void fit_clocks();
+  /// After that. A GPU with no clock sample is placed by its first reading, which came some time during the session.
+  void see_ticks(u32 id, u64 ticks);
 
   /// Each makes up a plain one if the note was lost.
   const Device& device(u32 id);
@@ -48,6 +50,7 @@ struct Catalog {
   std::map<u32, capture::Group> groups;
   std::map<u64, Entry> entries;
   u64 unknown_launches = 0;
+  u64 devices_without_clock = 0;
 };
 
 }  // namespace warptape::readers

@@ -52,7 +52,6 @@ class CaptureSource final : public model::Source {
     overview.emit();
     catalog_.add_problems(problems);
     problems["damaged_chunks"] += damaged_chunks_;
-    problems["devices_without_clock"] += devices_without_clock_;
   }
 
  private:
@@ -110,7 +109,6 @@ class CaptureSource final : public model::Source {
     }
     const auto whole_ns = [](double ns) { return static_cast<uint64_t>(std::min(std::ceil(ns), model::kLongestNs)); };
     for (const auto& [id, device] : catalog_.devices) {
-      if (id != 0 && errors.contains(id) && device.brackets.empty()) ++devices_without_clock_;
       const capture::Device& noted = device.description;
       const double step =
           static_cast<double>(device.step_ticks) * 1e9 / static_cast<double>(std::max<u64>(noted.ticks_per_second, 1));
@@ -124,7 +122,6 @@ class CaptureSource final : public model::Source {
   Survey survey_;
   model::Summary summary_;
   u64 damaged_chunks_ = 0;
-  u64 devices_without_clock_ = 0;
 };
 
 }  // namespace

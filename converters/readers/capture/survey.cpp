@@ -9,6 +9,7 @@ namespace warptape::readers {
 using capture::LaunchKind;
 
 void Survey::add(const capture::EventBlock& block) {
+  if (!block.runs.empty()) catalog_.see_ticks(block.device, block.runs.front().channel.opened);
   std::span<const capture::Event> rest = block.events;
   for (const capture::Run& run : block.runs) {
     const auto [place, fresh] =
