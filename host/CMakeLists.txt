@@ -26,8 +26,10 @@ add_library(warptape::host ALIAS warptape_host)
 target_include_directories(warptape_host PUBLIC include)
 target_compile_definitions(warptape_host PRIVATE WARPTAPE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(warptape_host PUBLIC warptape::device Threads::Threads PRIVATE warptape_capture fmt::fmt-header-only)
-# Kernels in a library that is loaded later register their names through this symbol.
-target_link_options(warptape_host INTERFACE $<HOST_LINK:LINKER:--export-dynamic-symbol=warptape_register_site>)
+# Kernels in a library that is loaded later register their names through these symbols.
+target_link_options(warptape_host INTERFACE
+  $<HOST_LINK:LINKER:--export-dynamic-symbol=warptape_register_site>
+  $<HOST_LINK:LINKER:--export-dynamic-symbol=warptape_find_site>)
 
 if(WARPTAPE_HAS_CUDA)
   target_sources(warptape_host PRIVATE runtime/gpu_cuda.cu)

@@ -45,7 +45,9 @@ warptape_add_tests(warptape-tests)
 warptape_add_compile_checks(${CMAKE_CXX_COMPILER} EachHeaderStandsAloneInCpp17 MisuseIsRefused)
 
 if(WARPTAPE_HAS_CUDA)
-  add_executable(warptape-gpu-tests device/cuda_test.cu device/on_gpu_test.cu host/gpu_failure_test.cu)
+  add_executable(warptape-gpu-tests device/cuda_test.cu device/on_gpu_test.cu host/gpu_context_test.cu
+    host/gpu_failure_test.cu)
+  set_source_files_properties(host/gpu_context_test.cu PROPERTIES COMPILE_OPTIONS --default-stream=per-thread)
   set_source_files_properties(device/cuda_test.cu PROPERTIES COMPILE_OPTIONS -rdc=true)
   set_target_properties(warptape-gpu-tests PROPERTIES CUDA_RESOLVE_DEVICE_SYMBOLS ON)
   warptape_add_tests(warptape-gpu-tests TEST_PREFIX gpu. PROPERTIES RESOURCE_LOCK gpu)

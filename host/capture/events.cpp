@@ -12,20 +12,21 @@ namespace {
 // The content is a protobuf message of packed columns. Like values lie together, which is what compresses.
 enum Column : protozero::pbf_tag_type { kRunFields = 1, kRuns, kSites, kTimes, kPayloads };
 
-constexpr size_t kFieldsPerRun = 15;
+constexpr size_t kFieldsPerRun = 16;
 using RunFields = std::array<u64, kFieldsPerRun>;
 
 RunFields fields_of(const Run& run) {
   const Channel& channel = run.channel;
   return {channel.ring,    channel.opened,  channel.probe,  channel.grid,      channel.block_x,
           channel.block_y, channel.block_z, channel.thread, channel.processor, static_cast<u64>(channel.unit),
-          channel.role,    run.first,       run.count,      run.dropped,       run.closed};
+          channel.role,    run.first,       run.count,      run.dropped,       run.closed,
+          channel.room};
 }
 
 Run run_of(const RunFields& fields) {
   const auto word = [&](size_t index) { return static_cast<u32>(fields.at(index)); };
   return {{word(0), fields[1], word(2), word(3), word(4), word(5), word(6), word(7), word(8),
-           static_cast<detail::Unit>(word(9)), word(10)},
+           static_cast<detail::Unit>(word(9)), word(10), word(15)},
           fields[11],
           word(12),
           word(13),

@@ -31,6 +31,7 @@ struct Channel {
   u32 processor = 0;
   detail::Unit unit{};
   u32 role = 0;  ///< A site id, or zero.
+  u32 room = 0;  ///< If it keeps its oldest events, how many records it can write. Else zero.
 
   bool operator==(const Channel&) const = default;
 };
@@ -40,7 +41,7 @@ struct Run {
   Channel channel;
   u64 first = 0;  ///< How many records the channel wrote before these. A jump is a loss.
   u32 count = 0;
-  u32 dropped = 0;  ///< Records after these that a full ring refused.
+  u32 dropped = 0;  ///< Events after these that a full ring refused.
   u64 closed = 0;   ///< When the channel closed, if it did so after these.
 
   bool operator==(const Run&) const = default;

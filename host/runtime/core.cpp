@@ -77,8 +77,11 @@ std::shared_ptr<Core> Core::open(const Settings& settings) noexcept {
   std::shared_ptr<Core> core;
   Breaker().guard([&] {
     watch_forks();
-    auto fresh = std::make_shared<Core>(settings);
-    if (fresh->on_gpu_) fresh->breaker_.guard([&] { fresh->attachment(current_gpu()); });
+    // A forked child cannot destroy its parent's core, whose threads it does not have.
+    std::shared_ptr<Core> fresh(new Core(settings), [](const Core* ended) {
+      if (ended->generation_ == fork_generation) delete ended;
+    });
+    if (fresh->on_gpu_ && has_chosen_gpu()) fresh->breaker_.guard([&] { fresh->attachment(current_gpu()); });
     // Exit handlers run last to first, so this one must come after the GPU runtime's, which has started by now.
     static std::array<std::once_flag, 2> registered;
     std::call_once(registered.at(fresh->on_gpu_ ? 1 : 0), [] {

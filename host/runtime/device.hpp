@@ -73,6 +73,8 @@ std::unique_ptr<Device> open_host_device(const PoolRequest& request);
 
 /// The calling thread's GPU. Throws, with the reason, if there is none.
 int current_gpu();
+/// Whether the calling thread uses a GPU already, and current_gpu() is more than a default.
+bool has_chosen_gpu();
 std::unique_ptr<Device> open_gpu(const PoolRequest& request);
 /// Whether work put on the stream goes into a graph.
 bool is_capturing(Stream stream);

@@ -58,7 +58,7 @@ RingPool::Progress Drain::poll(bool may_pack) {
     if (block.events.size() >= kBlockEvents || block.runs.size() >= kBlockRuns) pass_on();
   });
   if (last_seen_empty_ && progress.unread_rings == 0) last_seen_empty_ = began;
-  has_news_ = has_news_ || progress.unread_rings != 0;
+  has_news_ = has_news_ || progress.unread_rings != 0 || progress.leased_rings != 0;
   return progress;
 }
 
@@ -111,7 +111,8 @@ Duration Drain::pace(const RingPool::Progress& progress, u64 now) {
   if (dozing_ && probe_age < elapsed) interval_ = kFirstInterval;
   if (progress.unread_rings != 0) last_busy_ = now;
   if (since(last_busy_, now) > kQuietAfter && probe_age > kQuietAfter) {
-    return has_lasting_probe_ || probe_age < kProbeLifetime ? kQuietInterval : kDozingInterval;
+    return has_lasting_probe_ || progress.leased_rings != 0 || probe_age < kProbeLifetime ? kQuietInterval
+                                                                                          : kDozingInterval;
   }
   return interval_ - std::min(interval_, since(now, platform::now()) / 2);
 }

@@ -1,4 +1,5 @@
 // The only host file that knows the vendor.
+#include <cuda.h>
 #include <cuda_runtime.h>
 
 #include <algorithm>
@@ -9,7 +10,6 @@
 
 #include "runtime/device.hpp"
 #include "runtime/mapping.hpp"
-#include "runtime/ticker.hpp"
 
 namespace warptape::runtime {
 namespace {
@@ -21,26 +21,50 @@ void check(cudaError_t result, const char* doing) {
   throw std::runtime_error(std::string(doing) + " failed: " + cudaGetErrorString(result));
 }
 
-/// While it lives, this thread uses that GPU, and its calls cannot spoil a stream capture.
-class OnDevice {
- public:
-  explicit OnDevice(int ordinal) {
-    check(cudaGetDevice(&previous_), "finding the GPU");
-    // A thread of ours has no GPU to go back to. Choosing GPU 0 for it would start a context there.
-    restore_ = previous_ != ordinal && !is_background_thread();
-    check(cudaSetDevice(ordinal), "choosing the GPU");
-    check(cudaThreadExchangeStreamCaptureMode(&mode_), "leaving stream capture");
+/// Calls the driver without linking to it, so that a program starts on a machine that has none.
+template <class... Arguments>
+CUresult (*driver_function(const char* name))(Arguments...) {
+  void* function = nullptr;
+#if CUDART_VERSION >= 12050
+  check(cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault), name);
+#else
+  check(cudaGetDriverEntryPoint(name, &function, cudaEnableDefault), name);
+#endif
+  if (function == nullptr) throw std::runtime_error(std::string("the GPU's driver has no ") + name);
+  return reinterpret_cast<CUresult (*)(Arguments...)>(function);
+}
+
+CUcontext primary_context(int ordinal) {
+  CUdevice device = 0;
+  CUcontext context = nullptr;
+  if (driver_function<CUdevice*, int>("cuDeviceGet")(&device, ordinal) != CUDA_SUCCESS ||
+      driver_function<CUcontext*, CUdevice>("cuDevicePrimaryCtxRetain")(&context, device) != CUDA_SUCCESS) {
+    throw std::runtime_error("starting a context on the GPU failed");
   }
-  OnDevice(const OnDevice&) = delete;
-  OnDevice& operator=(const OnDevice&) = delete;
-  ~OnDevice() {
+  return context;
+}
+
+/// While it lives, this thread uses that context, and its calls cannot spoil a stream capture.
+/// cudaSetDevice could not give the thread back a context of the user's own, or none.
+class InContext {
+ public:
+  explicit InContext(CUcontext context) {
+    static const auto kPush = driver_function<CUcontext>("cuCtxPushCurrent");
+    static const auto kPop = driver_function<CUcontext*>("cuCtxPopCurrent");
+    if (kPush(context) != CUDA_SUCCESS) throw std::runtime_error("the GPU failed or was reset");
+    pop_ = kPop;
     static_cast<void>(cudaThreadExchangeStreamCaptureMode(&mode_));
-    if (restore_) static_cast<void>(cudaSetDevice(previous_));
+  }
+  InContext(const InContext&) = delete;
+  InContext& operator=(const InContext&) = delete;
+  ~InContext() {
+    static_cast<void>(cudaThreadExchangeStreamCaptureMode(&mode_));
+    CUcontext ours = nullptr;
+    pop_(&ours);
   }
 
  private:
-  int previous_ = 0;
-  bool restore_ = false;
+  CUresult (*pop_)(CUcontext*);
   cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
 };
 
@@ -95,16 +119,19 @@ struct Exchange {
   std::array<std::byte, kScratchBytes> packed;
 };
 
-// Nothing is ever freed once the device is open: a graph may hold a probe for as long as the process lives,
+// Nothing is ever freed: a graph may hold a probe for as long as the process lives,
 // and cudaFree would wait for every kernel.
 class CudaDevice final : public Device, ClockLink {
  public:
-  CudaDevice(const PoolRequest& request, const cudaDeviceProp& properties, Geometry plan)
-      : ordinal_(request.ordinal), pinned_(sizeof(Exchange) + plan.pool_bytes()) {
-    description = describe(ordinal_, properties);
+  CudaDevice(int ordinal, CUcontext context, const cudaDeviceProp& properties, Geometry plan)
+      : context_(context), pinned_(*new Mapping(sizeof(Exchange) + plan.pool_bytes())) {
+    description = describe(ordinal, properties);
     geometry = std::move(plan);
     description.memory_bytes = kScratchBytes + geometry.alignment() + geometry.pool_bytes();
     warps_per_processor = static_cast<u32>(properties.maxThreadsPerMultiProcessor / properties.warpSize);
+    // Loading a kernel can wait for all that run, and those may wait for us. So it happens before any has a probe.
+    cudaFuncAttributes attributes{};
+    check(cudaFuncGetAttributes(&attributes, warptape_clock_burst), "loading the clock kernel");
     check(cudaMalloc(&scratch_, description.memory_bytes), "allocating GPU memory for the rings");
     check(cudaHostRegister(pinned_.data(), pinned_.size(), cudaHostRegisterMapped | cudaHostRegisterPortable),
           "pinning host memory");
@@ -114,11 +141,11 @@ class CudaDevice final : public Device, ClockLink {
     mirror = reinterpret_cast<const detail::Pool*>(mirror_bytes());
     check(cudaMemsetAsync(scratch_, 0, description.memory_bytes, copies_), "clearing the rings");
     check(cudaStreamSynchronize(copies_), "clearing the rings");
-    load_kernels();
+    load_packing_kernels();
   }
 
   void read(std::span<const Range> first, std::span<const Range> then) override {
-    const OnDevice here(ordinal_);
+    const InContext here(context_);
     require_alive();
     enqueue_reads(first);
     enqueue_reads(then);
@@ -126,7 +153,7 @@ class CudaDevice final : public Device, ClockLink {
   }
 
   bool read_packed(std::span<const Range> ranges) override {
-    const OnDevice here(ordinal_);
+    const InContext here(context_);
     require_alive();
     while (!ranges.empty()) {
       const size_t pieces = pack_some(ranges);
@@ -137,7 +164,7 @@ class CudaDevice final : public Device, ClockLink {
   }
 
   void write(size_t offset, std::span<const u32> words) override {
-    const OnDevice here(ordinal_);
+    const InContext here(context_);
     require_alive();
     std::ranges::copy(words, exchange().outgoing.begin());
     check(cudaMemcpyAsync(pool_bytes() + offset, exchange().outgoing.data(), words.size_bytes(), cudaMemcpyHostToDevice,
@@ -147,7 +174,7 @@ class CudaDevice final : public Device, ClockLink {
   }
 
   void set_recording(u32 session, std::optional<Stream> stream) override {
-    const OnDevice here(ordinal_);
+    const InContext here(context_);
     require_alive();
     auto& switches = exchange().switches.at(session != 0 ? 1 : 0);
     switches.fill({session});
@@ -168,7 +195,7 @@ class CudaDevice final : public Device, ClockLink {
   Mailbox& mailbox() override { return exchange().mailbox; }
 
   void launch(Burst burst) override {
-    const OnDevice here(ordinal_);
+    const InContext here(context_);
     require_alive();
     Mailbox* mailbox = &exchange_on_gpu_->mailbox;
     std::array<void*, 2> arguments = {static_cast<void*>(&mailbox), &burst};
@@ -184,10 +211,7 @@ class CudaDevice final : public Device, ClockLink {
     if (!is_alive()) throw std::runtime_error("the GPU failed or was reset");
   }
 
-  // Loading a kernel can wait for all that run, and those may wait for us. So it happens before any has a probe.
-  void load_kernels() {
-    cudaFuncAttributes attributes{};
-    check(cudaFuncGetAttributes(&attributes, warptape_clock_burst), "loading the clock kernel");
+  void load_packing_kernels() {
     check(run_cub(nullptr, kPiecesPerPack), "sizing the packing kernel");
     constexpr size_t kAlignment = 256;
     cub_bytes_ = (cub_bytes_ + kAlignment - 1) / kAlignment * kAlignment;
@@ -253,8 +277,8 @@ class CudaDevice final : public Device, ClockLink {
     return pieces;
   }
 
-  int ordinal_;
-  Mapping pinned_;
+  CUcontext context_;
+  const Mapping& pinned_;  ///< CUDA would take the next memory at this address for pinned.
   Exchange* exchange_on_gpu_ = nullptr;
   std::byte* scratch_ = nullptr;
   size_t cub_bytes_ = 0;
@@ -271,12 +295,18 @@ int current_gpu() {
   return ordinal;
 }
 
+bool has_chosen_gpu() {
+  CUcontext context = nullptr;
+  return driver_function<CUcontext*>("cuCtxGetCurrent")(&context) == CUDA_SUCCESS && context != nullptr;
+}
+
 std::unique_ptr<Device> open_gpu(const PoolRequest& request) {
-  const OnDevice here(request.ordinal);
+  CUcontext context = primary_context(request.ordinal);
+  const InContext here(context);
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, request.ordinal), "asking about the GPU");
   return std::make_unique<CudaDevice>(
-      request, properties,
+      request.ordinal, context, properties,
       plan_geometry(request.memory_bytes - std::min(request.memory_bytes, kScratchBytes), request.ring_bytes,
                     static_cast<u32>(properties.multiProcessorCount),
                     static_cast<u32>(properties.maxThreadsPerMultiProcessor / properties.warpSize)));

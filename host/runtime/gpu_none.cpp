@@ -7,6 +7,8 @@ namespace warptape::runtime {
 
 int current_gpu() { throw std::runtime_error("Warptape was built without a GPU toolkit"); }
 
+bool has_chosen_gpu() { return false; }
+
 std::unique_ptr<Device> open_gpu(const PoolRequest& /*request*/) {
   current_gpu();
   return nullptr;

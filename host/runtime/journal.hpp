@@ -17,7 +17,10 @@ class Journal {
   template <class Note>
   void note(std::vector<Note> capture::Notes::* list, Note note) {
     std::unique_lock lock(mutex_);
-    if (pending_count_ == kMostPending) {
+    // The rare kinds, without which others cannot be read, have room of their own.
+    constexpr bool kFrequent = std::is_same_v<Note, capture::Launch> || std::is_same_v<Note, capture::FlightEntry> ||
+                               std::is_same_v<Note, capture::StateChange>;
+    if (pending_count_ >= (kFrequent ? kMostPending : 2 * kMostPending)) {
       ++dropped_;
       return;
     }

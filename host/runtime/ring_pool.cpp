@@ -9,6 +9,9 @@ namespace {
 
 using detail::Pool;
 
+/// After this many polls that read nothing, no begin still waits to be confirmed.
+constexpr u32 kSilentPolls = 4;
+
 struct Shelf {
   struct Place {
     std::unique_ptr<RingPool> pool;
@@ -49,6 +52,7 @@ RingPool::RingPool(const PoolRequest& request, std::unique_ptr<Device> device)
     : request_(request), device_(std::move(device)), read_cursors_(device_->geometry.rings.back().slot + 1) {
   const Geometry& geometry = device_->geometry;
   for (const RingPlace ring : geometry.rings) readers_.emplace_back(ring.slot);
+  silences_.resize(readers_.size());
   std::vector<u32> retries;
   for (const detail::Tier tier : geometry.retries) retries.insert(retries.end(), {tier.rings, tier.rules});
   device_->write(offsetof(Pool, retries), retries);
@@ -60,18 +64,36 @@ RingPool::RingPool(const PoolRequest& request, std::unique_ptr<Device> device)
   lease_ranges_.push_back({offsetof(Pool, refusals), sizeof(detail::Refusals)});
 }
 
+// A channel that is open and silent would have its whole ring copied at every poll. One record tells if it has woken.
+Range RingPool::head_of(RingPlace ring) const {
+  return {ring.offset() + read_cursors_[ring.slot] % ring.bytes(), sizeof(Record)};
+}
+
+const Record& RingPool::mirrored(size_t offset) const {
+  return reinterpret_cast<const Record*>(device_->mirror)[offset / sizeof(Record)];
+}
+
 RingPool::Progress RingPool::plan_reads() {
-  device_->read(lease_ranges_, {});
+  const std::vector<RingPlace>& rings = device_->geometry.rings;
+  ring_ranges_.clear();
+  std::ranges::sort(silent_);
+  for (const size_t index : silent_) ring_ranges_.push_back(head_of(rings[index]));
+  device_->read(ring_ranges_, lease_ranges_);
   unread_.clear();
+  silent_.clear();
   ring_ranges_.clear();
   table_ranges_.clear();
   Progress progress;
-  const std::vector<RingPlace>& rings = device_->geometry.rings;
   for (size_t index = 0; index < rings.size(); ++index) {
     const u32 cursor = device_->mirror->leases[rings[index].slot].cursor;
     if (cursor == read_cursors_[rings[index].slot]) continue;
-    plan_ring(index, cursor);
     progress.leased_rings += cursor & detail::kLeased;
+    const Silence& silence = silences_[index];
+    if (silence.polls >= kSilentPolls && silence.goes_on(mirrored(head_of(rings[index]).offset), cursor)) {
+      silent_.push_back(index);
+    } else {
+      plan_ring(index, cursor);
+    }
   }
   progress.unread_rings = unread_.size();
   table_ranges_.insert(table_ranges_.end(), lease_ranges_.begin(), lease_ranges_.end());
@@ -130,12 +152,18 @@ RingPool::Progress RingPool::poll(Harvest& harvest, bool may_pack, const std::fu
   const Pool& mirror = *device_->mirror;
   for (const size_t index : unread_) {
     const RingPlace ring = device_->geometry.rings[index];
-    const auto* records = reinterpret_cast<const Record*>(&mirror) + ring.offset() / sizeof(Record);
+    const Record* const records = &mirrored(ring.offset());
     RingReader& reader = readers_[index];
     const u64 before = reader.next();
     reader.read(RingCopy({records, ring.bytes() / sizeof(Record)}, time), mirror.owners[ring.slot],
                 mirror.leases[ring.slot], harvest);
     read_cursors_[ring.slot] = static_cast<u32>(reader.next());
+    Silence& silence = silences_[index];
+    const u32 cursor = mirror.leases[ring.slot].cursor;
+    const Record& head = mirrored(head_of(ring).offset);
+    const bool same = reader.next() == before && silence.goes_on(head, cursor);
+    silence = {head, cursor, same ? silence.polls + 1 : 0};
+    if (silence.polls >= kSilentPolls) silent_.push_back(index);
     progress.fill =
         std::max(progress.fill, static_cast<double>(reader.next() - before) / static_cast<double>(ring.bytes()));
     after_ring();

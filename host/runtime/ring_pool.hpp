@@ -21,7 +21,7 @@ class RingPool {
   RingPool(const PoolRequest& request, std::unique_ptr<Device> device);
 
   struct Progress {
-    size_t unread_rings = 0;  ///< When the poll began, leased ones included.
+    size_t unread_rings = 0;  ///< When the poll began. A leased one counts unless it is silent.
     size_t leased_rings = 0;
     double fill = 0;  ///< The largest share of a ring that had been written since the last poll.
   };
@@ -34,6 +34,19 @@ class RingPool {
   [[nodiscard]] detail::Refusals refusals() const { return device_->mirror->refusals; }
 
  private:
+  /// For how many polls a ring has shown the same lease word, and the same record where the next is due.
+  struct Silence {
+    Record head{};
+    u32 cursor = 0;
+    u32 polls = 0;
+
+    [[nodiscard]] bool goes_on(const Record& new_head, u32 new_cursor) const {
+      return cursor == new_cursor && std::memcmp(&head, &new_head, sizeof head) == 0;
+    }
+  };
+
+  [[nodiscard]] Range head_of(RingPlace ring) const;
+  [[nodiscard]] const Record& mirrored(size_t offset) const;
   Progress plan_reads();
   void plan_ring(size_t index, u32 cursor);
   void copy_rings(bool may_pack);
@@ -44,6 +57,8 @@ class RingPool {
   std::vector<RingReader> readers_;  ///< One for each ring of the geometry.
   std::vector<u32> read_cursors_;    ///< By slot.
   std::vector<Range> lease_ranges_;
+  std::vector<Silence> silences_;
+  std::vector<size_t> silent_;
 
   // The plan of one poll.
   std::vector<size_t> unread_;

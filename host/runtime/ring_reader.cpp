@@ -30,6 +30,7 @@ struct RingReader::Segment {
   u64 end = 0;
   size_t first_event = 0;
   u32 overhead = 0;
+  std::optional<u32> last_continuation;
   std::optional<Holder> holder;
   capture::Run run;
 };
@@ -57,7 +58,8 @@ void RingReader::read(const RingCopy& ring, const detail::Owner& owner, detail::
 // It ends after a close, or with the stretch. A header or a trailer is taken whole or not at all.
 RingReader::Segment RingReader::read_segment(const RingCopy& ring, Stretch stretch, Harvest& harvest) const {
   std::vector<capture::Event>& events = harvest.block.events;
-  Segment segment{stretch.begin, stretch.begin, events.size(), 0, stretch.begin == next() ? open_ : std::nullopt, {}};
+  Segment segment{
+      stretch.begin, stretch.begin, events.size(), 0, {}, stretch.begin == next() ? open_ : std::nullopt, {}};
   const auto pass = [&](u32 records) {
     segment.end += records * kStep;
     segment.overhead += records;
@@ -75,7 +77,8 @@ RingReader::Segment RingReader::read_segment(const RingCopy& ring, Stretch stret
       events.push_back({ring.time(record), record.site, record.payload});
       segment.end += kStep;
     } else if (is_control(record.site, Control::continuation)) {
-      events.push_back({record.low, record.site, record.payload});
+      events.push_back({record.low, control_word(Control::continuation), record.payload});
+      segment.last_continuation = detail::data_of(record.site);
       pass(1);
     } else if (stretch.end - segment.end < (kOwnerRecords + (starts_header(record) ? 0 : 1)) * kStep) {
       break;
@@ -107,7 +110,8 @@ RingReader::Holder RingReader::holder_of(const detail::Owner& owner, u64 positio
                                  .thread = place.thread,
                                  .processor = place.processor,
                                  .unit = place.unit,
-                                 .role = detail::id_of(launch.payload)};
+                                 .role = detail::id_of(launch.payload),
+                                 .room = detail::data_of(launch.site)};
   // A cursor repeats after 4 GiB, so a position that is known is better than one worked out from it.
   return open_ && open_->channel == channel ? *open_ : Holder{channel, position};
 }
@@ -125,29 +129,41 @@ std::optional<RingReader::Holder> RingReader::look_up(const Segment& segment, co
 }
 
 void RingReader::accept(const RingCopy& ring, Segment segment, Harvest& harvest) {
-  capture::Run& run = segment.run;
-  run.count = static_cast<u32>(harvest.block.events.size() - segment.first_event);
-  const u64 unclaimed = segment.holder ? 0 : (segment.end - segment.begin) / kStep - segment.overhead;
-  harvest.lost_events += static_cast<int64_t>((segment.begin - next()) / kStep + unclaimed + run.dropped);
+  const u64 before = segment.holder ? (segment.begin - segment.holder->position) / kStep : 0;
+  if (segment.holder) is_stale_ = static_cast<int>(segment.holder->channel.probe - harvest.first_probe) < 0;
+  const int64_t lost = count_lost(segment, before != 0);
+  if (!is_stale_) harvest.lost_events += lost;
   if (segment.end != next()) scanner_.consume(ring, segment.end);
 
-  const u64 before = segment.holder ? (segment.begin - segment.holder->position) / kStep : 0;
-  if (segment.holder != open_) {
-    closed_overhead_ += std::exchange(open_overhead_, before == 0 ? 0 : kOwnerRecords);
-    // Those are its header, which the lease word will count only after the close.
-    harvest.lost_events -= open_overhead_;
-  }
-  open_overhead_ += segment.overhead;
-  open_ = run.closed == 0 ? segment.holder : std::nullopt;
-  if (!open_) closed_overhead_ += std::exchange(open_overhead_, 0);
-
-  if (!segment.holder || static_cast<int>(segment.holder->channel.probe - harvest.first_probe) < 0) {
+  if (!segment.holder || is_stale_) {
     harvest.block.events.resize(segment.first_event);
     return;
   }
+  capture::Run& run = segment.run;
   run.channel = segment.holder->channel;
   run.first = before - std::min<u64>(before, kOwnerRecords);
+  run.count = static_cast<u32>(harvest.block.events.size() - segment.first_event);
   harvest.block.runs.push_back(run);
+}
+
+// Records that were passed over count as events, less those that are known to have been something else.
+int64_t RingReader::count_lost(const Segment& segment, bool is_past_header) {
+  u32 hidden = 0;
+  if (segment.holder != open_) {
+    hidden = is_past_header ? kOwnerRecords : 0;
+    closed_overhead_ += std::exchange(open_overhead_, hidden);
+  }
+  open_overhead_ += segment.overhead;
+  open_ = segment.run.closed == 0 ? segment.holder : std::nullopt;
+  if (!open_) {
+    closed_overhead_ += std::exchange(open_overhead_, 0);
+  } else if (segment.last_continuation) {
+    const u32 unseen = (kOwnerRecords + *segment.last_continuation - open_overhead_) & detail::kControlDataMask;
+    open_overhead_ += unseen;
+    hidden += unseen;
+  }
+  const u64 unclaimed = segment.holder ? 0 : (segment.end - segment.begin) / kStep - segment.overhead;
+  return static_cast<int64_t>((segment.begin - next()) / kStep + unclaimed) - hidden;
 }
 
 // Once the reader has caught up with the lease word, that tells how many of the lost records were not events.
@@ -155,7 +171,8 @@ void RingReader::settle(detail::Lease lease, Harvest& harvest) {
   if ((lease.cursor & ~detail::kLeased) != static_cast<u32>(open_ ? open_->position : next())) return;
   if (open_ && (lease.cursor & detail::kLeased) == 0) return;
   // A copy made in the middle of a close counts too many, and the next one takes them back.
-  harvest.lost_events -= static_cast<int>(lease.overhead - std::exchange(closed_overhead_, lease.overhead));
+  const auto hidden = static_cast<int>(lease.overhead - std::exchange(closed_overhead_, lease.overhead));
+  if (!is_stale_) harvest.lost_events -= hidden;
 }
 
 }  // namespace warptape::runtime

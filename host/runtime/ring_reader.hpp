@@ -41,11 +41,13 @@ class RingReader {
   [[nodiscard]] std::optional<Holder> look_up(const Segment& segment, const detail::Owner& owner,
                                               detail::Lease lease) const;
   void accept(const RingCopy& ring, Segment segment, Harvest& harvest);
+  int64_t count_lost(const Segment& segment, bool is_past_header);
   void settle(detail::Lease lease, Harvest& harvest);
 
   RingScanner scanner_;
   u32 slot_;
   std::optional<Holder> open_;  ///< The lease whose records were read last, unless its close was among them.
+  bool is_stale_ = false;       ///< Whether the last lease that was read is of a session that has ended.
   u32 open_overhead_ = 0;
   u32 closed_overhead_ = 0;  ///< Follows Lease::overhead.
 };

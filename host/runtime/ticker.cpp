@@ -7,8 +7,6 @@
 namespace warptape::runtime {
 namespace {
 
-thread_local bool in_background = false;
-
 /// A new thread inherits the mask of the one that starts it.
 class SignalsBlocked {
  public:
@@ -30,20 +28,17 @@ class SignalsBlocked {
 std::thread start_background_thread(const char* name, std::function<void()> body) {
   const SignalsBlocked blocked;
   return std::thread([name, body = std::move(body)] {
-    in_background = true;
     pthread_setname_np(pthread_self(), name);
     body();
   });
 }
-
-bool is_background_thread() { return in_background; }
 
 Ticker::Ticker(const char* name, Breaker& breaker, Step step)
     : thread_(start_background_thread(name, [this, &breaker, step = std::move(step)] { run(breaker, step); })) {}
 
 Ticker::~Ticker() {
   stop({});
-  thread_.join();
+  if (thread_.joinable()) thread_.join();
 }
 
 void Ticker::run(Breaker& breaker, const Step& step) {
@@ -82,7 +77,10 @@ bool Ticker::stop(Deadline deadline) {
   std::unique_lock lock(mutex_);
   stopping_ = true;
   asked_.notify_one();
-  return answered_.wait_until(lock, deadline, [&] { return ended_; });
+  if (!answered_.wait_until(lock, deadline, [&] { return ended_; })) return false;
+  lock.unlock();
+  if (thread_.joinable()) thread_.join();
+  return true;
 }
 
 }  // namespace warptape::runtime

@@ -17,7 +17,6 @@ using Deadline = std::chrono::steady_clock::time_point;
 
 /// A thread that takes none of the program's signals. `body` must not throw.
 std::thread start_background_thread(const char* name, std::function<void()> body);
-bool is_background_thread();
 
 class Ticker {
  public:
@@ -35,7 +34,7 @@ class Ticker {
   void wake();
   /// Has a step start now. Returns whether it ended in time and well.
   bool flush(Deadline deadline);
-  /// Has a last step run. Returns whether the thread ended in time.
+  /// Has a last step run. Returns whether the thread ended in time. Only one thread may call it.
   bool stop(Deadline deadline);
 
  private:

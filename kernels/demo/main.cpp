@@ -30,6 +30,7 @@ void run(const std::string& folder, u32 ranks) {
   const u32 one_tile_a_warp = ranks * kernels::Inbox::kChunk * kBlocks * kWarpsPerBlock;
   const std::vector<u32> counts = {one_tile_a_warp, one_tile_a_warp, 2 * one_tile_a_warp, 4 * one_tile_a_warp - 1000};
   run_all_reduces(*machine, session, ranks, counts);
+  if (!session.is_recording()) throw std::runtime_error("the sums are right, but they were not traced");
   std::cout << "Ran " << counts.size() << " all-reduces with " << ranks << (ranks == 1 ? " rank" : " ranks") << " on "
             << machine->description() << ". Every sum is right.\n";
 }

@@ -20,13 +20,15 @@ Trace convert_bytes(const std::vector<std::string>& captures) {
 }
 
 /// A capture of one host thread. Site 1 is "one".
-std::string capture_of(const std::vector<capture::Event>& events, Notes notes = {}) {
+std::string capture_of(const std::vector<capture::Event>& events, Notes notes = {}, u64 lost_first = 0) {
   notes.sites.push_back({1, {"one"}, "a.cu", 10, 0});
   notes.launches.push_back(
       {.probe = 1, .kind = capture::LaunchKind::host, .rank = notes.processes.empty() ? 0 : notes.processes[0].rank});
   notes.endings.emplace_back();
-  const capture::Run run{
-      .channel = {.probe = 1}, .count = static_cast<u32>(events.size()), .closed = events.back().time};
+  const capture::Run run{.channel = {.probe = 1},
+                         .first = lost_first,
+                         .count = static_cast<u32>(events.size()),
+                         .closed = events.back().time};
   return capture::file_header() + seal(encode(notes, 0, 0)) + seal(encode(capture::EventBlock{0, {run}, events}));
 }
 
@@ -99,6 +101,14 @@ TEST(Capture, ScopesNestedTooDeepLeaveTheOuterOnesRight) {
   EXPECT_THAT(trace.named("one"), testing::SizeIs(1024));
   for (const Event& span : trace.named("one")) EXPECT_EQ(span.start + span.end, 2201);
   EXPECT_EQ(trace.problems, (Problems{{"too_many_open_spans", 76}}));
+}
+
+TEST(Capture, PairsWithNoKeyAreInDoubtAfterALoss) {
+  const std::vector<capture::Event> pair = {{1, site_word(1, Kind::pair_begin)}, {2, site_word(1, Kind::pair_end)}};
+  const Trace trace = convert_bytes({capture_of(pair, {}, 5)});
+  EXPECT_EQ(trace.only("one").args.at("end"), "doubtful");
+  EXPECT_EQ(trace.only("records lost").number("records"), 5);
+  EXPECT_EQ(trace.problems, (Problems{{"pairs_in_doubt", 1}}));
 }
 
 TEST(Capture, AStepOfTheWallClockDoesNotPartTheRanksOfAHost) {

@@ -77,27 +77,28 @@ TEST_F(Channels, TwoOfOneWarpGetTwoTracks) {
 struct Parks {
   WARPTAPE_INLINE static void elsewhere(ParkedChannel& spot) {
     auto channel = resume(spot);
-    WARPTAPE_MARK(channel, "resumed");
-    channel.park(spot);
-    WARPTAPE_MARK(channel, "while parked");
+    WARPTAPE_SCOPE(channel, "resumed");
   }
   WARPTAPE_INLINE void operator()(Probe probe) const {
     ParkedChannel spot{};
     auto channel = probe.open();
-    WARPTAPE_BEGIN(channel, "across");
+    WARPTAPE_SCOPE(channel, "across");
     channel.park(spot);
-    elsewhere(spot);
-    auto again = resume(spot);
-    WARPTAPE_END(again, "across");
+    WARPTAPE_MARK(channel, "while parked");
+    for (int i = 0; i < 2; ++i) elsewhere(spot);
+    channel = resume(spot);
   }
 };
 
 TEST_F(Channels, OneCanBeParkedAndResumed) {
   static_assert(!std::is_copy_constructible_v<Channel>);
   const Trace trace = trace_of(Parks{});
-  EXPECT_THAT(trace.of("device"), SizeIs(2));
-  EXPECT_TRUE(trace.only("across").contains(trace.only("resumed")));
+  ASSERT_THAT(trace.of("device"), SizeIs(3));
+  const std::vector<Event> calls = trace.named("resumed");
+  EXPECT_LE(calls.at(0).end, calls.at(1).start);
+  EXPECT_TRUE(trace.only("across").contains(calls.at(1)));
   EXPECT_FALSE(trace.only("kernel").unfinished());
+  EXPECT_THAT(trace.problems, IsEmpty());
 }
 
 TEST_F(Channels, OnlyLaunchesBetweenStartAndStopAreTraced) {

@@ -43,12 +43,8 @@ __shared__ ParkedChannel parked[2];
 
 template <int kNumber>
 __device__ __noinline__ void table_function() {
-  ParkedChannel& spot = parked[platform::warp_index()];
-  auto channel = resume(spot);
-  {
-    WARPTAPE_SCOPE(channel, "called", value(kNumber));
-  }
-  channel.park(spot);
+  auto channel = resume(parked[platform::warp_index()]);
+  WARPTAPE_SCOPE(channel, "called", value(kNumber));
 }
 
 __device__ void (*table[])() = {table_function<10>, table_function<11>};

@@ -75,6 +75,7 @@ struct Payloads {
     WARPTAPE_MARK(channel, "all", bytes(5ULL << 40), peer(-1), step(~0U), value(-2.5), key(-7LL));
     WARPTAPE_MARK(channel, "small", bytes(12ULL));
     WARPTAPE_MARK(channel, "largest", value(~0ULL));
+    WARPTAPE_MARK(channel, "enumerator", value(detail::Unit::thread), step(true));
     WARPTAPE_MARK(channel, "float", value(0.25F));
     WARPTAPE_MARK(channel, "say \"hi\"\n\\ \xc3\xa9 \xff");
     WARPTAPE_COUNTER(channel, "depth", -3);
@@ -90,6 +91,7 @@ TEST_F(Events, PayloadsKeepTheirTypes) {
                             Pair("value", "-2.5"), Pair("key", "-7")}));
   EXPECT_EQ(trace.only("small").number("bytes"), 12);
   EXPECT_EQ(trace.only("largest").args.at("value"), "18446744073709551615");
+  EXPECT_EQ(trace.only("enumerator").number("value"), 2);
   EXPECT_EQ(trace.only("float").args.at("value"), "0.25");
   EXPECT_EQ(trace.only("say \"hi\"\n\\ \xc3\xa9 \xef\xbf\xbd").phase, "i");
   std::vector<std::string> depths;
@@ -140,6 +142,7 @@ struct Unbalanced {
     auto channel = probe.open();
     WARPTAPE_END(channel, "never begun");
     WARPTAPE_BEGIN(channel, "never ended");
+    WARPTAPE_SCOPE(channel, "cut short");
     channel.close();
     WARPTAPE_MARK(channel, "after close");
   }
@@ -147,9 +150,9 @@ struct Unbalanced {
 
 TEST_F(Events, UnbalancedPairsAreShown) {
   const Trace trace = trace_of(Unbalanced{});
-  EXPECT_THAT(trace.of("device"), SizeIs(1));
+  EXPECT_THAT(trace.of("device"), SizeIs(2));
   EXPECT_TRUE(trace.only("never ended").unfinished());
-  EXPECT_THAT(trace.problems, ElementsAre(Pair("span_begins_lost", 1)));
+  EXPECT_THAT(trace.problems, ElementsAre(Pair("scopes_outliving_channel", 1), Pair("span_begins_lost", 1)));
 }
 
 }  // namespace

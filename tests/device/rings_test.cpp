@@ -103,12 +103,13 @@ TEST_F(Rings, ARefusedChannelCountsItsEvents) {
   EXPECT_EQ(trace.problem("events_lost"), 2);
 }
 
+template <detail::Mode kMode>
 struct Hangs {
   u32* state;
   u32 events_before;
   WARPTAPE_INLINE void operator()(Probe probe) const {
-    auto channel = probe.open();
-    for (u32 i = 0; i < events_before; ++i) WARPTAPE_MARK(channel, "before");
+    auto channel = probe.open<kMode>();
+    for (u32 i = 0; i < events_before; ++i) WARPTAPE_MARK(channel, "before", peer(1), step(i));
     WARPTAPE_SCOPE(channel, "step", step(7));
     WARPTAPE_SCOPE(channel, "wait peer", peer(3), bytes(64));
     platform::sync_warp();
@@ -121,7 +122,7 @@ TEST_F(Rings, AFlushShowsTheOpenScopesOfAHungKernel) {
   for (const u32 events_before : {0, 10'000}) {
     const auto state = shared_word();
     TestSession session(small_rings());
-    launch(Hangs{state.get(), events_before}, session.probe("kernel"));
+    launch(Hangs<detail::Mode::keep_newest>{state.get(), events_before}, session.probe("kernel"));
     wait_for(state.get(), 1);
     const Trace hung = session.flushed();
     platform::store_release(state.get(), 2);
@@ -133,6 +134,18 @@ TEST_F(Rings, AFlushShowsTheOpenScopesOfAHungKernel) {
     EXPECT_EQ(hung.named("before").size() + hung.problem("events_lost"), events_before);
     EXPECT_FALSE(session.finish().only("wait peer").unfinished());
   }
+}
+
+TEST_F(Rings, AFlushSaysThatAnOpenOneHasStoppedAtItsOldest) {
+  const auto state = shared_word();
+  TestSession session(small_rings());
+  launch(Hangs<detail::Mode::keep_oldest>{state.get(), 1000}, session.probe("kernel"));
+  wait_for(state.get(), 1);
+  const Trace hung = session.flushed();
+  platform::store_release(state.get(), 2);
+  wait_for_kernels();
+  EXPECT_EQ(hung.problems, (Problems{{"channels_full", 1}}));
+  EXPECT_EQ(session.finish().problems, (Problems{{"events_lost", 1004 - hung.named("before").size()}}));
 }
 
 struct Persists {

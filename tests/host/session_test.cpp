@@ -177,6 +177,43 @@ TEST(Session, DoesNothingInAForkedChild) {
   EXPECT_THAT(trace.problems, IsEmpty());
 }
 
+TEST(Session, ThatWasClosedCanBeDestroyedInAForkedChild) {
+  const TemporaryFolder folder;
+  auto session = std::make_unique<Session>(settings_for(Backend::cpu, folder.path));
+  leave_mark(*session);
+  session->close();
+  const auto destroy = [&] {
+    session.reset();
+    _exit(0);
+  };
+  EXPECT_EQ(in_child(destroy), 0);
+}
+
+TEST(Session, IsNotChargedWithWhatAnEarlierOnesChannelLoses) {
+  Settings settings = settings_for(Backend::cpu);
+  settings.ring_bytes = 4096;
+  TestSession ended(settings);
+  auto stale = ended.host_probe().open();
+  ended.close();
+  TestSession session(settings);
+  leave_mark(session);
+  for (int i = 0; i < 10'000; ++i) WARPTAPE_MARK(stale, "stale", step(i), peer(1));
+  stale.close();
+  const Trace trace = session.finish();
+  EXPECT_THAT(trace.events, SizeIs(1));
+  EXPECT_THAT(trace.problems, IsEmpty());
+}
+
+TEST(Session, ReadsAChannelThatWakesAfterASilence) {
+  TestSession session;
+  auto channel = session.host_probe().open();
+  for (int round = 0; round < 3; ++round) {
+    WARPTAPE_BEGIN(channel, "begun");
+    EXPECT_THAT(session.flushed().named("begun"), SizeIs(round + 1));
+    for (int flush = 0; flush < 5; ++flush) session.flush();
+  }
+}
+
 TEST(Session, SurvivesADiskThatFills) {
   const TemporaryFolder folder;
   const auto fill = [&] {

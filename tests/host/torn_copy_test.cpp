@@ -139,5 +139,15 @@ TEST(TornCopies, KeepTheNewestOfALeaseThatSeemsShort) {
   EXPECT_EQ(check_kept(ring) + ring.harvest.lost_events, ring.probes.size());
 }
 
+TEST(TornCopies, CountWhatAnOpenLeaseHasLostInEvents) {
+  OneRing ring;
+  std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  for (int round = 0; round < 3; ++round) {
+    for (int i = 0; i < 1000; ++i) ring.write(1);
+    ring.drain(random, [] {});
+    EXPECT_EQ(check_kept(ring) + ring.harvest.lost_events, ring.probes.size());
+  }
+}
+
 }  // namespace
 }  // namespace warptape::test

@@ -77,15 +77,14 @@ void EventOutput::span(u32 lane, const WholeEvent& begin, int64_t end, Ending en
     args.push_back({context_->catalog.texts.intern("end"), context_->catalog.texts.intern("lost")});
     ++context_->problems["span_ends_lost"];
   }
+  if (ending == Ending::doubtful) {
+    args.push_back({context_->catalog.texts.intern("end"), context_->catalog.texts.intern("doubtful")});
+    ++context_->problems["pairs_in_doubt"];
+  }
   add_origin(begin);
   const int64_t offset = context_->wall_offset;
-  context_->sink.span({{track_, lane},
-                       category_,
-                       begin.site->name,
-                       begin.time + offset,
-                       end + offset,
-                       ending != Ending::recorded,
-                       args});
+  context_->sink.span(
+      {{track_, lane}, category_, begin.site->name, begin.time + offset, end + offset, ending >= Ending::never, args});
 }
 
 void EventOutput::mark(const WholeEvent& event) {

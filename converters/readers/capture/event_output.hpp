@@ -33,8 +33,9 @@ class EventOutput {
  public:
   enum class Ending : uint8_t {
     recorded,
-    never,  ///< The channel closed, or the capture ended, with the span open.
-    lost,   ///< It may have been among records that were lost.
+    doubtful,  ///< The end may be that of an earlier begin, which was lost.
+    never,     ///< The channel closed, or the capture ended, with the span open.
+    lost,      ///< It may have been among records that were lost.
   };
 
   EventOutput(EventContext& context, const Execution& execution, const capture::Channel& channel);

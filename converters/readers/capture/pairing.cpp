@@ -36,6 +36,7 @@ void Pairing::add(const capture::Run& run, std::span<const capture::Event> event
   if (run.closed == 0) return;
   settle_pending(true);
   now_ = std::max(now_, device_->clock.host_time(run.closed));
+  context_->problems["scopes_outliving_channel"] += scopes_.size();
   end_all(Ending::never);
   end_collective(false);
 }
@@ -47,6 +48,12 @@ void Pairing::end_unseen() {
 }
 
 void Pairing::end_open() {
+  // What it has dropped since, it tells only when it closes.
+  if (channel_.room != 0 && next_record_ == channel_.room) {
+    ++context_->problems["channels_full"];
+    end_unseen();
+    return;
+  }
   settle_pending(true);
   now_ = std::max(now_, device_->read_until);
   end_all(Ending::never);
@@ -54,6 +61,7 @@ void Pairing::end_open() {
 }
 
 void Pairing::lose(u64 records) {
+  has_lost_ = true;
   end_unseen();
   output_.loss(now_, records);
 }
@@ -150,7 +158,9 @@ void Pairing::end_pair(const WholeEvent& event) {
     ++context_->problems["span_begins_lost"];
     return;
   }
-  output_.span(pair->lane + 1, pair->begin, event.time, Ending::recorded, &event);
+  // With no key, the end of a begin that was lost takes the next one, and so on for good.
+  output_.span(pair->lane + 1, pair->begin, event.time, has_lost_ && !key ? Ending::doubtful : Ending::recorded,
+               &event);
   pair_lanes_.release(pair->lane);
   pairs_.erase(pair);
 }

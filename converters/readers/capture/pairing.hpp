@@ -61,6 +61,7 @@ class Pairing {
   EventOutput output_;
 
   u64 next_record_ = 0;
+  bool has_lost_ = false;
   int64_t now_;
   std::optional<WholeEvent> pending_;  ///< It may yet get continuations.
   std::vector<OpenScope> scopes_;

@@ -14,6 +14,7 @@ class CaptureSource final : public model::Source {
  public:
   CaptureSource(Open open, model::Texts& texts) : open_(std::move(open)), catalog_(texts), survey_(catalog_) {
     read_notes();
+    if (catalog_.process.writer.empty()) guess_start();
     damaged_chunks_ += read_events([&](const capture::EventBlock& block) { survey_.add(block); });
     survey_.finish();
     summarise();
@@ -70,6 +71,16 @@ class CaptureSource final : public model::Source {
       }
     }
     catalog_.fit_clocks();
+  }
+
+  // The note that says when the session began was lost.
+  void guess_start() {
+    capture::ChunkReader chunks(open_());
+    while (const std::optional<capture::Chunk> chunk = chunks.next()) {
+      if (chunk->device != 0) continue;
+      catalog_.process.host_time = chunk->first_time;
+      break;
+    }
   }
 
   /// Returns how many chunks were damaged.

@@ -43,7 +43,14 @@ class BasicChannel {
   BasicChannel(const BasicChannel&) = delete;
   BasicChannel& operator=(const BasicChannel&) = delete;
   WARPTAPE_INLINE BasicChannel(BasicChannel&& other) noexcept : tape_(other.tape_) { other.tape_ = {}; }
-  BasicChannel& operator=(BasicChannel&&) = delete;
+  /// Closes this one, and takes the other's place.
+  WARPTAPE_INLINE BasicChannel& operator=(BasicChannel&& other) noexcept {
+    const detail::Tape taken = other.tape_;
+    other.tape_ = {};
+    close();
+    tape_ = taken;
+    return *this;
+  }
   WARPTAPE_INLINE ~BasicChannel() { close(); }
 
   /// Gives the ring back. The destructor does it too. Later events are ignored.
@@ -87,14 +94,22 @@ class BasicChannel {
 
   /// For the macros.
   WARPTAPE_INLINE void write_continuation(u32 first, u32 second) {
-    ++tape_.continuations;
-    append({first, tape_.cursor, detail::control_word(detail::Control::continuation), second});
+    if (is_full()) return;
+    tape_.append(
+        {first, tape_.cursor, detail::control_word(detail::Control::continuation, ++tape_.continuations), second});
   }
 
  private:
+  [[nodiscard]] WARPTAPE_INLINE bool is_full() const {
+    return kMode == detail::Mode::keep_oldest && tape_.cursor == tape_.limit;
+  }
+
   WARPTAPE_INLINE void append(Record record) {
-    if constexpr (kMode == detail::Mode::keep_oldest) tape_.live = tape_.live && tape_.cursor != tape_.limit;
-    tape_.append(record);
+    if (is_full()) {
+      ++tape_.dropped;
+    } else {
+      tape_.append(record);
+    }
   }
 
   detail::Tape tape_;
@@ -102,17 +117,31 @@ class BasicChannel {
 
 using Channel = BasicChannel<WARPTAPE_DETAIL_MODE>;
 
+/// A channel that goes back to its spot when its block ends, unless it has been moved away.
+template <detail::Mode kMode>
+class ResumedChannel : public BasicChannel<kMode> {
+ public:
+  WARPTAPE_INLINE ResumedChannel(const detail::Tape& tape, ParkedChannel& spot)
+      : BasicChannel<kMode>(tape), spot_(spot) {}
+  ResumedChannel(const ResumedChannel&) = delete;
+  ResumedChannel& operator=(const ResumedChannel&) = delete;
+  WARPTAPE_INLINE ~ResumedChannel() { this->park(spot_); }
+
+ private:
+  ParkedChannel& spot_;
+};
+
 /// Takes a channel out of `spot`. `recorder` picks the thread that parked it, or one that has met that
 /// thread at a barrier since.
 template <detail::Mode kMode = WARPTAPE_DETAIL_MODE>
-WARPTAPE_INLINE BasicChannel<kMode> resume(ParkedChannel& spot, Recorder recorder = per_warp()) {
+WARPTAPE_INLINE ResumedChannel<kMode> resume(ParkedChannel& spot, Recorder recorder = per_warp()) {
   detail::Tape tape{};
   if (BasicChannel<kMode>::kEnabled && recorder.records) {
     tape = spot.tape;
     spot.tape.mask = detail::Tape::kIdle;
     spot.tape.live = false;
   }
-  return BasicChannel<kMode>(tape);
+  return {tape, spot};
 }
 
 /// A plain value that a Session hands out, to be passed to a kernel or stored where the kernel finds it.

@@ -7,17 +7,11 @@
 
 namespace warptape::detail {
 
-template <class AnyChannel>
-struct Enabled;
-template <Mode kMode>
-struct Enabled<BasicChannel<kMode>&> {
-  static constexpr bool kValue = kMode != Mode::off;
-};
-
 template <class ChannelReference, class EventArguments, u32 kCategories>
-struct Compiled {
-  static constexpr bool kValue =
-      Enabled<ChannelReference>::kValue && (kCategories >> EventArguments::shape().category & 1) != 0;
+struct Compiled;
+template <class AnyChannel, class EventArguments, u32 kCategories>
+struct Compiled<AnyChannel&, EventArguments, kCategories> {
+  static constexpr bool kValue = AnyChannel::kEnabled && (kCategories >> EventArguments::shape().category & 1) != 0;
 };
 
 template <u32 kWord, Mode kMode, class... Parts>

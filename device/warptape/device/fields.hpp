@@ -39,6 +39,15 @@ WARPTAPE_INLINE Field<kMeaning, kType> field(Number<kType> n) {
   return {n.bits};
 }
 
+template <Meaning kMeaning, class T>
+WARPTAPE_INLINE auto field(T any) {
+  if constexpr (__is_enum(T)) {
+    return field<kMeaning>(number(static_cast<__underlying_type(T)>(any)));
+  } else {
+    return field<kMeaning>(number(any));
+  }
+}
+
 struct Pick {
   u32 index;
 };
@@ -110,30 +119,30 @@ WARPTAPE_INLINE Arguments<Parts...> arguments(Parts... parts) {
 /// How many bytes the span moves. The trace shows its bandwidth.
 template <class T>
 WARPTAPE_INLINE auto bytes(T count) {
-  return detail::field<detail::Meaning::bytes>(detail::number(count));
+  return detail::field<detail::Meaning::bytes>(count);
 }
 
 /// The rank at the other end.
 template <class T>
 WARPTAPE_INLINE auto peer(T rank) {
-  return detail::field<detail::Meaning::peer>(detail::number(rank));
+  return detail::field<detail::Meaning::peer>(rank);
 }
 
 template <class T>
 WARPTAPE_INLINE auto step(T index) {
-  return detail::field<detail::Meaning::step>(detail::number(index));
+  return detail::field<detail::Meaning::step>(index);
 }
 
-/// Any integer or floating-point number.
+/// Any integer, enumerator or floating-point number.
 template <class T>
 WARPTAPE_INLINE auto value(T any) {
-  return detail::field<detail::Meaning::value>(detail::number(any));
+  return detail::field<detail::Meaning::value>(any);
 }
 
 /// Matches a WARPTAPE_END to the WARPTAPE_BEGIN with the same name and key.
 template <class T>
 WARPTAPE_INLINE auto key(T token) {
-  return detail::field<detail::Meaning::key>(detail::number(token));
+  return detail::field<detail::Meaning::key>(token);
 }
 
 /// Chooses the event's name from its warptape::names table.

@@ -36,6 +36,7 @@ struct Tape {
   u32 mask;  ///< The ring's bytes less one; or zero in a thread that does not record.
   u32 cursor;
   u32 limit;          ///< In keep_oldest mode, the cursor at which the ring is full.
+  u64 dropped;        ///< How many events came after that.
   u32 continuations;  ///< How many records were not events.
   bool live;
 
@@ -74,7 +75,7 @@ constexpr u32 kScatter = 0x9e3779b1;
 constexpr u32 kKiBShift = 10;
 
 /// Writes the header, and its copy in the table of owners. `place` is the first record's site word.
-WARPTAPE_INLINE void write_owner(Tape& tape, Owner& owner, u32 place, u32 probe, Role role) {
+WARPTAPE_INLINE void write_owner(Tape& tape, Owner& owner, u32 place, u32 probe, Role role, u32 room) {
   const auto write = [&](u32 index, u32 low, u32 site, u32 payload) {
     const Record record{low, tape.cursor, site, payload};
     tape.append(record);
@@ -86,7 +87,7 @@ WARPTAPE_INLINE void write_owner(Tape& tape, Owner& owner, u32 place, u32 probe,
   write(0, static_cast<u32>(time), place, static_cast<u32>(time >> 32));
   const Dim3 block = platform::block_index();
   write(1, block.x, control_word(Control::owner_block, platform::grid_id()), block.y | block.z << 16);
-  write(2, probe, control_word(Control::owner_launch), role.site);
+  write(2, probe, control_word(Control::owner_launch, room), role.site);
 }
 
 /// A tier, and the slot to try in it.
@@ -139,6 +140,7 @@ WARPTAPE_INLINE void lease_ring(Tape& tape, Choice choice, u32 probe, Unit unit,
     if ((cursor & kLeased) == 0) break;
     if (tier.retry_step() == 0) {
       tape.mask = Tape::kRefused;
+      tape.limit = 0;
       platform::add(&platform::afresh(tape.pool)->refusals.channels, 1);
       return;
     }
@@ -151,12 +153,13 @@ WARPTAPE_INLINE void lease_ring(Tape& tape, Choice choice, u32 probe, Unit unit,
   tape.ring_high = static_cast<u32>(address >> 32);
   tape.cursor = cursor;
   tape.live = true;
-  write_owner(tape, tape.pool->owners[slot], place, probe, role);
+  const u32 room = kMode == Mode::keep_oldest ? (tape.limit - cursor) / kRecordBytes - kOwnerRecords : 0;
+  write_owner(tape, tape.pool->owners[slot], place, probe, role, room);
 }
 
 template <Mode kMode>
 WARPTAPE_INLINE Tape open_tape(const Launch& launch, Recorder recorder, Role role) {
-  Tape tape{platform::on_gpu() ? launch.gpu_pool : launch.cpu_pool, 0, 0, 0, 0, 0, 0, false};
+  Tape tape{platform::on_gpu() ? launch.gpu_pool : launch.cpu_pool, 0, 0, 0, 0, 0, 0, 0, false};
   tape.mask = recorder.records ? Tape::kIdle : 0;
   if (recorder.records && tape.pool != nullptr) {
     // The choice is worked out while the switch is on its way.
@@ -200,9 +203,9 @@ WARPTAPE_INLINE u32 slot_of(const Tape& tape) {
 template <Mode kMode>
 WARPTAPE_INLINE void return_ring(Tape& tape) {
   u32 payload = 0;
-  if (kMode == Mode::keep_oldest && !tape.live) {
-    payload = (tape.cursor - tape.limit) / kRecordBytes;
-    tape.cursor = tape.limit;
+  if (kMode == Mode::keep_oldest && tape.dropped != 0) {
+    platform::add(&tape.pool->refusals.events, tape.dropped);
+    payload = tape.dropped < ~0U ? static_cast<u32>(tape.dropped) : ~0U;
   }
   tape.live = true;
   u32 overhead = kOwnerRecords + 1;
@@ -223,7 +226,8 @@ WARPTAPE_INLINE void close_tape(Tape& tape) {
   if (tape.has_ring()) {
     return_ring<kMode>(tape);
   } else if (tape.mask == Tape::kRefused) {
-    platform::add(&platform::afresh(tape.pool)->refusals.events, tape.cursor / kRecordBytes - tape.continuations);
+    const u32 events = (tape.cursor - tape.continuations * kRecordBytes) / kRecordBytes;
+    platform::add(&platform::afresh(tape.pool)->refusals.events, kMode == Mode::keep_oldest ? tape.dropped : events);
   }
   tape.mask = tape.mask != 0 ? Tape::kIdle : 0;
   tape.live = false;

@@ -26,15 +26,16 @@ constexpr u32 kSiteIdMask = ~0U >> kKindBits;
 
 /// The next three bits of a control record. The 26 above them are data.
 enum class Control : u32 {
-  continuation,  ///< Two more payload words of the event before it.
+  continuation,  ///< Two more payload words of the event before it. Data: its number in the lease, from 1.
   collective,    ///< Timed like an event. Data: the group. Payload: the sequence number.
   owner_place,   ///< Low and payload: the time of open. Data: see pack_place.
   owner_block,   ///< Low: block x. Payload: block y and z. Data: the grid id.
-  owner_launch,  ///< Low: the probe. Payload: the role.
+  owner_launch,  ///< Low: the probe. Payload: the role. Data: the records that may follow, or zero for any.
   close,         ///< Timed like an event. Data: how many owner and close records the lease has.
-                 ///< Payload: after a trailer, the lease word; else the records that a full ring refused.
+                 ///< Payload: after a trailer, the lease word; else the events that a full ring refused.
 };
 constexpr u32 kControlBits = 6;
+constexpr u32 kControlDataMask = ~0U >> kControlBits;
 
 /// A lease starts with its three owner records, the header, and ends with a close. One that may outlive its header
 /// repeats them before the close, as a trailer. Below the lap, a trailer keeps the header's stamps, with this bit set.

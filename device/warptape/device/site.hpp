@@ -83,14 +83,15 @@ WARPTAPE_INLINE constexpr u32 site_id(const Source<kSize>& text, u64 schema) {
 template <u32 kId, u32 kLine, u64 kSchema, u32 kSize, u64... kWords>
 struct Site {
 #if !defined(__CUDACC_RTC__)
-  static bool announce() noexcept {
+  // Hidden, so that each library registers its sites with the runtime that it sees.
+  __attribute__((visibility("hidden"))) static bool announce() noexcept {
     const u64 words[] = {kWords...};
     if (warptape_register_site != nullptr) {
       warptape_register_site(kId, kLine, kSchema, reinterpret_cast<const char*>(words), kSize);
     }
     return true;
   }
-  static inline const bool registered = announce();
+  __attribute__((visibility("hidden"))) static inline const bool registered = announce();
 #endif
 };
 

@@ -11,7 +11,7 @@ namespace warptape {
 /// If something fails, the session says so once on standard error, and its probes record nothing from then on.
 class Session {
  public:
-  /// Both set up the calling thread's GPU. Others are set up by their first probe.
+  /// Both set up the GPU that the calling thread has chosen, if any. Others are set up by their first probe.
   Session() noexcept;
   explicit Session(const Settings& settings) noexcept;
   Session(const Session&) = delete;
