@@ -1,5 +1,6 @@
 #include "capture/notes.hpp"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 namespace warptape::capture {
@@ -42,12 +43,16 @@ void read_member(const json& object, const char* name, T& member) {
     NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(WARPTAPE_READ_MEMBER, __VA_ARGS__))  \
   }
 
-NLOHMANN_JSON_SERIALIZE_ENUM(LaunchKind, {{LaunchKind::single, "single"},
-                                          {LaunchKind::repeated, "repeated"},
-                                          {LaunchKind::host, "host"}})
-NLOHMANN_JSON_SERIALIZE_ENUM(State, {{State::scheduled, "scheduled"},
-                                     {State::started, "started"},
-                                     {State::completed, "completed"}})
+// The library's own macro keeps a static table, which is destroyed before a session writes its last notes at exit.
+#define WARPTAPE_JSON_ENUM(Type, kWords)                                                        \
+  static void to_json(json& word, Type value) { word = kWords.at(static_cast<size_t>(value)); } \
+  static void from_json(const json& word, Type& value) {                                        \
+    const auto* const found = std::ranges::find(kWords, word.get<std::string>());               \
+    value = found == kWords.end() ? Type{} : static_cast<Type>(found - kWords.begin());         \
+  }
+
+WARPTAPE_JSON_ENUM(LaunchKind, kLaunchKindNames)
+WARPTAPE_JSON_ENUM(State, kStateNames)
 
 WARPTAPE_JSON(Process, writer, job, attempt, rank, host, boot_id, pid, start_ticks, host_time, wall_time)
 WARPTAPE_JSON(Device, id, ordinal, name, uuid, pci_address, processors, warp_size, ticks_per_second, memory_bytes)

@@ -2,6 +2,7 @@
 // so a rename changes the file format. Host times are nanoseconds of CLOCK_MONOTONIC_RAW.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <vector>
@@ -46,6 +47,7 @@ struct Site {
 };
 
 enum class LaunchKind { single, repeated, host };
+constexpr std::array<std::string_view, 3> kLaunchKindNames = {"single", "repeated", "host"};
 
 /// What a probe was made for.
 struct Launch {
@@ -81,6 +83,7 @@ struct FlightEntry {
 };
 
 enum class State { scheduled, started, completed };
+constexpr std::array<std::string_view, 3> kStateNames = {"scheduled", "started", "completed"};
 
 struct StateChange {
   u64 id = 0;

@@ -1,4 +1,4 @@
-// A session on a GPU that fails under it. Each case needs a process of its own.
+// A session whose GPU fails, or whose process ends, under it. Each case needs a process of its own.
 #include <cstdlib>
 
 #include "support/kernel_test.hpp"
@@ -44,7 +44,29 @@ TEST_F(GpuFailure, ATrapSwitchesTracingOff) {
   EXPECT_EXIT(survive(trap), testing::ExitedWithCode(0), "^warptape: tracing is off: [^\n]*\n$");
 }
 
-TEST_F(GpuFailure, SoDoesAReset) {
+TEST_F(GpuFailure, AnExitWithTheSessionOpenStillWritesItsKernels) {
+  // The child runs this test from its start, so the folder's name must come from the parent.
+  const TemporaryFolder own;
+  setenv("WARPTAPE_DIR", own.path.c_str(),
+         testing::internal::InDeathTestChild() ? 0 : 1);  // NOLINT(concurrency-mt-unsafe)
+  const auto leave = [&] {
+    std::filesystem::remove(own.path);
+    static auto* const kLeaked = new Session;
+    for (int round = 0; round < 2; ++round) {
+      kLeaked->flush();
+      launch(Marks{}, kLeaked->probe("kernel"));
+      wait_for_kernels();
+    }
+    std::exit(0);  // NOLINT(concurrency-mt-unsafe)
+  };
+  EXPECT_EXIT(leave(), testing::ExitedWithCode(0), "^$");
+  unsetenv("WARPTAPE_DIR");  // NOLINT(concurrency-mt-unsafe)
+  const Trace trace = convert({own.path});
+  EXPECT_THAT(trace.named("mark"), testing::SizeIs(2));
+  EXPECT_THAT(trace.problems, testing::IsEmpty());
+}
+
+TEST_F(GpuFailure, AResetSwitchesTracingOff) {
   EXPECT_EXIT(survive([] { cudaDeviceReset(); }), testing::ExitedWithCode(0), "^warptape: tracing is off: [^\n]*\n$");
 }
 

@@ -139,12 +139,15 @@ int in_child(const Body& body) {
 TEST(Session, IsWrittenAtExitIfNeverClosed) {
   const TemporaryFolder folder;
   const auto leak = [&] {
-    static const Session* const kLeaked = new Session(settings_for(Backend::cpu, folder.path));
+    static auto* const kLeaked = new Session(settings_for(Backend::cpu, folder.path));
+    leave_mark(*kLeaked);
+    // Any static object that writing needs is now younger than the exit handler, and so dies before it runs.
+    kLeaked->flush();
     leave_mark(*kLeaked);
   };
   ASSERT_EQ(in_child(leak), 0);
   const Trace trace = convert({folder.path});
-  EXPECT_THAT(trace.named("mark"), SizeIs(1));
+  EXPECT_THAT(trace.named("mark"), SizeIs(2));
   EXPECT_THAT(trace.problems, IsEmpty());
 }
 

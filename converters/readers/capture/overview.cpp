@@ -21,11 +21,6 @@ std::string list_of(const std::vector<capture::Tensor>& tensors, Member capture:
   return fmt::format("[{}]", fmt::join(members, ", "));
 }
 
-std::string_view name_of(State state) {
-  constexpr std::array<std::string_view, 3> kNames = {"scheduled", "started", "completed"};
-  return kNames.at(static_cast<size_t>(state));
-}
-
 }  // namespace
 
 Overview::Overview(Catalog& catalog, Survey& survey, const std::vector<int>& ranks, model::Sink& sink,
@@ -120,7 +115,7 @@ void Overview::emit_collective(const Key& key, const Collective& collective, mod
   add_arg("group", texts.intern(group.name));
   add_arg("group_size", uint64_t{group.ranks.size()});
   add_arg("sequence", uint64_t{key.sequence});
-  add_arg("state", texts.intern(name_of(collective.state)));
+  add_arg("state", texts.intern(capture::kStateNames.at(static_cast<size_t>(collective.state))));
   if (repeated) add_arg("replay", int64_t{key.replay});
   if (key.entry != 0) {
     const capture::FlightEntry& entry = catalog_.entries.at(key.entry).note;
