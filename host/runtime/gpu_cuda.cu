@@ -1,4 +1,8 @@
 // The only host file that knows the vendor.
+
+// CUB's NVTX ranges would appear in the user's profile, and their static state dies before our exit handler runs.
+#define NVTX_DISABLE
+
 #include <cuda.h>
 #include <cuda_runtime.h>
 
