@@ -18,6 +18,7 @@ class Loop {
   explicit Loop(u32 warps_per_processor)
       : threads_(32 * warps_per_processor), warps_(size_t{gpu::processors()} * warps_per_processor) {
     std::vector<GlobalCursor> cursors;
+    cursors.reserve(warps_);
     for (size_t warp = 0; warp < warps_; ++warp) cursors.push_back({events_.get() + warp * kCursorCapacity, 0});
     gpu::check(cudaMemcpy(cursors_.get(), cursors.data(), warps_ * sizeof(GlobalCursor), cudaMemcpyHostToDevice));
     gpu::check(cudaMemset(input_.get(), 0x3c, kInputCount * sizeof(float4)));

@@ -78,7 +78,7 @@ std::shared_ptr<Core> Core::open(const Settings& settings) noexcept {
   Breaker().guard([&] {
     watch_forks();
     // A forked child cannot destroy its parent's core, whose threads it does not have.
-    std::shared_ptr<Core> fresh(new Core(settings), [](const Core* ended) {
+    std::shared_ptr<Core> fresh(std::make_unique<Core>(settings).release(), [](const Core* ended) {
       if (ended->generation_ == fork_generation) delete ended;
     });
     if (fresh->on_gpu_ && has_chosen_gpu()) fresh->breaker_.guard([&] { fresh->attachment(current_gpu()); });

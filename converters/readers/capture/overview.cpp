@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 #include <set>
 #include <utility>
 
@@ -65,9 +66,8 @@ void Overview::add_entries_without_kernels() {
   std::set<u64> with_kernels;
   for (const auto& [key, collective] : collectives_) with_kernels.insert(key.entry);
   std::map<u32, int64_t> next_in_group;
-  for (auto each = catalog_.entries.rbegin(); each != catalog_.entries.rend();
-       ++each) {  // NOLINT(modernize-loop-convert)
-    const auto& [note, started, completed] = each->second;
+  for (const auto& [id, entry] : std::views::reverse(catalog_.entries)) {
+    const auto& [note, started, completed] = entry;
     const int64_t created = steady_time(note.host_time);
     const int64_t next =
         std::exchange(next_in_group.try_emplace(note.group, catalog_.last_noted).first->second, created);
