@@ -21,6 +21,7 @@ BENCHMARK(host_scope);
 
 void host_probe_call(benchmark::State& state) {
   const ScratchSession session(Backend::automatic);
+  static_cast<void>(session.probe("sets up the GPU"));
   while (state.KeepRunning()) benchmark::DoNotOptimize(session.probe("kernel"));
 }
 BENCHMARK(host_probe_call)->Iterations(50'000);

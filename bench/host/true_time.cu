@@ -111,15 +111,18 @@ void true_time(benchmark::State& state) {
 
     const std::vector<Reading> readings = read_back(session, model::Category::device);
     std::vector<double> errors;
+    std::vector<double> signed_errors;
     std::vector<double> cycle_errors;
     for (size_t span = 0; span < spans; ++span) {
       if (truth[span] == 0) continue;
-      errors.push_back(
-          std::abs(static_cast<double>(readings.at(2 * span).end - readings.at(2 * span).start) - truth[span]));
+      signed_errors.push_back(static_cast<double>(readings.at(2 * span).end - readings.at(2 * span).start) -
+                              truth[span]);
+      errors.push_back(std::abs(signed_errors.back()));
       cycle_errors.push_back(100 * (readings.at(2 * span + 1).value * 1e6 / nominal_khz / truth[span] - 1));
     }
     state.counters["spans"] = static_cast<double>(errors.size());
     state.counters["median_error_ns"] = median(errors);
+    state.counters["bias_ns"] = median(signed_errors);
     state.counters["p90_error_ns"] = quantile(errors, 0.9);
     state.counters["by_sm_clock_%"] = median(cycle_errors);
   }

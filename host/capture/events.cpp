@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <memory>
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 #include <utility>
@@ -48,14 +49,14 @@ class LastPayloads {
 /// One packed column of zigzag varints, read or written a value at a time.
 class ColumnWriter {
  public:
-  explicit ColumnWriter(size_t most_bytes) : bytes_(most_bytes, '\0') {}
+  explicit ColumnWriter(size_t most_bytes) : bytes_(std::make_unique_for_overwrite<char[]>(most_bytes)) {}
   void add(int64_t value) {
     size_ += protozero::add_varint_to_buffer(&bytes_[size_], protozero::encode_zigzag64(value));
   }
-  [[nodiscard]] protozero::data_view view() const { return {bytes_.data(), size_}; }
+  [[nodiscard]] protozero::data_view view() const { return {bytes_.get(), size_}; }
 
  private:
-  std::string bytes_;
+  std::unique_ptr<char[]> bytes_;
   size_t size_ = 0;
 };
 

@@ -14,7 +14,7 @@ constexpr Duration kShortestInterval = 250us;
 constexpr Duration kFirstInterval = 1ms;
 constexpr Duration kLongestInterval = 10ms;
 /// When no kernel has recorded for a while.
-constexpr Duration kQuietInterval = 40ms;
+constexpr Duration kQuietInterval = 64ms;
 constexpr Duration kQuietAfter = 1s;
 /// When no kernel can have a probe that it has yet to use.
 constexpr Duration kDozingInterval = 200ms;
@@ -79,7 +79,7 @@ void Drain::pass_on() {
   capture::EventBlock& block = harvest_.block;
   if (block.runs.empty()) return;
   const size_t room = block.events.size() >= kBlockEvents ? kBlockEvents + kBlockEvents / 8 : 0;
-  journal_.add(std::exchange(block, {block.device, {}, {}}));
+  journal_.add(block);
   block.events.reserve(room);
 }
 

@@ -19,8 +19,18 @@ Journal::Journal(const std::filesystem::path& path, capture::Process process, Br
       pending_(first_notes(std::move(process))),
       ticker_("warptape-notes", breaker, [this](Ticker::Reason reason) { return step(reason); }) {}
 
-void Journal::add(capture::EventBlock block) {
-  file_.append([block = std::move(block)] { return capture::encode(block); });
+void Journal::add(capture::EventBlock& block) {
+  file_.append([spares = spares_, full = std::exchange(block, {block.device, {}, {}})]() mutable {
+    capture::Chunk chunk = capture::encode(full);
+    full.events.clear();
+    const std::lock_guard lock(spares->mutex);
+    spares->buffers.push_back(std::move(full.events));
+    return chunk;
+  });
+  const std::lock_guard lock(spares_->mutex);
+  if (spares_->buffers.empty()) return;
+  block.events = std::move(spares_->buffers.back());
+  spares_->buffers.pop_back();
 }
 
 Duration Journal::step(Ticker::Reason reason) {

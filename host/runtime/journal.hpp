@@ -31,8 +31,8 @@ class Journal {
     ticker_.wake();
   }
 
-  /// Waits while the disk is behind. For background threads only.
-  void add(capture::EventBlock block);
+  /// Leaves the block empty. Waits while the disk is behind. For background threads only.
+  void add(capture::EventBlock& block);
 
   /// Each returns whether all was written in time.
   bool flush(Deadline deadline);
@@ -44,9 +44,16 @@ class Journal {
   static constexpr size_t kBatch = 2048;
   static constexpr size_t kMostPending = 65536;
 
+  /// Buffers that have been written out. A new one would cost the drain a page fault for every 256 events.
+  struct Spares {
+    std::mutex mutex;
+    std::vector<std::vector<capture::Event>> buffers;
+  };
+
   Duration step(Ticker::Reason reason);
 
   Breaker& breaker_;
+  std::shared_ptr<Spares> spares_ = std::make_shared<Spares>();
   CaptureFile file_;
   std::mutex mutex_;
   capture::Notes pending_;

@@ -22,6 +22,21 @@ bool opened_at(const detail::Owner& owner, u32 cursor, u32 mask = ~0U) {
   });
 }
 
+/// Up to the first control record, whose position it returns. `ring` is a copy, so that it can stay in registers.
+u64 copy_events(const RingCopy ring, Stretch stretch, std::vector<capture::Event>& events) {
+  u64 end = stretch.begin;
+  while (end < stretch.end && detail::kind_of(ring.at(end).site) != detail::Kind::control) end += kStep;
+  const size_t first = events.size();
+  events.resize(first + (end - stretch.begin) / kStep);
+  capture::Event* event = &events[first];
+  for (u64 position = stretch.begin; position < end; position += kStep, ++event) {
+    const Record record = ring.at(position);
+    const bool is_scope_end = detail::kind_of(record.site) == detail::Kind::scope_end;
+    *event = {ring.time(record), is_scope_end ? 0 : record.site, is_scope_end ? 0 : record.payload};
+  }
+  return end;
+}
+
 }  // namespace
 
 /// Consecutive records of one lease. Its events are already at the end of the harvest.
@@ -66,9 +81,8 @@ RingReader::Segment RingReader::read_segment(const RingCopy& ring, Stretch stret
   };
   while (segment.end < stretch.end && segment.run.closed == 0) {
     const Record& record = ring.at(segment.end);
-    if (detail::kind_of(record.site) == detail::Kind::scope_end) {
-      events.push_back({ring.time(record), detail::site_word(0, detail::Kind::scope_end), 0});
-      segment.end += kStep;
+    if (detail::kind_of(record.site) != detail::Kind::control) {
+      segment.end = copy_events(ring, {segment.end, stretch.end}, events);
     } else if (is_control(record.site, Control::close)) {
       segment.run.closed = ring.time(record);
       segment.run.dropped = detail::data_of(record.site) == kOwnerRecords + 1 ? record.payload : 0;

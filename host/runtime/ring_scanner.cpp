@@ -42,6 +42,11 @@ Stretch RingScanner::follow(const RingCopy& ring, u64 begin, u64 time) {
       }
       time = ring.time(record);
       position += kStep;
+    } else if (certain == position && ring.has_stamped_event(position)) {
+      // The drain spends most of its time here or in copying the events out.
+      while (position < limit && ring.has_stamped_event(position)) position += kStep;
+      certain = position;
+      time = ring.time(ring.at(position - kStep));
     } else if (ring.lead(position) == 0) {
       const std::optional<u64> moment = ring.moment(record);
       if (certain != position && moment.value_or(time) < time) break;
@@ -65,11 +70,14 @@ Stretch RingScanner::confirmed_doubt(const RingCopy& ring) const {
 std::optional<u64> RingScanner::start_of_newest(const RingCopy& ring) const {
   // A stamp that seems more than a few laps old is in truth over 2 GiB ahead.
   const int oldest = -8 * static_cast<int>(ring.bytes());
+  // One stamp of every few records will do, since follow() goes on from there to the head.
+  constexpr u64 kStride = 16 * kStep;
   std::optional<u64> newest;
   for (u64 position = next_; position < next_ + ring.bytes(); position += kStep) {
     const std::optional<int> lead = ring.lead(position);
-    if (lead && (*lead >= 0 || *lead < oldest))
-      newest = std::max(newest.value_or(0), position + static_cast<u32>(*lead));
+    if (!lead || (*lead < 0 && *lead >= oldest)) continue;
+    newest = std::max(newest.value_or(0), position + static_cast<u32>(*lead));
+    position += kStride;
   }
   if (!newest) return std::nullopt;
 
@@ -79,6 +87,11 @@ std::optional<u64> RingScanner::start_of_newest(const RingCopy& ring) const {
   for (u64 position = *newest + kStep; position > next_ && *newest + kStep - position < ring.bytes();) {
     position -= kStep;
     const Record& record = ring.at(position);
+    if (ring.has_stamped_event(position)) {
+      start = position;
+      time = ring.time(record);
+      continue;
+    }
     const std::optional<int> lead = ring.lead(position);
     if (lead.value_or(0) != 0 || (is_begin(record) && ring.time(record) > time)) break;
     const std::optional<u64> moment = ring.moment(record);

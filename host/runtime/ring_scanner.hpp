@@ -23,7 +23,10 @@ class RingCopy {
  public:
   /// `recent_time` is any reading of the device's clock within an hour of the records.
   RingCopy(std::span<const Record> records, u64 recent_time)
-      : records_(records.data()), mask_(static_cast<u32>(records.size_bytes() - 1)), recent_time_(recent_time) {}
+      : records_(records.data()),
+        mask_(static_cast<u32>(records.size_bytes() - 1)),
+        time_mask_((bytes() << 32) - 1),
+        earliest_(recent_time - time_mask_ / 2) {}
 
   [[nodiscard]] u64 bytes() const { return u64{mask_} + 1; }
   [[nodiscard]] const Record& at(u64 position) const { return records_[(position & mask_) / detail::kRecordBytes]; }
@@ -37,15 +40,19 @@ class RingCopy {
     return static_cast<int>((stamp & ~mask_) - (static_cast<u32>(position) & ~mask_));
   }
 
+  /// Whether the slot holds a mark, a counter or a pair's end that was written at `position`.
+  [[nodiscard]] bool has_stamped_event(u64 position) const {
+    const Record& record = at(position);
+    const detail::Kind kind = detail::kind_of(record.site);
+    return kind >= detail::Kind::pair_end && kind <= detail::Kind::counter &&
+           (record.high ^ static_cast<u32>(position)) <= mask_;
+  }
+
   /// The whole time of a record that has one.
   [[nodiscard]] u64 time(const Record& record) const {
     const u64 stored = u64{record.high} << 32 | record.low;
-    if (detail::kind_of(record.site) == detail::Kind::scope_end || detail::is_begin(detail::kind_of(record.site))) {
-      return stored;
-    }
-    const u64 period = bytes() << 32;
-    const u64 earliest = recent_time_ - period / 2;
-    return earliest + ((stored - earliest) & (period - 1));
+    return detail::kind_of(record.site) < detail::Kind::pair_end ? stored
+                                                                 : earliest_ + ((stored - earliest_) & time_mask_);
   }
 
   static bool is_timed(u32 site) {
@@ -62,7 +69,8 @@ class RingCopy {
  private:
   const Record* records_;
   u32 mask_;
-  u64 recent_time_;
+  u64 time_mask_;  ///< The bits of the time that a stamp leaves.
+  u64 earliest_;
 };
 
 struct Stretch {

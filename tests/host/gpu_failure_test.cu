@@ -47,8 +47,8 @@ TEST_F(GpuFailure, ATrapSwitchesTracingOff) {
 TEST_F(GpuFailure, AnExitWithTheSessionOpenStillWritesItsKernels) {
   // The child runs this test from its start, so the folder's name must come from the parent.
   const TemporaryFolder own;
-  setenv("WARPTAPE_DIR", own.path.c_str(),
-         testing::internal::InDeathTestChild() ? 0 : 1);  // NOLINT(concurrency-mt-unsafe)
+  // NOLINTNEXTLINE(concurrency-mt-unsafe)
+  setenv("WARPTAPE_DIR", own.path.c_str(), testing::internal::InDeathTestChild() ? 0 : 1);
   const auto leave = [&] {
     std::filesystem::remove(own.path);
     static auto* const kLeaked = new Session;
