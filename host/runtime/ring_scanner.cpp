@@ -14,6 +14,11 @@ bool is_followed(const RingCopy& ring, u64 position, u64 limit) {
   return position < limit && ring.lead(position) == 0;
 }
 
+u64 end_of_stamped_events(const RingCopy& ring, u64 position, u64 limit) {
+  while (position < limit && ring.has_stamped_event(position)) position += kStep;
+  return position;
+}
+
 u64 digest(const RingCopy& ring, Stretch stretch) {
   u64 sum = 0;
   for (u64 position = stretch.begin; position < stretch.end; position += kStep) {
@@ -44,8 +49,7 @@ Stretch RingScanner::follow(const RingCopy& ring, u64 begin, u64 time) {
       position += kStep;
     } else if (certain == position && ring.has_stamped_event(position)) {
       // The drain spends most of its time here or in copying the events out.
-      while (position < limit && ring.has_stamped_event(position)) position += kStep;
-      certain = position;
+      certain = position = end_of_stamped_events(ring, position, limit);
       time = ring.time(ring.at(position - kStep));
     } else if (ring.lead(position) == 0) {
       const std::optional<u64> moment = ring.moment(record);

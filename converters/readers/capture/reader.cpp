@@ -1,5 +1,6 @@
 #include "readers/capture/reader.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <set>
 
