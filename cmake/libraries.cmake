@@ -8,3 +8,10 @@ find_path(WARPTAPE_PROTOZERO_INCLUDE protozero/pbf_writer.hpp REQUIRED)
 find_path(WARPTAPE_XXHASH_INCLUDE xxhash.h REQUIRED)
 find_library(WARPTAPE_ZSTD NAMES libzstd.a zstd REQUIRED)
 find_library(WARPTAPE_ZLIB NAMES libz.a z REQUIRED)
+find_library(WARPTAPE_DEFLATE NAMES libdeflate.a deflate REQUIRED)
+find_library(WARPTAPE_ARCHIVE NAMES libarchive.a archive REQUIRED)
+find_path(WARPTAPE_RAPIDJSON_INCLUDE rapidjson/document.h REQUIRED)
+
+# It has no static form, so only the viewer links it.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(WARPTAPE_HTTP REQUIRED IMPORTED_TARGET cpp-httplib)

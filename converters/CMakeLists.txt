@@ -1,6 +1,17 @@
 add_library(warptape_converters STATIC
+  analysis/diff.cpp
+  analysis/distribution.cpp
+  analysis/stats.cpp
+  model/alignment.cpp
   model/clock_fit.cpp
+  model/collective.cpp
+  model/collective_spans.cpp
+  model/corridor.cpp
+  model/filter.cpp
+  model/join.cpp
+  model/relay.cpp
   model/timeline.cpp
+  readers/archive.cpp
   readers/capture/catalog.cpp
   readers/capture/event_output.cpp
   readers/capture/executions.cpp
@@ -10,16 +21,43 @@ add_library(warptape_converters STATIC
   readers/capture/reader.cpp
   readers/capture/site_table.cpp
   readers/capture/survey.cpp
+  readers/flight_dump.cpp
+  readers/held_trace.cpp
   readers/input_file.cpp
   readers/inputs.cpp
+  readers/json/document.cpp
+  readers/json/pickle.cpp
+  readers/kineto.cpp
+  readers/npkit/buffer.cpp
+  readers/npkit/dump.cpp
+  readers/npkit/event_names.cpp
+  readers/rocprof.cpp
   writers/chrome_json.cpp
-  writers/output_file.cpp)
+  writers/output_file.cpp
+  writers/perfetto.cpp
+  writers/perfetto_tracks.cpp
+  writers/table.cpp)
 target_include_directories(warptape_converters PUBLIC .)
+target_include_directories(warptape_converters SYSTEM PRIVATE ${WARPTAPE_RAPIDJSON_INCLUDE})
+target_compile_definitions(warptape_converters PUBLIC WARPTAPE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(warptape_converters
-  PUBLIC warptape_capture
-  PRIVATE fmt::fmt-header-only nlohmann_json::nlohmann_json ${WARPTAPE_ZLIB})
+  PUBLIC warptape_capture nlohmann_json::nlohmann_json
+  PRIVATE fmt::fmt-header-only Threads::Threads ${WARPTAPE_ARCHIVE} ${WARPTAPE_DEFLATE} ${WARPTAPE_ZLIB})
 
-add_executable(warptape cli/console.cpp cli/convert.cpp cli/demo.cpp cli/main.cpp)
-target_compile_definitions(warptape PRIVATE WARPTAPE_VERSION="${PROJECT_VERSION}")
+add_executable(warptape
+  cli/arguments.cpp
+  cli/companion.cpp
+  cli/console.cpp
+  cli/convert.cpp
+  cli/demo.cpp
+  cli/job.cpp
+  cli/main.cpp
+  cli/reports.cpp
+  cli/view.cpp)
+set_target_properties(warptape PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(warptape PRIVATE warptape_converters CLI11::CLI11 fmt::fmt-header-only)
-add_dependencies(warptape warptape-demo)
+
+add_executable(warptape-view viewer/main.cpp)
+target_include_directories(warptape-view PRIVATE .)
+target_link_libraries(warptape-view PRIVATE PkgConfig::WARPTAPE_HTTP nlohmann_json::nlohmann_json)
+add_dependencies(warptape warptape-demo warptape-view)

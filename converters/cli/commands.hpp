@@ -4,9 +4,37 @@
 #include <filesystem>
 #include <vector>
 
+#include "analysis/diff.hpp"
+#include "readers/inputs.hpp"
+
 namespace warptape::cli {
 
-void convert(const std::vector<std::filesystem::path>& inputs, const std::filesystem::path& output);
+struct Request {
+  std::vector<std::filesystem::path> inputs;
+  readers::InputOptions options;
+};
+
+/// Returns how many spans and problems it has, in words.
+std::string write_trace(const Request& request, const std::filesystem::path& output);
+void convert(const Request& request, const std::filesystem::path& output);
+
+enum class Form : uint8_t { table, json, csv };
+void stats(const Request& request, const analysis::StatsOptions& options, Form form);
+
+struct DiffOptions {
+  analysis::Metric metric = analysis::Metric::mean;
+  std::optional<double> threshold_percent;
+  int64_t least_change_ns = 0;
+};
+/// `request` has two inputs. Returns whether no row is slower by more than the threshold.
+bool diff(const Request& request, const analysis::StatsOptions& stats_options, const DiffOptions& options, Form form);
+
+struct ViewOptions {
+  std::filesystem::path ui;
+  int port = 0;
+  bool opens_browser = true;
+};
+void view(const Request& request, const ViewOptions& options);
 
 struct DemoOptions {
   std::filesystem::path folder = "warptape-demo";

@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
+#include <system_error>
+
+#include "writers/table.hpp"
 
 namespace warptape::cli {
 namespace {
@@ -12,19 +14,30 @@ std::string_view meaning_of(const std::string& problem) {
       {"captures_not_closed", "the process still runs or was killed, so its last events may be missing"},
       {"channels_full", "these keep their oldest events, and will count the rest only when they close"},
       {"channels_refused", "no ring was free; raise WARPTAPE_MEMORY_MIB, or open fewer channels"},
+      {"clocks_contradicted", "no offset and drift explain these hosts' collectives, so their clocks were left; are the inputs of one run?"},
       {"damaged_chunks", "parts of a capture are cut short or corrupt, and were skipped"},
+      {"damaged_inputs", "these files were read up to their damage"},
+      {"damaged_records", "these are cut short, lack a field or have an impossible time, and were skipped"},
       {"devices_without_clock", "a GPU's clock samples are missing, so its events are placed only roughly"},
       {"duplicate_inputs", "a second copy of a capture was left out"},
       {"events_lost", "rings filled before they were read; record less, or raise WARPTAPE_MEMORY_MIB"},
       {"events_with_colliding_names",
        "two call sites share an id, so their events show both names; rename or move one"},
       {"events_without_names", "the kernel was compiled at run time, or its library cannot see warptape_register_site"},
+      {"events_without_sync", "these are placed only roughly; build NPKit with the TIME_SYNC_CPU and TIME_SYNC_GPU events"},
+      {"inputs_without_date", "their clock has no date, so they are drawn from the start of the others"},
+      {"inputs_without_rank", "they were given the lowest ranks that are free"},
       {"notes_dropped", "the disk fell behind, so some launches have no name"},
+      {"npkit_buffers_full", "NPKit stopped recording in these, so later events are missing"},
+      {"npkit_ids_unknown", "npkit_event.h does not define them; give that of the traced library with --npkit-header"},
+      {"npkit_ranks_with_only_sync_events", "nothing else was recorded; add -DENABLE_NPKIT_EVENT_<name>_ENTRY and _EXIT to NPKIT_FLAGS, for an algorithm that the job uses"},
+      {"npkit_ranks_without_records", "all their buffers are empty; enable events in NPKIT_FLAGS"},
       {"pairs_in_doubt", "after a loss, an end may have taken the wrong begin; give such pairs a warptape::key"},
       {"picks_outside_table", "warptape::pick had an index past its table of names"},
       {"scopes_outliving_channel", "the channel was parked or closed inside them, so they have no end"},
       {"span_begins_lost", "an end has no begin: that was lost, or has another name or key"},
       {"span_ends_lost", "these spans are drawn as unfinished, up to the loss"},
+      {"times_out_of_order", "these records go back in time, and were moved forward"},
       {"too_many_open_spans", "a channel had more than 1024 scopes or pairs open"},
       {"tracing_switched_off", "the session failed early and said why on standard error"},
       {"unknown_launches", "the notes that name these kernels are missing"},
@@ -37,13 +50,13 @@ std::string_view meaning_of(const std::string& problem) {
 
 }  // namespace
 
-std::string printable(std::string_view text) {
-  std::string safe(text);
-  std::ranges::replace_if(safe, [](unsigned char letter) { return letter < ' ' || letter == 0x7f; }, '?');
-  return safe;
+void print(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    throw std::system_error(errno, std::generic_category(), "cannot write the results");
+  }
 }
 
-void say(std::string_view message) { fmt::print(stderr, "warptape: {}\n", printable(message)); }
+void say(std::string_view message) { fmt::print(stderr, "warptape: {}\n", writers::printable(message)); }
 
 void warn_of(const model::Problems& problems) {
   for (const auto& [name, count] : problems) say(fmt::format("warning: {} = {}: {}", name, count, meaning_of(name)));

@@ -1,4 +1,4 @@
-// What the command says, besides its results.
+// What the command says.
 #pragma once
 
 #include <string_view>
@@ -7,8 +7,8 @@
 
 namespace warptape::cli {
 
-/// With control characters replaced, since names and paths come from users and from files.
-std::string printable(std::string_view text);
+/// Results, on standard output. Throws if they cannot be written.
+void print(std::string_view text);
 
 /// One line on standard error.
 void say(std::string_view message);

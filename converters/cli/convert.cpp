@@ -1,32 +1,48 @@
 #include <fmt/format.h>
 
-#include "cli/commands.hpp"
 #include "cli/console.hpp"
-#include "readers/inputs.hpp"
+#include "cli/job.hpp"
 #include "writers/chrome_json.hpp"
 #include "writers/output_file.hpp"
+#include "writers/perfetto.hpp"
+#include "writers/table.hpp"
 
 namespace warptape::cli {
+namespace {
 
-void convert(const std::vector<std::filesystem::path>& inputs, const std::filesystem::path& output) {
-  if (!output.string().ends_with(".json") && !output.string().ends_with(".json.gz")) {
-    throw model::UsageError("cannot write " + output.string() +
-                            ": its ending names no format; end it in .json or .json.gz");
+struct Ending {
+  std::string_view text;
+  writers::Written (*write)(const model::Timeline& timeline, const writers::Write& write);
+};
+constexpr std::array kEndings = {Ending{".json", writers::write_chrome_json}, Ending{".json.gz", writers::write_chrome_json}, Ending{".pftrace", writers::write_perfetto}};
+
+}  // namespace
+
+std::string write_trace(const Request& request, const std::filesystem::path& output) {
+  const auto* const ending = std::ranges::find_if(kEndings, [&](Ending each) { return output.string().ends_with(each.text); });
+  if (ending == kEndings.end()) {
+    throw model::UsageError("cannot write " + output.string() + ": its ending names no format; end it in .json, .json.gz or .pftrace");
   }
-  model::Texts texts;
-  const readers::Inputs opened = readers::open_inputs(inputs, texts);
-  for (const std::string& warning : opened.warnings) say("warning: " + warning);
-
+  for (const std::filesystem::path& input : request.inputs) {
+    std::error_code absent;
+    if (std::filesystem::equivalent(input, output, absent)) throw model::UsageError("cannot write " + output.string() + ": it is an input; choose another name with -o");
+  }
+  Job job(request, "Writing");
   writers::OutputFile file(output);
-  const writers::Written written =
-      writers::write_chrome_json(opened.timeline, [&](std::string_view bytes) { file.write(bytes); });
+  const writers::Written written = ending->write(job.timeline(), [&](std::string_view bytes) { file.write(bytes); });
   file.commit();
-  warn_of(written.problems);
-  if (written.spans == 0)
-    say("warning: the trace has no span; check that recording was on, and that the kernels ended before the session "
-        "did");
-  fmt::print("Wrote {}: {} spans, {}. Open it at https://ui.perfetto.dev\n", printable(output.string()), written.spans,
-             written.problems.empty() ? "no problems" : fmt::format("problems of {} kinds", written.problems.size()));
+  job.finish(written.problems);
+  if (written.spans == 0 && written.problems.empty()) {
+    say("warning: the trace has no span; check the filters, that recording was on, and that the kernels ended before the session did");
+  }
+  uint64_t problems = 0;
+  for (const auto& [name, count] : written.problems) problems += count;
+  return fmt::format("{} spans, {} problem{}", written.spans, problems == 0 ? "no" : std::to_string(problems), problems == 1 ? "" : "s");
+}
+
+void convert(const Request& request, const std::filesystem::path& output) {
+  const std::string contents = write_trace(request, output);
+  print(fmt::format("Wrote {}: {}. Open it at https://ui.perfetto.dev\n", writers::printable(output.string()), contents));
 }
 
 }  // namespace warptape::cli

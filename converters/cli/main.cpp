@@ -1,7 +1,7 @@
 // The command line.
-#include <CLI/CLI.hpp>
+#include <cmath>
 
-#include "cli/commands.hpp"
+#include "cli/arguments.hpp"
 #include "cli/console.hpp"
 
 namespace warptape::cli {
@@ -9,46 +9,103 @@ namespace {
 
 constexpr int kUsageStatus = 2;
 
-int run(int argc, char** argv) {
-  CLI::App app("Shows what happens inside GPU kernels.", "warptape");
-  app.set_version_flag("--version", "warptape " WARPTAPE_VERSION);
-  app.require_subcommand(1);
-
-  std::vector<std::filesystem::path> inputs;
-  std::filesystem::path output;
-  CLI::App* command = app.add_subcommand("convert", "Merge captures into one trace for Perfetto");
-  command->add_option("INPUT", inputs, "A capture, or a folder to search")->required()->type_name("");
-  command->add_option("-o,--output", output, "The trace: .json or .json.gz")->required()->type_name("OUT");
-  command->callback([&] { convert(inputs, output); });
-
-  DemoOptions options;
-  command = app.add_subcommand("demo", "Run an instrumented collective, check it, and write its trace");
-  command->add_option("-o,--output", options.folder, "Gets captures/ and trace.json")
-      ->default_str(options.folder)
-      ->type_name("DIR");
-  command->add_option("--ranks", options.ranks, "Streams of one GPU, or groups of CPU threads")
-      ->check(CLI::Range(1, 8))
-      ->capture_default_str();
-  command->add_option("--op", "The collective")->check(CLI::IsMember({"all_reduce"}));
-  command->callback([&] { demo(options); });
-
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::Success& request) {
-    return app.exit(request);
-  } catch (const CLI::ParseError& error) {
-    const bool unknown = app.get_subcommands().empty() && !app.remaining().empty();
-    say((unknown ? "there is no command " + app.remaining().front() : error.what()) + "; see warptape --help");
-    return kUsageStatus;
+/// The commands, and what their flags are read into.
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "warptape " WARPTAPE_VERSION);
+    app_.require_subcommand(1);
+    add_convert(*app_.add_subcommand("convert", "Merge captures, dumps and traces into one trace for Perfetto"));
+    add_view(*app_.add_subcommand("view", "Open them in Perfetto"));
+    add_stats(*app_.add_subcommand("stats", "Say how long the spans of each name took"));
+    add_diff(*app_.add_subcommand("diff", "Say what got slower or faster between two runs"));
+    add_demo(*app_.add_subcommand("demo", "Run an instrumented collective, check it, and write its trace"));
   }
-  return 0;
-}
+
+  int run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& request) {
+      return app_.exit(request);
+    } catch (const CLI::ParseError& error) {
+      const std::vector<CLI::App*> chosen = app_.get_subcommands();
+      const bool unknown = chosen.empty() && !app_.remaining().empty();
+      say((unknown ? "there is no command " + app_.remaining().front() : error.what()) + "; see warptape " + (chosen.empty() ? "" : chosen[0]->get_name() + " ") + "--help");
+      return kUsageStatus;
+    }
+    return status_;
+  }
+
+ private:
+  void add_convert(CLI::App& command) {
+    add_input_flags(command, request_);
+    CLI::Option* const output = command.add_option("-o,--output", output_, "The trace: .json, .json.gz or .pftrace")->type_name("OUT");
+    command.add_option("--npkit_dump_dir", npkit_dump_, "An input, as NPKit's script names it")->type_name("DIR");
+    command.add_option("--output_dir", npkit_output_, "Gets npkit_event_trace.json, as from that script")->type_name("DIR")->excludes(output);
+    command.callback([this] {
+      if (!npkit_dump_.empty()) request_.inputs.push_back(npkit_dump_);
+      if (request_.inputs.empty()) throw CLI::RequiredError("INPUT");
+      if (!npkit_output_.empty()) {
+        std::error_code shown_when_writing;
+        std::filesystem::create_directories(npkit_output_, shown_when_writing);
+        output_ = npkit_output_ / "npkit_event_trace.json";
+      }
+      if (output_.empty()) throw CLI::RequiredError("--output");
+      convert(request_, output_);
+    });
+  }
+
+  void add_view(CLI::App& command) {
+    add_input_flags(command, request_)->required();
+    command.add_option("--ui", view_.ui, "Serve this copy of Perfetto's UI, for a machine with no internet")->type_name("DIR");
+    command.add_option("--port", view_.port, "On 127.0.0.1; by default any free one")->check(CLI::Range(0, 65535));
+    command.add_flag_callback("--no-browser", [this] { view_.opens_browser = false; }, "Only print the address");
+    command.callback([this] { view(request_, view_); });
+  }
+
+  void add_stats(CLI::App& command) {
+    add_input_flags(command, request_)->required();
+    add_stats_flags(command, stats_, form_);
+    command.callback([this] { stats(request_, stats_, form_); });
+  }
+
+  void add_diff(CLI::App& command) {
+    using enum analysis::Metric;
+    const std::map<std::string, analysis::Metric> metrics = {{"mean", mean}, {"p50", p50}, {"p99", p99}, {"total", total}, {"self", self}};
+    add_input_flags(command, request_)->required()->expected(2)->description("The run before, and the run after");
+    add_stats_flags(command, stats_, form_);
+    command.add_option_function<std::string>("--metric", [this, metrics](const std::string& word) { diff_.metric = metrics.at(word); }, "What to compare; by default the mean")->check(CLI::IsMember(metrics));
+    command.add_option_function<double>("--threshold", [this](double percent) { diff_.threshold_percent = percent; }, "Exit with 1 if a row is slower by more")
+        ->check(CLI::Range(0.0, 1e9))->transform([](const std::string& word) { return word.ends_with('%') ? word.substr(0, word.size() - 1) : word; })->type_name("PERCENT");
+    command.add_option_function<std::string>("--min-change", [this](const std::string& word) { diff_.least_change_ns = std::llround(parse_duration(word)); }, "Count a smaller change as none")->type_name("TIME");
+    command.callback([this] { status_ = diff(request_, stats_, diff_, form_) ? 0 : 1; });
+  }
+
+  void add_demo(CLI::App& command) {
+    command.add_option("-o,--output", demo_.folder, "Gets captures/ and trace.json")->default_str(demo_.folder)->type_name("DIR");
+    command.add_option("--ranks", demo_.ranks, "Streams of one GPU, or groups of CPU threads")->check(CLI::Range(1, 8))->capture_default_str();
+    command.add_option("--op", "The collective")->check(CLI::IsMember({"all_reduce"}));
+    command.callback([this] { demo(demo_); });
+  }
+
+  CLI::App app_{"Shows what happens inside GPU kernels.", "warptape"};
+  Request request_;
+  std::filesystem::path output_;
+  std::filesystem::path npkit_dump_;
+  std::filesystem::path npkit_output_;
+  analysis::StatsOptions stats_;
+  Form form_ = Form::table;
+  DiffOptions diff_;
+  ViewOptions view_;
+  DemoOptions demo_;
+  int status_ = 0;
+};
 
 }  // namespace
 }  // namespace warptape::cli
 
 int main(int argc, char** argv) try {
-  return warptape::cli::run(argc, argv);
+  return warptape::cli::CommandLine().run(argc, argv);
 } catch (const warptape::model::UsageError& error) {
   warptape::cli::say(error.what());
   return warptape::cli::kUsageStatus;

@@ -1,52 +1,159 @@
 #include "model/timeline.hpp"
 
-#include <algorithm>
+#include <set>
 #include <tuple>
+#include <utility>
+
+#include "model/collective_spans.hpp"
+#include "model/join.hpp"
 
 namespace warptape::model {
+namespace {
 
-Timeline::Timeline(std::vector<std::unique_ptr<Source>> sources, Texts& texts, Problems problems)
-    : texts_(texts), problems_(std::move(problems)) {
-  // The order does not depend on the files' names.
-  const auto identity = [](const std::unique_ptr<Source>& source) {
-    const Summary& summary = source->summary();
-    return std::tie(summary.start, summary.host, summary.pid);
-  };
-  std::ranges::stable_sort(sources, {}, identity);
-  start_ = sources.front()->summary().start;
-
-  // Sources on one clock share one anchor, so that a step of the wall clock between their starts does not part them.
-  std::map<std::string, int64_t> offsets;
-  for (std::unique_ptr<Source>& source : sources) {
-    const Anchor anchor = source->anchor();
-    if (anchor.wall != 0 && !entries_.empty() && identity(entries_.back().source) == identity(source)) {
-      ++problems_["duplicate_inputs"];
-      continue;
-    }
-    const int64_t own = anchor.wall - anchor.steady;
-    entries_.push_back(
-        {std::move(source), anchor.clock.empty() ? own : offsets.try_emplace(anchor.clock, own).first->second});
+template <class Move>
+void move_times(Collective& collective, const Move& move) {
+  for (Time* time : {&collective.start, &collective.end, &collective.earliest_start}) *time = move(*time);
+  for (std::optional<Time>* time : {&collective.created, &collective.latest_end}) {
+    if (*time) *time = move(**time);
   }
+}
+
+}  // namespace
+
+Timeline::Timeline(std::vector<std::unique_ptr<Source>> sources, Texts& texts, Problems problems, Options options)
+    : texts_(texts), problems_(std::move(problems)), filter_(std::move(options.filter)) {
+  admit(std::move(sources));
+  give_ranks();
+  shift_sources();
+  gather_collectives();
+  join_kernels(collectives_);
+  const std::vector<std::vector<size_t>> matches = match_ranks(collectives_);
+  find_clocks();
+  if (options.aligns) align(clocks_, collectives_, matches);
+  apply_corrections();
+  link_ranks(collectives_, matches);
+}
+
+// The order does not depend on the files' names. Of two forms of one dump, the first by its format is kept.
+void Timeline::admit(std::vector<std::unique_ptr<Source>> sources) {
+  const auto identity = [](const Summary& summary) { return std::tie(summary.start, summary.pid, summary.ranks, summary.fingerprint); };
+  std::ranges::stable_sort(sources, {}, [&](const auto& source) { return std::tuple_cat(identity(source->summary), std::tie(source->summary.format)); });
+  for (std::unique_ptr<Source>& source : sources) {
+    if (source->summary.start != 0 && !entries_.empty() && identity(entries_.back().source->summary) == identity(source->summary)) {
+      ++problems_["duplicate_inputs"];
+    } else {
+      entries_.push_back({std::move(source), {.first_flow = (entries_.size() + 1) << 32}});
+    }
+  }
+}
+
+void Timeline::give_ranks() {
+  std::set<int> taken;
+  for (const Entry& entry : entries_) taken.insert(entry.source->summary.ranks.begin(), entry.source->summary.ranks.end());
+  int next = 0;
+  for (Entry& entry : entries_) {
+    if (!entry.source->summary.ranks.empty()) continue;
+    while (taken.contains(next)) ++next;
+    entry.placement.rank = next;
+    entry.source->summary.ranks = {next++};
+    if (entries_.size() > 1) ++problems_["inputs_without_rank"];
+  }
+}
+
+void Timeline::shift_sources() {
+  // Sources on one steady clock share one offset, so that a step of the wall clock between their starts does not part them.
+  std::map<std::string, int64_t> offsets;
+  const auto dated = std::ranges::find_if(entries_, [](const Entry& entry) { return entry.source->summary.knows_date && entry.source->summary.start != 0; });
+  const Time date = (dated != entries_.end() ? *dated : entries_.front()).source->summary.start;
+  for (auto& [source, placement] : entries_) {
+    const Summary& summary = source->summary;
+    const int64_t own = summary.knows_date ? summary.wall_offset : date - summary.start;
+    const int64_t shared = summary.clock.empty() ? own : offsets.try_emplace(summary.clock, own).first->second;
+    placement.shift_ns = std::clamp(shared - summary.wall_offset, -kEndOfTime, kEndOfTime);
+    if (!summary.knows_date && (dated != entries_.end() || offsets.size() > 1)) ++problems_["inputs_without_date"];
+  }
+}
+
+// Most formats do not name their job. If a rank has two files of one format, each folder is taken for a run.
+void Timeline::gather_collectives() {
+  std::set<std::tuple<std::string, int>> seen;
+  bool has_several_runs = false;
+  for (const Entry& entry : entries_) {
+    const Summary& summary = entry.source->summary;
+    if (!entry.source->collectives.empty() && summary.job.empty()) has_several_runs |= !seen.emplace(summary.format, summary.ranks.front()).second;
+  }
+  std::map<std::tuple<std::string, int, std::string>, uint32_t> runs;
+  for (const Entry& entry : entries_) {
+    const Summary& summary = entry.source->summary;
+    const std::string folder = has_several_runs && summary.job.empty() ? summary.folder : "";
+    const uint32_t run = runs.try_emplace({summary.job, summary.attempt, folder}, runs.size()).first->second;
+    for (Collective& collective : std::exchange(entry.source->collectives, {})) {
+      collective.run = run;
+      collective.rank = entry.placement.rank.value_or(collective.rank);
+      for (Flow& flow : collective.flows) flow.id += entry.placement.first_flow;
+      move_times(collective, [&](Time time) { return entry.placement.apply(time); });
+      collectives_.push_back(std::move(collective));
+    }
+  }
+}
+
+void Timeline::find_clocks() {
+  for (const Entry& entry : entries_) {
+    for (const int rank : entry.source->summary.ranks) {
+      if (hosts_[rank].empty()) hosts_[rank] = entry.source->summary.host;
+    }
+  }
+  std::map<std::string, size_t> clock_of;
+  for (const auto& [rank, host] : hosts_) {
+    const size_t clock = host.empty() ? clocks_.size() : clock_of.try_emplace(host, clocks_.size()).first->second;
+    if (clock == clocks_.size()) clocks_.push_back({.host = host});
+    clocks_[clock].ranks.push_back(rank);
+  }
+}
+
+void Timeline::apply_corrections() {
+  std::map<int, Correction> corrections;
+  for (const HostClock& clock : clocks_) {
+    for (const int rank : clock.ranks) corrections[rank] = clock.correction;
+    if (clock.is_contradicted) ++problems_["clocks_contradicted"];
+  }
+  for (Collective& collective : collectives_) {
+    move_times(collective, [&correction = corrections[collective.rank]](Time time) { return correction.apply(time); });
+  }
+  for (auto& [source, placement] : entries_) {
+    placement.correction = corrections[source->summary.ranks.front()];
+    // An empty dump has no time.
+    if (source->summary.start != 0) start_ = std::min(start_, placement.apply(source->summary.start));
+  }
+  if (start_ == kEndOfTime) start_ = 0;
 }
 
 std::vector<Summary> Timeline::summaries() const {
   std::vector<Summary> all;
   all.reserve(entries_.size());
-  for (const Entry& entry : entries_) all.push_back(entry.source->summary());
+  for (const Entry& entry : entries_) all.push_back(entry.source->summary);
   return all;
 }
 
 Problems Timeline::emit(Sink& sink) const {
-  int first_rank = entries_.front().source->summary().ranks.front();
-  for (const Entry& entry : entries_) first_rank = std::min(first_rank, entry.source->summary().ranks.front());
-  const Row row{sink.add_track({first_rank, {"problems"}})};
+  const Row row{sink.add_track({clocks_.front().ranks.front(), {"problems"}})};
+  Relay relay(sink, filter_, start_, collectives_);
+  std::vector<const Collective*> wanted;
+  for (const Collective& collective : collectives_) {
+    if (filter_.wants(collective)) wanted.push_back(&collective);
+  }
+  emit_collectives(std::move(wanted), texts_, relay);
 
   Problems problems = problems_;
-  for (const Entry& entry : entries_) entry.source->emit(sink, entry.wall_offset, problems);
+  for (const auto& [source, placement] : entries_) {
+    relay.placement = placement;
+    if (std::ranges::any_of(source->summary.ranks, [&](int rank) { return filter_.wants_rank(rank); })) source->emit(relay, problems);
+  }
   std::erase_if(problems, [](const auto& problem) { return problem.second == 0; });
+  const Time first_shown = start_ + std::clamp<int64_t>(filter_.time.first, 0, kEndOfTime / 2);
   for (const auto& [name, count] : problems) {
     const std::array args = {Arg{texts_.intern("count"), count}};
-    sink.mark({row, Category::host, texts_.intern(name), start_, args});
+    sink.mark({row, Category::host, texts_.intern(name), first_shown, args});
   }
   return problems;
 }

@@ -15,6 +15,9 @@ namespace warptape::model {
 /// Nanoseconds since 1970.
 using Time = int64_t;
 
+/// Times are kept within [0, kEndOfTime], in the year 2116, so that their differences cannot overflow.
+constexpr Time kEndOfTime = (int64_t{1} << 62) - 1;
+
 enum class Category : uint8_t { device, host, collective, kernel, proxy };
 
 inline std::string_view name_of(Category category) {
@@ -32,6 +35,8 @@ struct Arg {
 struct Track {
   int rank = 0;
   std::vector<std::string> path;  ///< From the outside in, such as device, kernel and channel.
+  std::string kernel;             ///< Whose events it holds, if that is one kernel.
+  double event_cost_ns = 0;       ///< What recording one of them took, if that was measured.
 };
 
 /// A row of the timeline. Spans on one row nest, so those of a track that overlap go on further lanes.
@@ -42,14 +47,47 @@ struct Row {
   auto operator<=>(const Row&) const = default;
 };
 
+/// One end of an arrow. The other has the same id, and may have been filtered out.
+struct Flow {
+  uint64_t id;
+  bool arrives;
+};
+
+/// What lies within a span.
+struct Inside {
+  int64_t children_ns = 0;
+  uint64_t events = 0;           ///< At any depth.
+  uint64_t childrens_events = 0;  ///< Those whose cost falls within a child, which is one more than it contains.
+
+  void add_child(int64_t ns, const Inside& child) {
+    children_ns += ns;
+    events += child.events + 2;
+    childrens_events += child.events + 1;
+  }
+};
+
+/// In GB/s, to four digits. More would say nothing, and would take most of a compressed trace.
+inline double bandwidth(uint64_t bytes, int64_t ns) {
+  if (ns <= 0 || bytes == 0) return 0;
+  const double exact = static_cast<double>(bytes) / static_cast<double>(ns);
+  double scale = 1;
+  while (exact * scale < 1000) scale *= 10;
+  return __builtin_floor(exact * scale + 0.5) / scale;
+}
+
 struct Span {
   Row row;
   Category category;
   Text name;
   Time start;
   Time end;
-  bool unfinished;
+  bool unfinished = false;
   std::span<const Arg> args;
+  std::span<const Flow> flows;
+  bool parent_follows = false;  ///< The span around it starts at the same time, and has yet to be given.
+  Inside inside;
+  uint64_t bytes = 0;
+  double bus_bytes = 0;  ///< Of a collective: what each link carries.
 };
 
 struct Mark {
@@ -60,65 +98,23 @@ struct Mark {
   std::span<const Arg> args;
 };
 
-/// A moment inside a span that has been given.
-struct FlowEnd {
-  Row row;
-  Time time;
-};
-
 class Sink {
  public:
   virtual ~Sink() = default;
 
   /// Tracks are numbered from zero, and shown, in the order added. One that gets nothing is not shown.
   virtual uint32_t add_track(Track track) = 0;
-  /// Of two spans on a row that start together, the outer one comes first.
+  /// The spans of a row come in order of time, either each before those within it or each after them.
   virtual void span(const Span& span) = 0;
   virtual void mark(const Mark& mark) = 0;
   virtual void counter(uint32_t track, Text name, Time time, Value value) = 0;
-  virtual void flow(FlowEnd from, FlowEnd to) = 0;
+
+  /// If not, a source may spare itself the arguments.
+  [[nodiscard]] virtual bool reads_args() const { return true; }
 };
 
 /// How often each kind of damage was worked around. docs/traces.md explains the names.
 using Problems = std::map<std::string, uint64_t>;
-
-struct DeviceSummary {
-  std::string name;
-  std::string uuid;
-  std::string pci_address;
-  uint64_t clock_step_ns = 0;
-  uint64_t clock_error_ns = 0;  ///< The widest bound on any of its kernels' times.
-};
-
-/// What a source knows of itself before it gives its spans.
-struct Summary {
-  std::string job;
-  int attempt = 0;
-  std::string host;
-  int pid = 0;
-  std::vector<int> ranks;  ///< Ascending, and not empty.
-  Time start = 0;
-  std::vector<DeviceSummary> devices;
-};
-
-/// Ties a source's steady clock to the wall clock.
-struct Anchor {
-  std::string clock;  ///< Sources with the same non-empty name share that clock.
-  int64_t steady = 0;
-  Time wall = 0;
-};
-
-/// One input. It can be read more than once.
-class Source {
- public:
-  virtual ~Source() = default;
-
-  /// Times in the summary are by its own anchor.
-  [[nodiscard]] virtual const Summary& summary() const = 0;
-  [[nodiscard]] virtual Anchor anchor() const = 0;
-  /// `wall_offset` turns the steady clock into a Time.
-  virtual void emit(Sink& sink, int64_t wall_offset, Problems& problems) = 0;
-};
 
 /// An input or an argument that cannot be used. The message names it, the cause and the remedy.
 struct UsageError : std::runtime_error {

@@ -3,7 +3,9 @@
 #include <zlib.h>
 
 #include <cerrno>
+#include <charconv>
 #include <memory>
+#include <utility>
 
 #include "model/trace.hpp"
 
@@ -11,22 +13,51 @@ namespace warptape::readers {
 namespace {
 
 [[noreturn]] void fail(const std::filesystem::path& path) {
-  throw model::UsageError("cannot read " + path.string() + ": " + std::generic_category().message(errno) +
-                          "; check its path and permissions");
+  throw model::UsageError("cannot read " + path.string() + ": " + std::generic_category().message(errno) + "; check its path and permissions");
 }
 
 }  // namespace
 
-Read open_file(const std::filesystem::path& path) {
+Read open_file(const std::filesystem::path& path, const Progress& progress) {
   const std::shared_ptr<gzFile_s> file(gzopen(path.c_str(), "rbe"), gzclose);
   if (!file) fail(path);
-  return [file, path](char* buffer, size_t size) -> size_t {
+  return [file, path, progress, offset = z_off_t{0}](char* buffer, size_t size) mutable -> size_t {
     const size_t done = gzfread(buffer, 1, size, file.get());
     int error = Z_OK;
     gzerror(file.get(), &error);
     if (error == Z_ERRNO) fail(path);
+    // What came out before the checksum failed may be wrong too.
+    if (error == Z_DATA_ERROR) throw model::UsageError("cannot read " + path.string() + ": its gzip data is corrupt; copy it again");
+    if (progress) {
+      const z_off_t before = std::exchange(offset, gzoffset(file.get()));
+      progress(offset - before);
+    }
     return done;
   };
+}
+
+std::string read_whole(const Read& read, size_t most) {
+  constexpr size_t kPiece = 1 << 16;
+  std::string bytes;
+  for (size_t done = kPiece; done != 0;) {
+    const size_t held = bytes.size();
+    bytes.resize(held + kPiece);
+    done = read(bytes.data() + held, kPiece);
+    bytes.resize(held + done);
+    if (bytes.size() > most) throw std::runtime_error("it is larger than " + std::to_string(most >> 20) + " MiB");
+  }
+  return bytes;
+}
+
+int rank_in_name(const std::filesystem::path& path) {
+  constexpr const char* kDigits = "0123456789";
+  std::string name = path.filename();
+  // A browser or a file manager adds " (1)" to a copy.
+  name = name.substr(0, name.rfind(" ("));
+  const size_t last = name.find_last_of(kDigits);
+  int rank = -1;
+  if (last != std::string::npos) std::from_chars(&name[name.find_last_not_of(kDigits, last) + 1], &name[last + 1], rank);
+  return rank;
 }
 
 }  // namespace warptape::readers

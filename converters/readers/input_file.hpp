@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <string>
 
 namespace warptape::readers {
 
@@ -12,7 +13,21 @@ using Read = std::function<size_t(char* buffer, size_t size)>;
 /// Starts again at the first byte. It is how a reader makes a second pass.
 using Open = std::function<Read()>;
 
-/// Throws UsageError if the file cannot be read. A damaged gzip stream ends where the damage is.
-Read open_file(const std::filesystem::path& path);
+/// Is told how many more bytes of some file have been read.
+using Progress = std::function<void(uint64_t bytes)>;
+
+struct InputFile {
+  std::filesystem::path path;
+  Open open;
+};
+
+/// Throws UsageError if the file cannot be read, or if it is gzipped and corrupt. A gzip stream that is cut short ends there.
+Read open_file(const std::filesystem::path& path, const Progress& progress = {});
+
+/// Throws std::runtime_error if there are more than `most` bytes.
+std::string read_whole(const Read& read, size_t most);
+
+/// The last number in the file's name, which is where PyTorch puts the rank. Negative if there is none.
+int rank_in_name(const std::filesystem::path& path);
 
 }  // namespace warptape::readers

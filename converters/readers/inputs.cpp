@@ -4,6 +4,10 @@
 #include <set>
 
 #include "readers/capture/reader.hpp"
+#include "readers/flight_dump.hpp"
+#include "readers/kineto.hpp"
+#include "readers/npkit/dump.hpp"
+#include "readers/rocprof.hpp"
 
 namespace warptape::readers {
 namespace {
@@ -14,24 +18,27 @@ using model::UsageError;
 struct Format {
   bool (*recognises)(std::string_view start);
   /// Throws std::runtime_error with the cause.
-  std::unique_ptr<model::Source> (*open)(Open open, model::Texts& texts);
+  std::unique_ptr<model::Source> (*open)(const InputFile& file, const Context& context);
 };
 
-constexpr std::array kFormats = {Format{looks_like_capture, open_capture}};
+/// The first that recognises a file reads it.
+constexpr std::array kFormats = {Format{looks_like_capture, open_capture}, Format{looks_like_rocprof, open_rocprof},
+                                 Format{looks_like_kineto, open_kineto}, Format{looks_like_flight_dump, open_flight_dump}};
 
-/// Null if the file is of no known format.
-std::unique_ptr<model::Source> open_source(const fs::path& path, model::Texts& texts) {
-  std::string start(64, '\0');
+constexpr std::string_view kKnownInputs = "a Warptape capture, an NPKit or PyTorch flight dump, or a Kineto or rocprofv3 trace";
+
+std::string start_of(const fs::path& path) {
+  std::string start(1 << 14, '\0');
   start.resize(open_file(path)(start.data(), start.size()));
-  for (const Format& format : kFormats) {
-    if (!format.recognises(start)) continue;
-    try {
-      return format.open([path] { return open_file(path); }, texts);
-    } catch (const std::runtime_error& error) {
-      throw UsageError("cannot use " + path.string() + ": " + error.what());
-    }
+  return start;
+}
+
+std::string why_unknown(std::string_view start) {
+  if (start.empty()) return "it is empty";
+  if (start.starts_with("\xff\xfe") || start.starts_with("\xfe\xff") || (start.size() > 3 && start.substr(0, 2).find('{') < 2 && start.substr(0, 2).find('\0') < 2)) {
+    return "it is UTF-16 or UTF-32 text; save it as UTF-8";
   }
-  return nullptr;
+  return "it is not " + std::string(kKnownInputs);
 }
 
 std::set<fs::path> files_under(const fs::path& folder) {
@@ -43,70 +50,172 @@ std::set<fs::path> files_under(const fs::path& folder) {
   return files;
 }
 
+/// Finds the inputs first, and then reads them. One that cannot be read stops nothing, unless it is the only one.
 class Gatherer {
  public:
-  explicit Gatherer(model::Texts& texts) : texts_(texts) {}
+  Gatherer(model::Texts& texts, const InputOptions& options) : texts_(texts), options_(options) {}
 
-  void add(const fs::path& path) {
+  void find(const fs::path& path) {
     std::error_code error;
     const fs::file_status status = fs::status(path, error);
     if (error) throw UsageError("cannot read " + path.string() + ": " + error.message() + "; check the path");
     if (fs::is_directory(status)) {
-      add_folder(path);
+      if (!find_in_folder(path, true)) refuse(path, "it holds no file that is " + std::string(kKnownInputs));
     } else if (!fs::is_regular_file(status)) {
-      throw UsageError("cannot use " + path.string() +
-                       ": it is a pipe or a device, and is read more than once; save it to a file");
-    } else if (!add_file(path)) {
-      throw UsageError("cannot use " + path.string() + ": " +
-                       (fs::is_empty(path) ? "it is empty" : "it is not a Warptape capture") +
-                       "; give a .wtape file or a folder that holds some");
+      throw UsageError("cannot use " + path.string() + ": it is a pipe or a device, and is read more than once; save it to a file");
+    } else {
+      attempt(path, [&] { find_named_file(path); });
     }
   }
 
-  Inputs finish() && {
-    return {model::Timeline(std::move(sources_), texts_, {{"unreadable_inputs", warnings_.size()}}),
-            std::move(warnings_)};
+  Inputs read() && {
+    if (options_.found) options_.found(bytes_);
+    for (const auto& [path, format] : files_) {
+      const Context context{texts_, [&, &file = path](const std::string& damage) { warn_of_damage(file, damage); }};
+      attempt(path, [&, &file = path, open = format->open] { keep(open(input_file(file), context), file.parent_path()); });
+    }
+    for (const auto& [folder, ranks] : npkit_) attempt(folder, [&, &place = folder] { read_npkit(place); });
+    if (sources_.empty()) throw UsageError(warnings_.empty() ? "npkit_event.h only names events; give the folder of the dump" : warnings_.back());
+    return {std::move(unpacked_), model::Timeline(std::move(sources_), texts_, std::move(problems_), options_.timeline), std::move(warnings_)};
   }
 
  private:
-  bool add_file(const fs::path& path) {
-    const fs::path real = fs::canonical(path);
-    if (opened_.contains(real)) return true;
-    std::unique_ptr<model::Source> source = open_source(path, texts_);
-    if (!source) return false;
-    opened_.insert(real);
-    sources_.push_back(std::move(source));
+  using NpkitFiles = std::map<NpkitFileName, InputFile>;
+
+  void find_named_file(const fs::path& path) {
+    if (const std::optional<NpkitFileName> own = parse_npkit_file_name(path)) {
+      // Its clock rates lie beside it.
+      for (const fs::directory_entry& other : fs::directory_iterator(fs::absolute(path).parent_path())) {
+        const std::optional<NpkitFileName> name = parse_npkit_file_name(other);
+        if (name && name->kind > NpkitFileName::Kind::cpu_events && name->rank == own->rank) find_file(other, {});
+      }
+    }
+    const std::string start = start_of(path);
+    if (looks_like_archive(start)) {
+      if (!find_in_archive(path)) throw std::runtime_error("it holds no file that is " + std::string(kKnownInputs));
+    } else if (!find_file(path, start) && !is_npkit_header(path)) {
+      throw std::runtime_error(why_unknown(start));
+    }
+  }
+
+  bool find_file(const fs::path& path, std::string_view start) {
+    const std::optional<NpkitFileName> name = parse_npkit_file_name(path);
+    const auto* const format = std::ranges::find_if(kFormats, [&](const Format& each) { return each.recognises(start); });
+    if (!name && format == kFormats.end()) return false;
+    if (!seen_.insert(fs::canonical(path)).second) return true;
+    bytes_ += fs::file_size(path);
+    if (name) {
+      npkit_[fs::weakly_canonical(fs::absolute(path).parent_path())][name->rank].emplace(*name, input_file(path));
+    } else {
+      files_.emplace(path, format);
+    }
     return true;
   }
 
-  void add_folder(const fs::path& folder) {
+  // Archives, and traces that we wrote, usually repeat the files beside them. They count only where there is nothing else.
+  bool find_in_folder(const fs::path& folder, bool opens_archives) {
     const size_t warned = warnings_.size();
     bool found = false;
-    for (const fs::path& file : files_under(folder)) {
-      try {
-        found = add_file(file) || found;
-      } catch (const UsageError& error) {
-        warnings_.emplace_back(error.what());
-      }
+    std::vector<fs::path> spares;
+    for (const fs::path& path : files_under(folder)) {
+      attempt(path, [&] {
+        const std::string start = parse_npkit_file_name(path) ? "" : start_of(path);
+        if (looks_like_own_trace(start) || (opens_archives && looks_like_archive(start))) {
+          spares.push_back(path);
+        } else {
+          found = find_file(path, start) || found;
+        }
+      });
     }
-    if (found) return;
-    if (warnings_.size() > warned) throw UsageError(warnings_[warned]);
-    throw UsageError("cannot use " + folder.string() +
-                     ": it holds no Warptape capture; give the folder that WARPTAPE_DIR named");
+    if (found) return true;
+    for (const fs::path& path : spares) {
+      attempt(path, [&] {
+        const std::string start = start_of(path);
+        found = (looks_like_archive(start) ? find_in_archive(path) : find_file(path, start)) || found;
+      });
+    }
+    return found || warnings_.size() > warned;
+  }
+
+  bool find_in_archive(const fs::path& path) {
+    const fs::path& folder = unpacked_.emplace_back().path;
+    archives_[fs::canonical(folder)] = path;
+    if (const std::string damage = unpack(open_file(path), folder); !damage.empty()) warn_of_damage(path, damage);
+    return find_in_folder(fs::canonical(folder), false);
+  }
+
+  void read_npkit(const fs::path& folder) {
+    std::optional<fs::path> header = options_.npkit_header;
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+      if (!header && is_npkit_header(entry)) header = entry;
+    }
+    if (!header) throw std::runtime_error("it is an NPKit dump with no npkit_event.h to name its events; give that of the traced library with --npkit-header");
+    std::shared_ptr<const NpkitEvents> events;
+    attempt(*header, [&] { events = std::make_shared<NpkitEvents>(parse_npkit_header(read_whole(open_file(*header), 1 << 24), texts_)); });
+    if (!events) return;
+    for (const auto& [rank, files] : npkit_.at(folder)) {
+      attempt(folder, [&, &own = files] { keep(open_npkit_rank(own, events, texts_), folder); });
+    }
+  }
+
+  [[nodiscard]] InputFile input_file(const fs::path& path) const {
+    return {path, [path, progress = options_.progress] { return open_file(path, progress); }};
+  }
+
+  void keep(std::unique_ptr<model::Source> source, const fs::path& folder) {
+    source->summary.folder = folder;
+    sources_.push_back(std::move(source));
+  }
+
+  template <class Action>
+  void attempt(const fs::path& path, const Action& action) {
+    try {
+      action();
+    } catch (const UsageError& error) {
+      warnings_.emplace_back(error.what());
+      ++problems_["unreadable_inputs"];
+    } catch (const std::runtime_error& error) {
+      refuse(path, error.what());
+    }
+  }
+
+  void refuse(const fs::path& path, const std::string& cause) {
+    warnings_.push_back("cannot use " + shown(path) + ": " + cause);
+    ++problems_["unreadable_inputs"];
+  }
+
+  void warn_of_damage(const fs::path& path, const std::string& damage) {
+    warnings_.push_back("reading only the start of " + shown(path) + ": " + damage);
+    ++problems_["damaged_inputs"];
+  }
+
+  /// With the name of its archive in place of the folder that it was unpacked to.
+  [[nodiscard]] std::string shown(const fs::path& path) const {
+    for (const auto& [folder, archive] : archives_) {
+      if (path.string().starts_with(folder.string())) return archive.string() + path.string().substr(folder.string().size());
+    }
+    return path;
   }
 
   model::Texts& texts_;
-  std::set<fs::path> opened_;
+  const InputOptions& options_;
+  std::list<ScratchFolder> unpacked_;
+  std::map<fs::path, fs::path> archives_;
+  std::set<fs::path> seen_;
+  uint64_t bytes_ = 0;
+  std::map<fs::path, const Format*> files_;
+  std::map<fs::path, std::map<int, NpkitFiles>> npkit_;  ///< By folder and rank.
   std::vector<std::unique_ptr<model::Source>> sources_;
   std::vector<std::string> warnings_;
+  model::Problems problems_;
 };
 
 }  // namespace
 
-Inputs open_inputs(const std::vector<fs::path>& paths, model::Texts& texts) {
-  Gatherer gatherer(texts);
-  for (const fs::path& path : paths) gatherer.add(path);
-  return std::move(gatherer).finish();
+Inputs open_inputs(const std::vector<fs::path>& paths, model::Texts& texts, const InputOptions& options) {
+  Gatherer gatherer(texts, options);
+  for (const fs::path& path : paths) gatherer.find(path);
+  return std::move(gatherer).read();
 }
 
 }  // namespace warptape::readers

@@ -1,18 +1,28 @@
 // From the paths that a user gives to one timeline.
 #pragma once
 
-#include <filesystem>
+#include <list>
 
 #include "model/timeline.hpp"
+#include "readers/archive.hpp"
 
 namespace warptape::readers {
 
+struct InputOptions {
+  std::optional<std::filesystem::path> npkit_header;
+  model::Timeline::Options timeline;
+  Progress progress;
+  /// Is told the size of the files that have been found, before they are read.
+  Progress found;
+};
+
 struct Inputs {
+  std::list<ScratchFolder> unpacked;
   model::Timeline timeline;
-  std::vector<std::string> warnings;  ///< Why files in a folder that look like inputs were left out.
+  std::vector<std::string> warnings;  ///< Why files were left out, or read only in part.
 };
 
 /// A folder is searched downward, and its files of no known format are passed over. Throws UsageError.
-Inputs open_inputs(const std::vector<std::filesystem::path>& paths, model::Texts& texts);
+Inputs open_inputs(const std::vector<std::filesystem::path>& paths, model::Texts& texts, const InputOptions& options = {});
 
 }  // namespace warptape::readers

@@ -5,26 +5,70 @@
 #include <fmt/ranges.h>
 
 #include <cmath>
-#include <nlohmann/json.hpp>
 #include <set>
 #include <utility>
+
+#include "writers/held_spans.hpp"
+#include "writers/json_text.hpp"
 
 namespace warptape::writers {
 namespace {
 
-using nlohmann::json;
+using nlohmann::ordered_json;
 
-std::string dump(const json& value) { return value.dump(-1, ' ', false, json::error_handler_t::replace); }
-
-/// Perfetto sorts by these numbers. It takes pid 0 for no process, and a tid equal to a pid for that process's main
-/// thread.
+/// Perfetto sorts by these numbers. It takes pid 0 for no process, and a tid equal to a pid for that process's main thread.
 uint64_t pid_of(int rank) { return (static_cast<uint32_t>(rank) & 0xffffff) + 1; }
 
+/// Text that grows by many small parts. std::string and fmt's buffer both take several times as long for each.
+class TextBuffer {
+ public:
+  template <class... Parts>
+  void put(const Parts&... parts) {
+    char* end = room((std::string_view(parts).size() + ...));
+    ((end = std::ranges::copy(std::string_view(parts), end).out), ...);
+    size_ = end - bytes_.data();
+  }
+
+  template <class Number>
+  void put_number(Number number) {
+    size_ = fmt::format_to(room(kLongestNumber), FMT_COMPILE("{}"), number) - bytes_.data();
+  }
+
+  void put_thousandths(int64_t count) {
+    if (count < 0) put("-");
+    const uint64_t size = std::abs(count);
+    put_number(size / 1000);
+    put_number(1000 + size % 1000);
+    bytes_[size_ - 4] = '.';
+  }
+
+  [[nodiscard]] size_t size() const { return size_; }
+  [[nodiscard]] std::string_view from(size_t first) const { return std::string_view(bytes_.data(), size_).substr(first); }
+  void cut(size_t size) { size_ = size; }
+
+ private:
+  static constexpr size_t kLongestNumber = 32;
+
+  char* room(size_t size) {
+    if (bytes_.size() - size_ < size) bytes_.resize(2 * (size_ + size));
+    return bytes_.data() + size_;
+  }
+
+  std::vector<char> bytes_;
+  size_t size_ = 0;
+};
+
+/// Every event is written with the comma before it.
 class ChromeSink final : public model::Sink {
  public:
-  ChromeSink(model::Time base, uint64_t first_tid, std::map<int, std::string> hosts,
-             const std::function<void(std::string_view)>& write)
-      : base_(base), first_tid_(first_tid), hosts_(std::move(hosts)), write_(write) {}
+  ChromeSink(const model::Timeline& timeline, const Write& write) : timeline_(timeline), write_(write) {
+    for (const model::HostClock& clock : timeline.clocks()) {
+      while (first_tid_ <= pid_of(clock.ranks.back())) first_tid_ *= 10;
+    }
+    text_.put(fmt::format(R"({{"warptape":"{}","displayTimeUnit":"ns","baseTimeNanoseconds":{},"traceEvents":[)", WARPTAPE_VERSION, timeline.start()));
+    // The first event has no comma.
+    name_rank(timeline.clocks().front().ranks.front(), "\n");
+  }
 
   uint32_t add_track(model::Track track) override {
     tracks_.push_back({track.rank, fmt::format("{}", fmt::join(track.path, " / ")), {}});
@@ -32,19 +76,21 @@ class ChromeSink final : public model::Sink {
   }
 
   void span(const model::Span& span) override {
-    begin_event("X", span.row, span.start);
-    put(R"(,"dur":)");
-    put_microseconds(span.end - span.start);
-    put_name(span.category, span.name);
-    put_args(span.args, span.unfinished);
+    Lane& lane = lane_of(span.row);
+    const size_t first = begin_event("X", lane, span.start);
+    text_.put(R"(,"dur":)");
+    text_.put_thousandths(span.end - span.start);
+    put_name_and_args(span.category, span.name, span.args, span.unfinished);
+    if (!lane.held.empty()) text_.put(lane.held.take(span.start));
+    if (span.parent_follows && lane.held.hold(span.start, text_.from(first))) text_.cut(first);
+    for (const model::Flow flow : span.flows) add_flow(flow, {span.row, span.start});
     ++spans_;
   }
 
   void mark(const model::Mark& mark) override {
-    begin_event("i", mark.row, mark.time);
-    put(R"(,"s":"t")");
-    put_name(mark.category, mark.name);
-    put_args(mark.args, false);
+    begin_event("i", lane_of(mark.row), mark.time);
+    text_.put(R"(,"s":"t")");
+    put_name_and_args(mark.category, mark.name, mark.args, false);
   }
 
   // Counters belong to a process, so the name says whose this one is.
@@ -53,87 +99,90 @@ class ChromeSink final : public model::Sink {
     const bool drawable = real == nullptr || std::isfinite(*real);
     std::string& label = counter_names_[{track, name.index()}];
     if (label.empty()) label = dump(fmt::format("{} ({})", name.string(), tracks_[track].name));
-    begin_event(drawable ? "C" : "i", {track, 0}, time);
-    put(R"(,"name":)", label, R"(,"args":{"value":)");
+    begin_event(drawable ? "C" : "i", lane_of({track, 0}), time);
+    text_.put(R"(,"name":)", label, R"(,"args":{"value":)");
     put_value(value);
-    put("}}");
+    text_.put("}}");
   }
 
-  void flow(model::FlowEnd from, model::FlowEnd to) override {
-    const fmt::format_int id(++flows_);
-    begin_event("s", from.row, from.time);
-    put(R"(,"cat":"flow","name":"launch","id":)", id.str(), "}");
-    begin_event("f", to.row, to.time);
-    put(R"(,"cat":"flow","name":"launch","bp":"e","id":)", id.str(), "}");
+  uint64_t finish(const ordered_json& other_data) {
+    for (Track& track : tracks_) {
+      for (Lane& lane : track.lanes) text_.put(lane.held.take_rest());
+    }
+    text_.put("\n],\n\"otherData\":", dump(other_data), "}\n");
+    write_(text_.from(0));
+    return spans_;
   }
-
-  template <class... Parts>
-  void put(const Parts&... parts) {
-    (buffer_.append(std::string_view(parts)), ...);
-  }
-
-  void flush() {
-    write_({buffer_.data(), buffer_.size()});
-    buffer_.clear();
-  }
-
-  [[nodiscard]] uint64_t spans() const { return spans_; }
 
  private:
   /// A track's first lanes have the tids after its own. Any more come after all the tracks.
   static constexpr uint32_t kLanesInPlace = 10;
   static constexpr uint64_t kFirstSpareTid = 1'000'000'000;
 
+  struct Lane {
+    std::string place;  ///< Its pid and tid, as JSON members. Empty until it is used.
+    HeldSpans held;
+  };
   struct Track {
     int rank;
     std::string name;
-    std::vector<std::string> lanes;  ///< The pid and tid of each that has been used, as JSON members.
+    std::vector<Lane> lanes;
+  };
+  struct FlowEnd {
+    model::Row row;
+    model::Time time;
   };
 
-  void separate() {
-    constexpr size_t kFlushBytes = 1 << 20;
-    if (buffer_.size() >= kFlushBytes) flush();
-    put(std::exchange(separator_, ",\n"));
+  void put_metadata(std::string_view place, std::string_view name, const ordered_json& args, std::string_view before = ",\n") {
+    text_.put(before, R"({"ph":"M",)", place, R"(,"name":")", name, R"(","args":)", dump(args), "}");
   }
 
-  void put_metadata(std::string_view place, std::string_view name, const json& args) {
-    separate();
-    put(R"({"ph":"M",)", place, R"(,"name":")", name, R"(","args":)", dump(args), "}");
+  void name_rank(int rank, std::string_view before) {
+    if (!named_ranks_.insert(rank).second) return;
+    const std::string process = fmt::format(R"("pid":{})", pid_of(rank));
+    put_metadata(process, "process_name", {{"name", rank_label(rank, timeline_)}}, before);
+    put_metadata(process, "process_sort_index", {{"sort_index", rank}});
   }
 
-  const std::string& place_of(model::Row row) {
+  Lane& lane_of(model::Row row) {
     Track& track = tracks_[row.track];
     if (track.lanes.size() <= row.lane) track.lanes.resize(row.lane + 1);
-    std::string& place = track.lanes[row.lane];
-    if (!place.empty()) return place;
+    Lane& lane = track.lanes[row.lane];
+    if (!lane.place.empty()) return lane;
 
-    const uint64_t pid = pid_of(track.rank);
-    if (named_ranks_.insert(track.rank).second) {
-      const std::string process = fmt::format(R"("pid":{})", pid);
-      const std::string& host = hosts_[track.rank];
-      put_metadata(process, "process_name",
-                   {{"name", fmt::format("rank {}{}", track.rank, host.empty() ? "" : " (" + host + ")")}});
-      put_metadata(process, "process_sort_index", {{"sort_index", track.rank}});
+    name_rank(track.rank, ",\n");
+    const uint64_t tid = row.lane < kLanesInPlace ? first_tid_ + uint64_t{row.track} * kLanesInPlace + row.lane : kFirstSpareTid + spare_tids_++;
+    lane.place = fmt::format(R"("pid":{},"tid":{})", pid_of(track.rank), tid);
+    put_metadata(lane.place, "thread_name", {{"name", row.lane == 0 ? track.name : fmt::format("{} +{}", track.name, row.lane)}});
+    put_metadata(lane.place, "thread_sort_index", {{"sort_index", tid}});
+    return lane;
+  }
+
+  /// Returns where in the text it starts.
+  size_t begin_event(std::string_view phase, const Lane& lane, model::Time time) {
+    constexpr size_t kFlushBytes = 1 << 20;
+    if (text_.size() >= kFlushBytes) {
+      write_(text_.from(0));
+      text_.cut(0);
     }
-    const uint64_t tid = row.lane < kLanesInPlace ? first_tid_ + uint64_t{row.track} * kLanesInPlace + row.lane
-                                                  : kFirstSpareTid + spare_tids_++;
-    place = fmt::format(R"("pid":{},"tid":{})", pid, tid);
-    put_metadata(place, "thread_name",
-                 {{"name", row.lane == 0 ? track.name : fmt::format("{} +{}", track.name, row.lane)}});
-    put_metadata(place, "thread_sort_index", {{"sort_index", tid}});
-    return place;
+    const size_t first = text_.size();
+    text_.put(",\n{\"ph\":\"", phase, R"(",)", lane.place, R"(,"ts":)");
+    text_.put_thousandths(time - timeline_.start());
+    return first;
   }
 
-  void begin_event(std::string_view phase, model::Row row, model::Time time) {
-    const std::string& place = place_of(row);
-    separate();
-    put(R"({"ph":")", phase, R"(",)", place, R"(,"ts":)");
-    put_microseconds(time - base_);
-  }
-
-  void put_microseconds(int64_t ns) {
-    if (ns < 0) put("-");
-    fmt::format_to(fmt::appender(buffer_), FMT_COMPILE("{}.{:03}"), std::abs(ns / 1000), std::abs(ns % 1000));
+  // Perfetto counts an arrow as an error if it lacks an end, or if it points back in time.
+  void add_flow(model::Flow flow, FlowEnd end) {
+    const auto [other, is_first] = waiting_flows_.try_emplace(flow.id, end);
+    if (is_first) return;
+    const auto [from, to] = flow.arrives ? std::pair(other->second, end) : std::pair(end, other->second);
+    waiting_flows_.erase(other);
+    if (to.time < from.time) return;
+    const std::string id = std::to_string(++flows_);
+    begin_event("s", lane_of(from.row), from.time);
+    text_.put(R"(,"cat":"flow","name":"flow","id":)", id, "}");
+    begin_event("f", lane_of(to.row), to.time);
+    text_.put(R"(,"cat":"flow","name":"flow","bp":"e","id":)", id, "}");
   }
 
   const std::string& quoted(model::Text text) {
@@ -143,80 +192,60 @@ class ChromeSink final : public model::Sink {
     return known;
   }
 
-  void put_name(model::Category category, model::Text name) {
-    put(R"(,"cat":")", name_of(category), R"(","name":)", quoted(name));
-  }
-
   void put_value(const model::Value& value) {
-    const auto put_one = [&]<class T>(T one) {
-      if constexpr (std::is_same_v<T, model::Text>) {
-        put(quoted(one));
-      } else {
-        // JSON has no number for an infinity or a NaN.
-        const std::string_view quote = std::isfinite(one) ? "" : "\"";
-        fmt::format_to(fmt::appender(buffer_), FMT_COMPILE("{}{}{}"), quote, one, quote);
-      }
-    };
-    std::visit(put_one, value);
+    if (const auto* const whole = std::get_if<int64_t>(&value)) return text_.put_number(*whole);
+    if (const auto* const large = std::get_if<uint64_t>(&value)) return text_.put_number(*large);
+    if (const auto* const text = std::get_if<model::Text>(&value)) return text_.put(quoted(*text));
+    const double real = std::get<double>(value);
+    if (std::isfinite(real)) return text_.put_number(real);
+    // JSON has no number for an infinity or a NaN.
+    text_.put(fmt::format("\"{}\"", real));
   }
 
-  void put_args(std::span<const model::Arg> args, bool unfinished) {
-    put(R"(,"args":{)", unfinished ? R"("unfinished":true)" : "");
-    std::string_view separator = unfinished ? "," : "";
+  void put_name_and_args(model::Category category, model::Text name, std::span<const model::Arg> args, bool unfinished) {
+    text_.put(R"(,"cat":")", name_of(category), R"(","name":)", quoted(name), R"(,"args":{)");
+    if (unfinished) text_.put(R"("unfinished":true,)");
     for (const model::Arg& arg : args) {
-      put(std::exchange(separator, ","), quoted(arg.key), ":");
+      text_.put(quoted(arg.key), ":");
       put_value(arg.value);
+      text_.put(",");
     }
-    put("}}");
+    if (unfinished || !args.empty()) text_.cut(text_.size() - 1);
+    text_.put("}}");
   }
 
-  model::Time base_;
-  uint64_t first_tid_;
-  std::map<int, std::string> hosts_;
-  const std::function<void(std::string_view)>& write_;
-  fmt::memory_buffer buffer_;
-  std::string_view separator_ = "\n";
+  const model::Timeline& timeline_;
+  const Write& write_;
+  uint64_t first_tid_ = 100;
+  TextBuffer text_;
   std::vector<Track> tracks_;
   std::set<int> named_ranks_;
   std::vector<std::string> quoted_;
   std::map<std::pair<uint32_t, uint32_t>, std::string> counter_names_;
+  std::unordered_map<uint64_t, FlowEnd> waiting_flows_;
   uint64_t spare_tids_ = 0;
   uint64_t flows_ = 0;
   uint64_t spans_ = 0;
 };
 
-json describe(const model::Summary& summary) {
-  json devices = json::array();
+ordered_json describe(const model::Summary& summary) {
+  ordered_json devices = ordered_json::array();
   for (const model::DeviceSummary& device : summary.devices) {
-    devices.push_back({{"name", device.name},
-                       {"uuid", device.uuid},
-                       {"pci_address", device.pci_address},
-                       {"clock_step_ns", device.clock_step_ns},
-                       {"clock_error_ns", device.clock_error_ns}});
+    devices.push_back({{"name", device.name}, {"uuid", device.uuid}, {"pci_address", device.pci_address},
+                       {"clock_step_ns", device.clock_step_ns}, {"clock_error_ns", device.clock_error_ns}});
   }
-  return {{"job", summary.job}, {"attempt", summary.attempt}, {"host", summary.host},
-          {"pid", summary.pid}, {"ranks", summary.ranks},     {"devices", devices}};
+  return {{"format", summary.format}, {"job", summary.job}, {"attempt", summary.attempt}, {"host", summary.host},
+          {"pid", summary.pid}, {"ranks", summary.ranks}, {"devices", devices}};
 }
 
 }  // namespace
 
-Written write_chrome_json(const model::Timeline& timeline, const std::function<void(std::string_view)>& write) {
-  json sources = json::array();
-  uint64_t first_tid = 100;
-  std::map<int, std::string> hosts;
-  for (const model::Summary& summary : timeline.summaries()) {
-    sources.push_back(describe(summary));
-    for (const int rank : summary.ranks) {
-      hosts.try_emplace(rank, summary.host);
-      while (first_tid <= pid_of(rank)) first_tid *= 10;
-    }
-  }
-  ChromeSink sink(timeline.start(), first_tid, std::move(hosts), write);
-  sink.put(fmt::format(R"({{"displayTimeUnit":"ns","baseTimeNanoseconds":{},"traceEvents":[)", timeline.start()));
+Written write_chrome_json(const model::Timeline& timeline, const Write& write) {
+  ChromeSink sink(timeline, write);
   const model::Problems problems = timeline.emit(sink);
-  sink.put("\n],\n\"otherData\":", dump({{"problems", problems}, {"sources", sources}}), "}\n");
-  sink.flush();
-  return {sink.spans(), problems};
+  ordered_json sources = ordered_json::array();
+  for (const model::Summary& summary : timeline.summaries()) sources.push_back(describe(summary));
+  return {sink.finish({{"problems", problems}, {"sources", sources}, {"clocks", describe_clocks(timeline)}}), problems};
 }
 
 }  // namespace warptape::writers

@@ -1,17 +1,10 @@
-// The Chrome trace format, as Perfetto opens it. docs/traces.md lists what the file holds.
+// Chrome's trace format. docs/traces.md describes what is in it.
 #pragma once
 
-#include <functional>
-
-#include "model/timeline.hpp"
+#include "writers/written.hpp"
 
 namespace warptape::writers {
 
-struct Written {
-  uint64_t spans = 0;
-  model::Problems problems;
-};
-
-Written write_chrome_json(const model::Timeline& timeline, const std::function<void(std::string_view)>& write);
+Written write_chrome_json(const model::Timeline& timeline, const Write& write);
 
 }  // namespace warptape::writers

@@ -18,15 +18,21 @@ OutputFile::OutputFile(std::filesystem::path path)
 }
 
 OutputFile::~OutputFile() {
+  if (written_.valid()) written_.wait();
   gzclose(file_);
   unlink(partial_.c_str());
 }
 
 void OutputFile::write(std::string_view bytes) {
-  if (gzfwrite(bytes.data(), 1, bytes.size(), file_) != bytes.size()) fail();
+  if (written_.valid()) written_.get();
+  pending_ = bytes;
+  written_ = std::async(std::launch::async, [this] {
+    if (gzfwrite(pending_.data(), 1, pending_.size(), file_) != pending_.size()) fail();
+  });
 }
 
 void OutputFile::commit() {
+  if (written_.valid()) written_.get();
   if (gzclose(std::exchange(file_, nullptr)) != Z_OK || std::rename(partial_.c_str(), path_.c_str()) != 0) fail();
 }
 

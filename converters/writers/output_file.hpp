@@ -1,24 +1,24 @@
-// A file that appears whole or not at all.
+// A file that appears whole or not at all. It is gzipped if its name ends in .gz.
 #pragma once
 
 #include <filesystem>
+#include <future>
 #include <string_view>
 
 struct gzFile_s;
 
 namespace warptape::writers {
 
-/// Every function throws UsageError if the file cannot be written.
+/// Each function throws UsageError if the disk refuses.
 class OutputFile {
  public:
-  /// A path that ends in .gz is gzipped.
   explicit OutputFile(std::filesystem::path path);
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
   ~OutputFile();
 
+  /// Another thread compresses and writes them, while the caller makes the next.
   void write(std::string_view bytes);
-  /// Gives the file its name.
   void commit();
 
  private:
@@ -27,6 +27,8 @@ class OutputFile {
   std::filesystem::path path_;
   std::filesystem::path partial_;
   gzFile_s* file_;
+  std::string pending_;
+  std::future<void> written_;
 };
 
 }  // namespace warptape::writers

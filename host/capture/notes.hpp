@@ -34,6 +34,7 @@ struct Device {
   u32 warp_size = 32;
   u64 ticks_per_second = 1'000'000'000;
   u64 memory_bytes = 0;
+  u64 event_cost_ps = 0;  ///< What an event adds to a loop of one thread.
 };
 
 struct Site {

@@ -12,6 +12,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "runtime/calibration.hpp"
 #include "runtime/device.hpp"
 #include "runtime/mapping.hpp"
 
@@ -84,6 +85,8 @@ cudaStream_t make_stream() {
 
 __global__ void warptape_clock_burst(Mailbox* mailbox, Burst burst) { answer_pings(mailbox, burst); }
 
+__global__ void warptape_calibrate(Record* scratch, u32 seed, u32* cost) { *cost = measure_event_cost(scratch, seed); }
+
 std::string hex(const char* bytes, size_t size) {
   constexpr std::string_view kDigits = "0123456789abcdef";
   std::string text;
@@ -114,6 +117,7 @@ constexpr u32 kPiecesPerPack = 8192;
 /// Pinned memory besides the mirror.
 struct Exchange {
   Mailbox mailbox;
+  u32 event_cost;
   /// Off and on. A copy that waits in the user's stream reads them later.
   std::array<std::array<detail::Switch, detail::kSwitches>, 2> switches;
   std::array<u32, detail::kSlots> outgoing;
@@ -143,8 +147,10 @@ class CudaDevice final : public Device, ClockLink {
           "mapping host memory");
     pool = place_pool(scratch_ + kScratchBytes, geometry.alignment());
     mirror = reinterpret_cast<const detail::Pool*>(mirror_bytes());
+    warptape_calibrate<<<1, 1, 0, copies_>>>(reinterpret_cast<Record*>(scratch_), 0, &exchange_on_gpu_->event_cost);
     check(cudaMemsetAsync(scratch_, 0, description.memory_bytes, copies_), "clearing the rings");
     check(cudaStreamSynchronize(copies_), "clearing the rings");
+    description.event_cost_ps = exchange().event_cost;
     load_packing_kernels();
   }
 

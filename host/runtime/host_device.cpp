@@ -1,6 +1,7 @@
 // The rings of host threads, and of kernels that run on the CPU.
 #include <atomic>
 
+#include "runtime/calibration.hpp"
 #include "runtime/device.hpp"
 #include "runtime/mapping.hpp"
 
@@ -17,6 +18,8 @@ class HostDevice final : public Device {
       : memory_(plan.pool_bytes() + plan.alignment()), copy_(plan.pool_bytes()) {
     description.name = "CPU";
     description.warp_size = 1;
+    Record scratch{};
+    description.event_cost_ps = measure_event_cost(&scratch, barrier_);
     description.processors = kProcessors;
     description.memory_bytes = memory_bytes;
     geometry = std::move(plan);

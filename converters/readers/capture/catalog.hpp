@@ -1,6 +1,8 @@
 // All the notes of one capture, ready to be looked up.
 #pragma once
 
+#include <algorithm>
+
 #include "model/clock_fit.hpp"
 #include "readers/capture/site_table.hpp"
 
@@ -37,6 +39,10 @@ struct Catalog {
   const Device& device(u32 id);
   const capture::Launch& launch(u32 probe);
   const capture::Group& group(u32 id);
+
+  [[nodiscard]] model::Time wall_time(int64_t steady) const {
+    return steady + std::clamp<int64_t>(process.wall_time, 0, model::kLatestTime - 1) - steady_time(process.host_time);
+  }
 
   void add_problems(model::Problems& problems) const;
 

@@ -15,10 +15,18 @@ std::optional<model::Value> WholeEvent::field(Meaning wanted) const {
   return found;
 }
 
-EventContext::EventContext(Catalog& notes, model::Sink& output, int64_t offset, model::Problems& counts)
+uint64_t WholeEvent::bytes() const {
+  if (!site->has_bytes) return 0;
+  const model::Value value = field(Meaning::bytes).value_or(int64_t{0});
+  const int64_t* const count = std::get_if<int64_t>(&value);
+  return count != nullptr && *count > 0 ? *count : 0;
+}
+
+EventContext::EventContext(Catalog& notes, model::Sink& output, model::Problems& counts)
     : catalog(notes),
       sink(output),
-      wall_offset(offset),
+      wall_offset(notes.wall_time(0)),
+ reads_args(output.reads_args()),
       problems(counts),
       source_key(notes.texts.intern("source")),
       bandwidth_key(notes.texts.intern("bandwidth_gb_s")) {
@@ -61,36 +69,45 @@ void EventOutput::add_origin(const WholeEvent& event) {
   context_->args.push_back({context_->source_key, event.site->source});
 }
 
-void EventOutput::span(u32 lane, const WholeEvent& begin, int64_t end, Ending ending, const WholeEvent* end_event) {
+void EventOutput::span(u32 lane, const WholeEvent& begin, int64_t end, Ending ending, const Surroundings& around) {
+  if (ending == Ending::lost) ++context_->problems["span_ends_lost"];
+  if (ending == Ending::doubtful) ++context_->problems["pairs_in_doubt"];
+  model::Span span{.row = {track_, lane},
+                   .category = category_,
+                   .name = begin.site->name,
+                   .start = begin.time + context_->wall_offset,
+                   .end = end + context_->wall_offset,
+                   .unfinished = ending >= Ending::never,
+                   .parent_follows = around.parent_follows,
+                   .inside = around.inside,
+                   .bytes = ending == Ending::recorded ? begin.bytes() : 0};
+  if (around.end_event != nullptr && around.end_event->site->has_bytes && ending == Ending::recorded) span.bytes = around.end_event->bytes();
+  if (context_->reads_args) {
+    add_span_args(begin, span, ending, around.end_event);
+    span.args = context_->args;
+  }
+  context_->sink.span(span);
+}
+
+void EventOutput::add_span_args(const WholeEvent& begin, const model::Span& span, Ending ending, const WholeEvent* end_event) {
   std::vector<model::Arg>& args = context_->args;
   args.clear();
   add_fields(begin);
   if (end_event != nullptr) add_fields(*end_event);
-  const auto bytes =
-      std::ranges::find(args, context_->field_keys[static_cast<size_t>(Meaning::bytes)], &model::Arg::key);
-  const int64_t* const count = bytes == args.end() ? nullptr : std::get_if<int64_t>(&bytes->value);
-  if (count != nullptr && ending == Ending::recorded && end > begin.time) {
-    const double bandwidth = static_cast<double>(*count) / static_cast<double>(end - begin.time);
-    args.push_back({context_->bandwidth_key, std::round(bandwidth * 1e6) / 1e6});
-  }
-  if (ending == Ending::lost) {
-    args.push_back({context_->catalog.texts.intern("end"), context_->catalog.texts.intern("lost")});
-    ++context_->problems["span_ends_lost"];
-  }
-  if (ending == Ending::doubtful) {
-    args.push_back({context_->catalog.texts.intern("end"), context_->catalog.texts.intern("doubtful")});
-    ++context_->problems["pairs_in_doubt"];
+  if (span.bytes != 0 && span.end > span.start) args.push_back({context_->bandwidth_key, model::bandwidth(span.bytes, span.end - span.start)});
+  if (ending == Ending::lost || ending == Ending::doubtful) {
+    model::Texts& texts = context_->catalog.texts;
+    args.push_back({texts.intern("end"), texts.intern(ending == Ending::lost ? "lost" : "doubtful")});
   }
   add_origin(begin);
-  const int64_t offset = context_->wall_offset;
-  context_->sink.span(
-      {{track_, lane}, category_, begin.site->name, begin.time + offset, end + offset, ending >= Ending::never, args});
 }
 
 void EventOutput::mark(const WholeEvent& event) {
   context_->args.clear();
-  add_fields(event);
+  if (context_->reads_args) {
+ add_fields(event);
   add_origin(event);
+}
   context_->sink.mark({{track_, 0}, category_, event.site->name, event.time + context_->wall_offset, context_->args});
 }
 

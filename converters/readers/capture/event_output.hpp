@@ -13,15 +13,17 @@ struct WholeEvent {
   Payload payload;
 
   [[nodiscard]] std::optional<model::Value> field(detail::Meaning wanted) const;
+  [[nodiscard]] uint64_t bytes() const;
 };
 
 /// What the channels of one capture share.
 struct EventContext {
-  EventContext(Catalog& notes, model::Sink& output, int64_t offset, model::Problems& counts);
+  EventContext(Catalog& notes, model::Sink& output, model::Problems& counts);
 
   Catalog& catalog;
   model::Sink& sink;
   int64_t wall_offset;
+  bool reads_args;
   model::Problems& problems;
   std::vector<model::Text> field_keys;  ///< By detail::Meaning.
   model::Text source_key;
@@ -40,14 +42,19 @@ class EventOutput {
 
   EventOutput(EventContext& context, const Execution& execution, const capture::Channel& channel);
 
-  /// The fields of `end_event`, if any, replace those of `begin`.
-  void span(u32 lane, const WholeEvent& begin, int64_t end, Ending ending, const WholeEvent* end_event = nullptr);
+  struct Surroundings {
+    model::Inside inside;
+    bool parent_follows;
+    const WholeEvent* end_event;  ///< Its fields replace those of the begin.
+  };
+  void span(u32 lane, const WholeEvent& begin, int64_t end, Ending ending, const Surroundings& around = {});
   void mark(const WholeEvent& event);
   void counter(const WholeEvent& event);
   void loss(int64_t time, u64 records);
 
  private:
   void add_fields(const WholeEvent& event);
+  void add_span_args(const WholeEvent& begin, const model::Span& span, Ending ending, const WholeEvent* end_event);
   void add_origin(const WholeEvent& event);
 
   EventContext* context_;

@@ -22,138 +22,132 @@ std::string list_of(const std::vector<capture::Tensor>& tensors, Member capture:
   return fmt::format("[{}]", fmt::join(members, ", "));
 }
 
+uint64_t total_bytes(const std::vector<capture::Tensor>& tensors) {
+  uint64_t bytes = 0;
+  for (const capture::Tensor& tensor : tensors) bytes += model::bytes_of(tensor.dtype, tensor.sizes);
+  return bytes;
+}
+
 }  // namespace
 
-Overview::Overview(Catalog& catalog, Survey& survey, const std::vector<int>& ranks, model::Sink& sink,
-                   int64_t wall_offset)
-    : catalog_(catalog), survey_(survey), sink_(sink), wall_offset_(wall_offset) {
-  for (const int rank : ranks) collective_tracks_[rank] = sink.add_track({rank, {"collectives"}});
-  for (auto& [kernel, tracks] : survey.kernels()) {
-    model::Track track{kernel.rank, {kernel.name}};
-    if (kernel.is_kernel)
-      track.path.insert(track.path.begin(), kernel.device == 0 ? "CPU" : fmt::format("GPU {}", kernel.device - 1));
-    tracks.declare(sink, track, std::max(catalog.device(kernel.device).description.warp_size, 1U), catalog.sites);
+std::vector<model::Collective> Overview::find_collectives() {
+  std::map<std::pair<u32, u32>, const capture::FlightEntry*> entries;
+  for (const auto& [id, entry] : catalog_.entries) entries[{entry.note.group, static_cast<u32>(entry.note.sequence)}] = &entry.note;
+  for (const auto& [group, sequence, execution, activity] : survey_.named_work()) {
+    const auto found = entries.find({group, sequence});
+    const bool known = found != entries.end();
+    add_work({group, known ? found->second->sequence : sequence, known ? found->second->id : 0, execution->replay}, *execution, activity);
   }
-  for (const auto& [id, entry] : catalog.entries) {
-    entries_by_sequence_[{entry.note.group, static_cast<u32>(entry.note.sequence)}] = &entry.note;
+  for (const Execution* execution : survey_.executions()) {
+    const auto entry = catalog_.entries.find(execution->launch->collective);
+    if (entry == catalog_.entries.end()) continue;
+    const capture::FlightEntry& note = entry->second.note;
+    add_work({note.group, note.sequence, note.id, execution->replay}, *execution, execution->activity);
   }
+  add_entries_without_kernels();
+
+  std::vector<model::Collective> collectives;
+  collectives.reserve(work_.size());
+  for (const auto& [key, work] : std::exchange(work_, {})) collectives.push_back(collective_of(key, work));
+  return collectives;
 }
 
-void Overview::add_work(u32 group, u32 sequence, const Execution& execution, Work work) {
-  const auto found = entries_by_sequence_.find({group, sequence});
-  const bool known = found != entries_by_sequence_.end();
-  add({group, known ? found->second->sequence : sequence, known ? found->second->id : 0, execution.replay}, execution,
-      work);
+void Overview::add_work(const Key& key, const Execution& execution, const Activity& activity) {
+  const model::ClockFit& clock = catalog_.device(execution.device).clock;
+  const int64_t start = clock.host_time(activity.begin);
+  const bool runs_on = activity.unfinished && execution.activity.unfinished;
+  const int64_t end = std::max({start, clock.host_time(activity.end), runs_on ? execution.end : 0});
+  Work& work = work_.try_emplace(key, Work{start, end, State::completed}).first->second;
+  work.start = std::min(work.start, start);
+  work.end = std::max(work.end, end);
+  work.error_ns = std::max(work.error_ns, clock.worst_error_ns(activity.begin, activity.end));
+  if (activity.unfinished) work.state = State::started;
+  if (execution.launch->kind != capture::LaunchKind::host && std::ranges::count(work.kernels, &execution) == 0) work.kernels.push_back(&execution);
 }
 
-void Overview::add(const Key& key, const Execution& execution, Work work) {
-  Collective& collective = collectives_.try_emplace(key, Collective{work, {}, {}}).first->second;
-  Work& whole = collective.whole;
-  whole = {std::min(whole.start, work.start), std::max(whole.end, work.end), whole.unfinished || work.unfinished};
-  collective.state = whole.unfinished ? State::started : State::completed;
-  if (execution.launch->kind == capture::LaunchKind::host) return;
-  const auto known = std::ranges::find(collective.kernels, &execution, &std::pair<const Execution*, int64_t>::first);
-  if (known == collective.kernels.end()) {
-    collective.kernels.emplace_back(&execution, work.start);
-  } else {
-    known->second = std::min(known->second, work.start);
-  }
-}
-
-// One that was never seen to start is drawn from its creation to that of its group's next, so that such entries do not
-// pile up.
+// One that was never seen to start is drawn from its creation to that of its group's next, so that such entries do not pile up.
 void Overview::add_entries_without_kernels() {
   std::set<u64> with_kernels;
-  for (const auto& [key, collective] : collectives_) with_kernels.insert(key.entry);
+  for (const auto& [key, work] : work_) with_kernels.insert(key.entry);
   std::map<u32, int64_t> next_in_group;
   for (const auto& [id, entry] : std::views::reverse(catalog_.entries)) {
     const auto& [note, started, completed] = entry;
     const int64_t created = steady_time(note.host_time);
-    const int64_t next =
-        std::exchange(next_in_group.try_emplace(note.group, catalog_.last_noted).first->second, created);
+    const int64_t next = std::exchange(next_in_group.try_emplace(note.group, catalog_.last_noted).first->second, created);
     if (with_kernels.contains(note.id)) continue;
     const int64_t start = started.value_or(created);
     const int64_t end = std::max(start, completed.value_or(started ? catalog_.last_noted : next));
     const State unfinished_state = started ? State::started : State::scheduled;
-    collectives_[{note.group, note.sequence, note.id, 0}] = {
-        {start, end, !completed}, completed ? State::completed : unfinished_state, {}};
+    work_[{note.group, note.sequence, note.id, 0}] = {start, end, completed ? State::completed : unfinished_state};
   }
 }
 
-void Overview::add_arg(std::string_view key, model::Value value) {
-  args_.push_back({catalog_.texts.intern(key), value});
-}
-
-void Overview::emit_kernel(const Execution& execution) {
-  const capture::Launch& launch = *execution.launch;
-  const Activity& activity = execution.activity;
-  args_.clear();
-  add_arg("channels", activity.channels);
-  if (launch.kind == capture::LaunchKind::repeated) add_arg("replay", int64_t{execution.replay});
-  if (launch.stream != 0) add_arg("stream", catalog_.texts.intern(fmt::format("{:#x}", launch.stream)));
-  if (execution.device != 0) {
-    add_arg("clock_error_ns",
-            std::ceil(catalog_.device(execution.device).clock.worst_error_ns(activity.begin, activity.end)));
-  }
-  sink_.span({{execution.tracks->kernel_track(), execution.lane},
-              model::Category::kernel,
-              catalog_.texts.intern(launch.name),
-              execution.start + wall_offset_,
-              execution.end + wall_offset_,
-              activity.unfinished,
-              args_});
-}
-
-void Overview::emit_collective(const Key& key, const Collective& collective, model::Lanes& lanes) {
+model::Collective Overview::collective_of(const Key& key, const Work& work) {
   model::Texts& texts = catalog_.texts;
   const capture::Group& group = catalog_.group(key.group);
-  const auto [start, end, unfinished] = collective.whole;
-  const capture::Launch* const launch = collective.kernels.empty() ? nullptr : collective.kernels.front().first->launch;
+  const capture::Launch* const launch = work.kernels.empty() ? nullptr : work.kernels.front()->launch;
   const bool repeated = launch != nullptr && launch->kind == capture::LaunchKind::repeated;
-  std::string_view name = launch != nullptr ? std::string_view(launch->name) : "collective";
-  args_.clear();
-  add_arg("group", texts.intern(group.name));
-  add_arg("group_size", uint64_t{group.ranks.size()});
-  add_arg("sequence", uint64_t{key.sequence});
-  add_arg("state", texts.intern(capture::kStateNames.at(static_cast<size_t>(collective.state))));
-  if (repeated) add_arg("replay", int64_t{key.replay});
+  const auto error = static_cast<int64_t>(std::min(std::ceil(work.error_ns), 1e17));
+  model::Collective collective{.name = texts.intern(launch != nullptr ? std::string_view(launch->name) : "collective"),
+                               .group = texts.intern(group.name),
+                               .state = texts.intern(capture::kStateNames.at(static_cast<size_t>(work.state))),
+                               .rank = group.rank,
+                               .group_size = static_cast<u32>(group.ranks.size()),
+                               .numbering = group.name.empty() ? model::Numbering::none : model::Numbering::agreed,
+                               .unfinished = work.state != State::completed,
+                               .sequence = key.sequence,
+                               .replay = repeated ? std::optional(key.replay) : std::nullopt,
+                               .start = catalog_.wall_time(work.start),
+                               .end = catalog_.wall_time(work.end),
+                               .earliest_start = catalog_.wall_time(work.start - error)};
+  if (!collective.unfinished) collective.latest_end = collective.end + error;
   if (key.entry != 0) {
     const capture::FlightEntry& entry = catalog_.entries.at(key.entry).note;
-    name = entry.name;
-    add_arg("input_sizes", texts.intern(list_of(entry.inputs, &capture::Tensor::sizes)));
-    add_arg("input_dtypes", texts.intern(list_of(entry.inputs, &capture::Tensor::dtype)));
-    add_arg("output_sizes", texts.intern(list_of(entry.outputs, &capture::Tensor::sizes)));
-    add_arg("output_dtypes", texts.intern(list_of(entry.outputs, &capture::Tensor::dtype)));
-    if (!repeated || launch->collective == 0) add_arg("queued_ns", start - steady_time(entry.host_time));
+    collective.name = texts.intern(entry.name);
+    collective.bytes = std::max(total_bytes(entry.inputs), total_bytes(entry.outputs));
+    collective.details = details_.of(texts, {{"input_sizes", list_of(entry.inputs, &capture::Tensor::sizes)}, {"input_dtypes", list_of(entry.inputs, &capture::Tensor::dtype)},
+        {"output_sizes", list_of(entry.outputs, &capture::Tensor::sizes)}, {"output_dtypes", list_of(entry.outputs, &capture::Tensor::dtype)}});
+    if (!repeated || launch->collective == 0) collective.created = catalog_.wall_time(steady_time(entry.host_time));
   }
-  const model::Row row{collective_tracks_.at(group.rank), lanes.place(start, end)};
-  sink_.span({row, model::Category::collective, texts.intern(name), start + wall_offset_, end + wall_offset_,
-              unfinished, args_});
-  for (const auto& [execution, began] : collective.kernels) {
-    sink_.flow({row, start + wall_offset_},
-               {{execution->tracks->kernel_track(), execution->lane}, began + wall_offset_});
+  collective.operation = model::operation_of(collective.name.string());
+  for (const Execution* kernel : work.kernels) {
+    // An arrow cannot point back in time, so a kernel that began before its collective points at that.
+    collective.flows.push_back({++flows_, kernel->start < work.start});
+    arrivals_[kernel].push_back({flows_, kernel->start >= work.start});
+  }
+  return collective;
+}
+
+void Overview::add_tracks(model::Sink& sink) {
+  for (auto& [kernel, tracks] : survey_.kernels()) {
+    const capture::Device& device = catalog_.device(kernel.device).description;
+    model::Track track{kernel.rank, {kernel.name}, kernel.is_kernel ? kernel.name : "", static_cast<double>(device.event_cost_ps) / 1000};
+    if (kernel.is_kernel) track.path.insert(track.path.begin(), kernel.device == 0 ? "CPU" : fmt::format("GPU {}", kernel.device - 1));
+    tracks.declare(sink, track, std::max(device.warp_size, 1U), catalog_.sites);
   }
 }
 
-void Overview::emit() {
+void Overview::emit_kernels(model::Sink& sink) {
+  model::Texts& texts = catalog_.texts;
   for (const Execution* execution : survey_.executions()) {
-    if (execution->launch->kind == capture::LaunchKind::host) continue;
-    emit_kernel(*execution);
-    const auto entry = catalog_.entries.find(execution->launch->collective);
-    if (entry == catalog_.entries.end()) continue;
-    const capture::FlightEntry& note = entry->second.note;
-    add({note.group, note.sequence, note.id, execution->replay}, *execution,
-        {execution->start, execution->end, execution->activity.unfinished});
-  }
-  add_entries_without_kernels();
-
-  std::vector<const std::pair<const Key, Collective>*> in_order;
-  in_order.reserve(collectives_.size());
-  for (const auto& collective : collectives_) in_order.push_back(&collective);
-  std::ranges::stable_sort(in_order, {}, [](const auto* collective) { return collective->second.whole.start; });
-  std::map<int, model::Lanes> lanes;
-  for (const auto* collective : in_order) {
-    emit_collective(collective->first, collective->second, lanes[catalog_.group(collective->first.group).rank]);
+    const capture::Launch& launch = *execution->launch;
+    if (launch.kind == capture::LaunchKind::host) continue;
+    const Activity& activity = execution->activity;
+    std::vector<model::Arg> args = {{texts.intern("channels"), activity.channels}};
+    if (launch.kind == capture::LaunchKind::repeated) args.push_back({texts.intern("replay"), int64_t{execution->replay}});
+    if (launch.stream != 0) args.push_back({texts.intern("stream"), texts.intern(fmt::format("{:#x}", launch.stream))});
+    if (execution->device != 0) {
+      args.push_back({texts.intern("clock_error_ns"), std::ceil(catalog_.device(execution->device).clock.worst_error_ns(activity.begin, activity.end))});
+    }
+    const auto arrivals = arrivals_.find(execution);
+    sink.span({.row = {execution->tracks->kernel_track(), execution->lane},
+               .category = model::Category::kernel,
+               .name = texts.intern(launch.name),
+               .start = catalog_.wall_time(execution->start),
+               .end = catalog_.wall_time(execution->end),
+               .unfinished = activity.unfinished,
+               .args = args,
+               .flows = arrivals == arrivals_.end() ? std::span<const model::Flow>() : arrivals->second});
   }
 }
 

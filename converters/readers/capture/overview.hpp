@@ -1,26 +1,20 @@
-// The spans above the channels: each kernel's execution, each collective, and the flows between them.
+// What lies above the channels: each kernel's execution, each collective, and the flows between them.
 #pragma once
 
+#include "model/collective.hpp"
 #include "readers/capture/survey.hpp"
 
 namespace warptape::readers {
 
 class Overview {
  public:
-  /// Declares all of the capture's tracks.
-  Overview(Catalog& catalog, Survey& survey, const std::vector<int>& ranks, model::Sink& sink, int64_t wall_offset);
+  Overview(Catalog& catalog, Survey& survey) : catalog_(catalog), survey_(survey) {}
 
-  /// What a channel did for a collective, in steady time.
-  struct Work {
-    int64_t start;
-    int64_t end;
-    bool unfinished;
-  };
-  /// The kernel itself named the collective.
-  void add_work(u32 group, u32 sequence, const Execution& execution, Work work);
+  /// Once, when the survey is finished.
+  std::vector<model::Collective> find_collectives();
 
-  /// After the last add_work().
-  void emit();
+  void add_tracks(model::Sink& sink);
+  void emit_kernels(model::Sink& sink);
 
  private:
   struct Key {
@@ -31,26 +25,25 @@ class Overview {
 
     auto operator<=>(const Key&) const = default;
   };
-  struct Collective {
-    Work whole;
+  /// In steady time.
+  struct Work {
+    int64_t start;
+    int64_t end;
     capture::State state;
-    std::vector<std::pair<const Execution*, int64_t>> kernels;  ///< And when each began its part.
+    double error_ns = 0;
+    std::vector<const Execution*> kernels;
   };
 
-  void add(const Key& key, const Execution& execution, Work work);
+  void add_work(const Key& key, const Execution& execution, const Activity& activity);
   void add_entries_without_kernels();
-  void emit_kernel(const Execution& execution);
-  void emit_collective(const Key& key, const Collective& collective, model::Lanes& lanes);
-  void add_arg(std::string_view key, model::Value value);
+  model::Collective collective_of(const Key& key, const Work& work);
 
   Catalog& catalog_;
-  const Survey& survey_;
-  model::Sink& sink_;
-  int64_t wall_offset_;
-  std::map<int, u32> collective_tracks_;
-  std::map<std::pair<u32, u32>, const capture::FlightEntry*> entries_by_sequence_;
-  std::map<Key, Collective> collectives_;
-  std::vector<model::Arg> args_;
+  Survey& survey_;
+  std::map<Key, Work> work_;
+  std::map<const Execution*, std::vector<model::Flow>> arrivals_;
+  uint64_t flows_ = 0;
+  model::SharedDetails details_;
 };
 
 }  // namespace warptape::readers

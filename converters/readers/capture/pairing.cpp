@@ -19,10 +19,8 @@ const char* problem_of(SiteInfo::Trouble trouble) {
 
 }  // namespace
 
-Pairing::Pairing(EventContext& context, Overview& overview, const Execution& execution, const capture::Channel& channel)
+Pairing::Pairing(EventContext& context, const Execution& execution, const capture::Channel& channel)
     : context_(&context),
-      overview_(&overview),
-      execution_(&execution),
       device_(&context.catalog.device(execution.device)),
       channel_(channel),
       output_(context, execution, channel),
@@ -38,13 +36,11 @@ void Pairing::add(const capture::Run& run, std::span<const capture::Event> event
   now_ = std::max(now_, device_->clock.host_time(run.closed));
   context_->problems["scopes_outliving_channel"] += scopes_.size();
   end_all(Ending::never);
-  end_collective(false);
 }
 
 void Pairing::end_unseen() {
   settle_pending(false);
   end_all(Ending::lost);
-  end_collective(true);
 }
 
 void Pairing::end_open() {
@@ -57,7 +53,6 @@ void Pairing::end_open() {
   settle_pending(true);
   now_ = std::max(now_, device_->read_until);
   end_all(Ending::never);
-  end_collective(true);
 }
 
 void Pairing::lose(u64 records) {
@@ -77,14 +72,12 @@ void Pairing::take(const capture::Event& event) {
   settle_pending(true);
   now_ = std::max(now_, device_->clock.host_time(event.time));
   const Kind kind = detail::kind_of(event.site);
-  if (detail::is_control(event.site, Control::collective)) {
-    end_collective(false);
-    collective_ = {detail::data_of(event.site), event.payload, now_};
-  } else if (kind == Kind::scope_end) {
+  if (kind != Kind::scope_begin && kind != Kind::scope_end && !scopes_.empty()) ++scopes_.back().inside.events;
+  if (kind == Kind::scope_end) {
     end_scope();
   } else if (kind < Kind::control) {
     pending_ = {&context_->catalog.sites.find(detail::id_of(event.site)), kind, now_, {{event.payload}, 1}};
-  } else {
+  } else if (!detail::is_control(event.site, Control::collective)) {
     ++context_->problems["unknown_records"];
   }
 }
@@ -129,13 +122,8 @@ void Pairing::end_scope() {
 void Pairing::pop_scope(Ending ending) {
   const OpenScope& scope = scopes_.back();
   OpenScope* const outer = scopes_.size() > 1 ? &scopes_[scopes_.size() - 2] : nullptr;
-  if (outer != nullptr && outer->begin.time == scope.begin.time && outer->held.size() < kMostOpen) {
-    outer->held.push_back({scope.begin, now_, ending});
-    outer->held.insert(outer->held.end(), scope.held.begin(), scope.held.end());
-  } else {
-    output_.span(0, scope.begin, now_, ending);
-    for (const Finished& inner : scope.held) output_.span(0, inner.begin, inner.end, inner.ending);
-  }
+  output_.span(0, scope.begin, now_, ending, {scope.inside, outer != nullptr && outer->begin.time == scope.begin.time});
+  if (outer != nullptr) outer->inside.add_child(now_ - scope.begin.time, scope.inside);
   scopes_.pop_back();
 }
 
@@ -159,16 +147,9 @@ void Pairing::end_pair(const WholeEvent& event) {
     return;
   }
   // With no key, the end of a begin that was lost takes the next one, and so on for good.
-  output_.span(pair->lane + 1, pair->begin, event.time, has_lost_ && !key ? Ending::doubtful : Ending::recorded,
-               &event);
+  output_.span(pair->lane + 1, pair->begin, event.time, has_lost_ && !key ? Ending::doubtful : Ending::recorded, {.end_event = &event});
   pair_lanes_.release(pair->lane);
   pairs_.erase(pair);
-}
-
-void Pairing::end_collective(bool unfinished) {
-  if (!collective_) return;
-  overview_->add_work(collective_->group, collective_->sequence, *execution_, {collective_->start, now_, unfinished});
-  collective_.reset();
 }
 
 void Pairing::end_all(Ending ending) {

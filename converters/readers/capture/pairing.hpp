@@ -2,13 +2,12 @@
 #pragma once
 
 #include "readers/capture/event_output.hpp"
-#include "readers/capture/overview.hpp"
 
 namespace warptape::readers {
 
 class Pairing {
  public:
-  Pairing(EventContext& context, Overview& overview, const Execution& execution, const capture::Channel& channel);
+  Pairing(EventContext& context, const Execution& execution, const capture::Channel& channel);
 
   [[nodiscard]] const capture::Channel& channel() const { return channel_; }
 
@@ -22,24 +21,14 @@ class Pairing {
  private:
   using Ending = EventOutput::Ending;
 
-  struct Finished {
-    WholeEvent begin;
-    int64_t end;
-    Ending ending;
-  };
   struct OpenScope {
     WholeEvent begin;
-    std::vector<Finished> held;  ///< Inner spans that start with it, and so must be given after it.
+    model::Inside inside;
   };
   struct OpenPair {
     WholeEvent begin;
     std::optional<model::Value> key;
     u32 lane;
-  };
-  struct OpenCollective {
-    u32 group;
-    u32 sequence;
-    int64_t start;
   };
 
   void take(const capture::Event& event);
@@ -49,13 +38,10 @@ class Pairing {
   void pop_scope(Ending ending);
   void begin_pair(const WholeEvent& event);
   void end_pair(const WholeEvent& event);
-  void end_collective(bool unfinished);
   void end_all(Ending ending);
   void lose(u64 records);
 
   EventContext* context_;
-  Overview* overview_;
-  const Execution* execution_;
   const Catalog::Device* device_;
   capture::Channel channel_;
   EventOutput output_;
@@ -68,7 +54,6 @@ class Pairing {
   u64 scopes_left_out_ = 0;
   std::vector<OpenPair> pairs_;  ///< Oldest first.
   model::Lanes pair_lanes_;
-  std::optional<OpenCollective> collective_;
 };
 
 }  // namespace warptape::readers

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <future>
 #include <set>
 
+#include "readers/capture/overview.hpp"
 #include "readers/capture/pairing.hpp"
 
 namespace warptape::readers {
@@ -13,26 +15,18 @@ using capture::ChunkType;
 
 class CaptureSource final : public model::Source {
  public:
-  CaptureSource(Open open, model::Texts& texts) : open_(std::move(open)), catalog_(texts), survey_(catalog_) {
+  CaptureSource(Open open, model::Texts& texts) : open_(std::move(open)), catalog_(texts), survey_(catalog_), overview_(catalog_, survey_) {
     read_notes();
     if (catalog_.process.writer.empty()) guess_start();
     damaged_chunks_ += read_events([&](const capture::EventBlock& block) { survey_.add(block); });
     survey_.finish();
+    collectives = overview_.find_collectives();
     summarise();
   }
 
-  [[nodiscard]] const model::Summary& summary() const override { return summary_; }
-
-  [[nodiscard]] model::Anchor anchor() const override {
-    const capture::Process& process = catalog_.process;
-    // The boot id alone will not do: clones of one running machine share it.
-    return {process.boot_id.empty() ? "" : process.boot_id + process.host, steady_time(process.host_time),
-            std::clamp<int64_t>(process.wall_time, 0, 2 * model::kLatestTime - 1)};
-  }
-
-  void emit(model::Sink& sink, int64_t wall_offset, model::Problems& problems) override {
-    Overview overview(catalog_, survey_, summary_.ranks, sink, wall_offset);
-    EventContext context(catalog_, sink, wall_offset, problems);
+  void emit(model::Sink& sink, model::Problems& problems) override {
+    overview_.add_tracks(sink);
+    EventContext context(catalog_, sink, problems);
     std::map<std::pair<u32, u32>, Pairing> open;
     read_events([&](const capture::EventBlock& block) {
       std::span<const capture::Event> rest = block.events;
@@ -41,8 +35,7 @@ class CaptureSource final : public model::Source {
         auto pairing = open.find(ring);
         if (pairing == open.end() || pairing->second.channel() != run.channel) {
           if (pairing != open.end()) pairing->second.end_unseen();
-          pairing = open.insert_or_assign(ring, Pairing(context, overview,
-                                                        survey_.execution_of(block.device, run.channel), run.channel))
+          pairing = open.insert_or_assign(ring, Pairing(context, survey_.execution_of(block.device, run.channel), run.channel))
                         .first;
         }
         pairing->second.add(run, rest.first(run.count));
@@ -51,7 +44,7 @@ class CaptureSource final : public model::Source {
       }
     });
     for (auto& [ring, pairing] : open) pairing.end_open();
-    overview.emit();
+    overview_.emit_kernels(sink);
     catalog_.add_problems(problems);
     problems["damaged_chunks"] += damaged_chunks_;
   }
@@ -92,15 +85,27 @@ class CaptureSource final : public model::Source {
       return done;
     });
     u64 undecodable = 0;
-    while (const std::optional<capture::Chunk> chunk = chunks.next()) {
-      if (chunk->type != ChunkType::events) continue;
-      capture::EventBlock block;
-      try {
-        block = capture::decode_events(*chunk);
-      } catch (const capture::FormatError&) {
-        ++undecodable;
+    // Another thread decodes the next batch meanwhile. A batch is large enough to be worth starting one for.
+    const auto decode_batch = [&] {
+      constexpr size_t kBatchBytes = 1 << 20;
+      std::vector<capture::EventBlock> blocks;
+      for (size_t bytes = 0; bytes < kBatchBytes;) {
+        const std::optional<capture::Chunk> chunk = chunks.next();
+        if (!chunk) break;
+        if (chunk->type != ChunkType::events) continue;
+        try {
+          blocks.push_back(capture::decode_events(*chunk));
+          bytes += chunk->content.size();
+        } catch (const capture::FormatError&) {
+          ++undecodable;
+        }
       }
-      use(block);
+      return blocks;
+    };
+    for (std::vector<capture::EventBlock> blocks = decode_batch(); !blocks.empty();) {
+      auto next = std::async(size_ > (1 << 20) ? std::launch::async : std::launch::deferred, decode_batch);
+      for (const capture::EventBlock& block : blocks) use(block);
+      blocks = next.get();
     }
     return chunks.damaged() + undecodable;
   }
@@ -110,8 +115,11 @@ class CaptureSource final : public model::Source {
     std::set<int> ranks = {process.rank};
     for (const auto& [id, group] : catalog_.groups) ranks.insert(group.rank);
     for (const auto& [kernel, tracks] : survey_.kernels()) ranks.insert(kernel.rank);
-    summary_ = {process.job, process.attempt, process.host, process.pid, {ranks.begin(), ranks.end()}, anchor().wall,
-                {}};
+    summary = {.format = "capture", .job = process.job, .attempt = process.attempt, .host = process.host, .pid = process.pid, .ranks = {ranks.begin(), ranks.end()},
+               .start = catalog_.wall_time(steady_time(process.host_time)),
+               // The boot id alone will not do: clones of one running machine share it.
+               .clock = process.boot_id.empty() ? "" : process.boot_id + process.host,
+               .wall_offset = catalog_.wall_time(0)};
 
     std::map<u32, double> errors;
     for (const Execution* execution : survey_.executions()) {
@@ -124,7 +132,7 @@ class CaptureSource final : public model::Source {
       const capture::Device& noted = device.description;
       const double step =
           static_cast<double>(device.step_ticks) * 1e9 / static_cast<double>(std::max<u64>(noted.ticks_per_second, 1));
-      summary_.devices.push_back({noted.name, noted.uuid, noted.pci_address, whole_ns(step), whole_ns(errors[id])});
+      summary.devices.push_back({noted.name, noted.uuid, noted.pci_address, whole_ns(step), whole_ns(errors[id])});
     }
   }
 
@@ -132,14 +140,14 @@ class CaptureSource final : public model::Source {
   size_t size_ = 0;
   Catalog catalog_;
   Survey survey_;
-  model::Summary summary_;
+  Overview overview_;
   u64 damaged_chunks_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<model::Source> open_capture(Open open, model::Texts& texts) {
-  return std::make_unique<CaptureSource>(std::move(open), texts);
+std::unique_ptr<model::Source> open_capture(const InputFile& file, const Context& context) {
+  return std::make_unique<CaptureSource>(file.open, context.texts);
 }
 
 }  // namespace warptape::readers

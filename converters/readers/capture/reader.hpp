@@ -4,8 +4,7 @@
 #include <memory>
 
 #include "capture/chunk_reader.hpp"
-#include "model/trace.hpp"
-#include "readers/input_file.hpp"
+#include "readers/format.hpp"
 
 namespace warptape::readers {
 
@@ -13,6 +12,6 @@ using capture::looks_like_capture;
 
 /// Reads the notes and surveys the events. A capture that is still being written is read up to its present end.
 /// Throws capture::FormatError if it cannot be used at all.
-std::unique_ptr<model::Source> open_capture(Open open, model::Texts& texts);
+std::unique_ptr<model::Source> open_capture(const InputFile& file, const Context& context);
 
 }  // namespace warptape::readers

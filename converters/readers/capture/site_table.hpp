@@ -18,6 +18,7 @@ struct SiteInfo {
   u64 schema = 0;
   u32 words = 0;
   Trouble trouble = Trouble::none;
+  bool has_bytes = false;
 };
 
 /// The words of an event and of its continuations.

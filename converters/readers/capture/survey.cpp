@@ -18,19 +18,33 @@ void Survey::add(const capture::EventBlock& block) {
     // The ring has a new owner, so the old one's close was lost.
     if (open.channel != run.channel)
       end_channel(block.device, std::exchange(open, {run.channel, run.channel.opened}), false);
+    if (std::exchange(open.next_record, run.first + run.count) != run.first) end_work(block.device, open, true);
     for (const capture::Event& event : rest.first(run.count)) {
-      if (!detail::is_control(event.site, detail::Control::continuation))
-        open.last_time = std::max(open.last_time, event.time);
+      if (detail::is_control(event.site, detail::Control::continuation)) continue;
+      open.last_time = std::max(open.last_time, event.time);
+      if (!detail::is_control(event.site, detail::Control::collective)) continue;
+      end_work(block.device, open, false);
+      open.collective = event;
     }
     rest = rest.subspan(run.count);
     if (run.closed == 0) continue;
     open.last_time = std::max(open.last_time, run.closed);
+    end_work(block.device, open, false);
     end_channel(block.device, open, false);
     open_.erase(place);
   }
 }
 
-void Survey::end_channel(u32 device, const OpenChannel& open, bool unfinished) {
+void Survey::end_work(u32 device, OpenChannel& open, bool unfinished) {
+  const std::optional<capture::Event> named = std::exchange(open.collective, {});
+  if (!named) return;
+  const bool repeated = catalog_.launch(open.channel.probe).kind == LaunchKind::repeated;
+  Grid& grid = grids_[{device, open.channel.probe, open.channel.grid}];
+  grid.work[{detail::data_of(named->site), named->payload}].add({named->time, open.last_time, 1, 0, unfinished}, repeated);
+}
+
+void Survey::end_channel(u32 device, OpenChannel open, bool unfinished) {
+  end_work(device, open, true);
   const capture::Channel& channel = open.channel;
   const capture::Launch& launch = catalog_.launch(channel.probe);
   const bool is_kernel = launch.kind != LaunchKind::host;
@@ -70,6 +84,9 @@ void Survey::finish() {
                                  static_cast<u32>(grid.executions.size()), grid.tracks});
     }
     for (Execution& execution : grid.executions) in_order_.push_back(&execution);
+    for (const auto& [collective, work] : std::exchange(grid.work, {})) {
+      for (const Activity& part : work.split()) named_work_.push_back({collective.first, collective.second, &execution_at(grid, part.begin), part});
+    }
   }
   std::ranges::stable_sort(in_order_, {}, &Execution::start);
   for (Execution* execution : in_order_) {
@@ -79,8 +96,12 @@ void Survey::finish() {
 }
 
 const Execution& Survey::execution_of(u32 device, const capture::Channel& channel) const {
-  const std::vector<Execution>& executions = grids_.at({device, channel.probe, channel.grid}).executions;
-  const auto after = std::ranges::upper_bound(executions, channel.opened, {},
+  return execution_at(grids_.at({device, channel.probe, channel.grid}), channel.opened);
+}
+
+const Execution& Survey::execution_at(const Grid& grid, u64 ticks) {
+  const std::vector<Execution>& executions = grid.executions;
+  const auto after = std::ranges::upper_bound(executions, ticks, {},
                                               [](const Execution& each) { return each.activity.begin; });
   return after == executions.begin() ? *after : after[-1];
 }

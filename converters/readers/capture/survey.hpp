@@ -18,6 +18,14 @@ struct Execution {
   u32 lane = 0;
 };
 
+/// What one execution did for a collective that its channels named.
+struct NamedWork {
+  u32 group;
+  u32 sequence;
+  const Execution* execution;
+  Activity activity;
+};
+
 class Survey {
  public:
   struct KernelName {
@@ -38,21 +46,27 @@ class Survey {
   [[nodiscard]] const Execution& execution_of(u32 device, const capture::Channel& channel) const;
   /// In order of their starts.
   [[nodiscard]] const std::vector<Execution*>& executions() const { return in_order_; }
+  [[nodiscard]] const std::vector<NamedWork>& named_work() const { return named_work_; }
   [[nodiscard]] std::map<KernelName, KernelTracks>& kernels() { return kernels_; }
 
  private:
   struct OpenChannel {
     capture::Channel channel;
     u64 last_time;
+    u64 next_record = 0;
+    std::optional<capture::Event> collective;  ///< The record that named the one that it is on.
   };
   struct Grid {
     KernelTracks* tracks = nullptr;
     Executions channels;
     std::vector<Execution> executions;
+    std::map<std::pair<u32, u32>, Executions> work;  ///< By group and sequence number.
   };
   using GridKey = std::tuple<u32, u32, u32>;  ///< Device, probe and grid id.
 
-  void end_channel(u32 device, const OpenChannel& open, bool unfinished);
+  void end_work(u32 device, OpenChannel& open, bool unfinished);
+  void end_channel(u32 device, OpenChannel open, bool unfinished);
+  static const Execution& execution_at(const Grid& grid, u64 ticks);
   bool overlaps_own_channel(uint64_t who, const Activity& channel);
 
   Catalog& catalog_;
@@ -61,6 +75,7 @@ class Survey {
   std::map<GridKey, Grid> grids_;
   std::unordered_map<uint64_t, std::pair<u64, u64>> latest_channels_;
   std::vector<Execution*> in_order_;
+  std::vector<NamedWork> named_work_;
 };
 
 }  // namespace warptape::readers

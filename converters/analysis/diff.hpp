@@ -1,0 +1,25 @@
+// What got slower or faster between two runs.
+#pragma once
+
+#include "analysis/stats.hpp"
+
+namespace warptape::analysis {
+
+enum class Metric : uint8_t { mean, p50, p99, total, self };
+
+/// A row that only one of the runs finished has no value in the other.
+struct Change {
+  StatsKey key;
+  uint64_t count_before = 0;
+  uint64_t count_after = 0;
+  std::optional<double> before_ns;
+  std::optional<double> after_ns;
+
+  /// A time of zero counts as 1 ns.
+  [[nodiscard]] std::optional<double> percent() const;
+};
+
+/// Those that cost the most time come first, and those that save the most come last.
+std::vector<Change> compare(const Stats& before, const Stats& after, Metric metric);
+
+}  // namespace warptape::analysis

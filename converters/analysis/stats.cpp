@@ -1,0 +1,126 @@
+#include "analysis/stats.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <cmath>
+
+#include "analysis/distribution.hpp"
+
+namespace warptape::analysis {
+namespace {
+
+/// Durations are kept one by one until a row, or all rows together, have this many.
+constexpr size_t kMostExactInRow = 1 << 20;
+constexpr size_t kMostExact = 1 << 22;
+constexpr size_t kAlwaysExact = 256;
+
+void add_saturating(int64_t& sum, int64_t amount) {
+  if (__builtin_add_overflow(sum, amount, &sum)) sum = INT64_MAX;
+}
+
+class StatsSink final : public model::Sink {
+ public:
+  explicit StatsSink(const StatsOptions& options) : options_(options) {}
+
+  uint32_t add_track(model::Track track) override {
+    StatsKey key{};
+    if (options_.by_rank || options_.by_channel) key.rank = track.rank;
+    if (options_.by_kernel) key.kernel = track.kernel;
+    if (options_.by_channel) key.channel = fmt::format("{}", fmt::join(track.path, " / "));
+    const double cost = options_.event_cost_ns.value_or(track.event_cost_ns);
+    tracks_.push_back({&*groups_.try_emplace(std::move(key)).first, options_.subtracts_cost ? cost : 0});
+    return static_cast<uint32_t>(tracks_.size() - 1);
+  }
+
+  void span(const model::Span& span) override {
+    const Track& track = tracks_[span.row.track];
+    Tally& tally = track.group->second.try_emplace(uint64_t{span.name.index()} << 8 | static_cast<uint8_t>(span.category), span.name, span.category).first->second;
+    StatsRow& row = tally.row;
+    if (span.unfinished) {
+      ++row.unfinished;
+      return;
+    }
+    int64_t ns = span.end - span.start;
+    int64_t self_ns = ns - span.inside.children_ns;
+    if (track.event_cost_ns != 0 && (span.category == model::Category::device || span.category == model::Category::host)) {
+      // A span holds the end of its own begin and the start of its own end, which make one event.
+      const auto cost_of = [&](uint64_t events) { return std::llround(static_cast<double>(events) * track.event_cost_ns); };
+      ns = std::max<int64_t>(ns - cost_of(span.inside.events + 1), 0);
+      self_ns -= cost_of(span.inside.events + 1 - span.inside.childrens_events);
+    }
+    ++row.count;
+    add_saturating(row.total_ns, ns);
+    add_saturating(row.self_ns, std::clamp<int64_t>(self_ns, 0, ns));
+    row.max_ns = std::max(row.max_ns, ns);
+    if (span.bytes != 0) {
+      row.bytes += static_cast<double>(span.bytes);
+      row.bus_bytes += span.bus_bytes;
+      row.moving_ns += static_cast<double>(ns);
+    }
+    add_duration(tally.durations, ns);
+  }
+
+  void mark(const model::Mark& /*mark*/) override {}
+  void counter(uint32_t /*track*/, model::Text /*name*/, model::Time /*time*/, model::Value /*value*/) override {}
+  [[nodiscard]] bool reads_args() const override { return false; }
+
+  std::vector<StatsRow> rows() && {
+    std::vector<StatsRow> all;
+    std::map<model::Category, double> self_totals;
+    for (auto& [key, tallies] : groups_) {
+      for (auto& [name, tally] : tallies) {
+        StatsRow& row = all.emplace_back(std::move(tally.row));
+        row.key = {tally.category, tally.name.string(), key.rank, key.kernel, key.channel};
+        row.p50_ns = std::min(tally.durations.percentile(50, row.count), row.max_ns);
+        row.p99_ns = std::min(tally.durations.percentile(99, row.count), row.max_ns);
+        self_totals[row.key.category] += static_cast<double>(row.self_ns);
+      }
+    }
+    for (StatsRow& row : all) row.share = static_cast<double>(row.self_ns) / std::max(self_totals[row.key.category], 1.0);
+    std::ranges::sort(all, [](const StatsRow& left, const StatsRow& right) {
+      return std::tie(left.key.category, right.total_ns, left.key) < std::tie(right.key.category, left.total_ns, right.key);
+    });
+    return all;
+  }
+
+ private:
+  struct Tally {
+    Tally(model::Text text, model::Category kind) : name(text), category(kind) {}
+
+    model::Text name;
+    model::Category category;
+    StatsRow row{};
+    Distribution durations;
+  };
+  using Groups = std::map<StatsKey, std::unordered_map<uint64_t, Tally>>;
+  struct Track {
+    Groups::value_type* group;
+    double event_cost_ns;
+  };
+
+  void add_duration(Distribution& durations, int64_t ns) {
+    durations.add(ns);
+    const size_t held = durations.values_held();
+    if (held == 0) return;
+    ++values_held_;
+    if (held < kMostExactInRow && (values_held_ < kMostExact || held < kAlwaysExact)) return;
+    values_held_ -= held;
+    durations.coarsen();
+  }
+
+  const StatsOptions& options_;
+  Groups groups_;
+  std::vector<Track> tracks_;
+  size_t values_held_ = 0;
+};
+
+}  // namespace
+
+Stats compute_stats(const model::Timeline& timeline, const StatsOptions& options) {
+  StatsSink sink(options);
+  model::Problems problems = timeline.emit(sink);
+  return {std::move(sink).rows(), std::move(problems)};
+}
+
+}  // namespace warptape::analysis

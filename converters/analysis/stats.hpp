@@ -1,0 +1,51 @@
+// How long the spans of each name took.
+#pragma once
+
+#include "model/timeline.hpp"
+
+namespace warptape::analysis {
+
+struct StatsOptions {
+  bool by_rank = false;
+  bool by_kernel = false;
+  bool by_channel = false;  ///< A channel belongs to a rank, so this implies by_rank.
+  bool subtracts_cost = false;
+  std::optional<double> event_cost_ns;  ///< In place of what each device measured.
+};
+
+struct StatsKey {
+  model::Category category;
+  std::string name;
+  int rank = 0;
+  std::string kernel;
+  std::string channel;
+
+  auto operator<=>(const StatsKey&) const = default;
+};
+
+/// All but `unfinished` cover the finished spans.
+struct StatsRow {
+  StatsKey key;
+  uint64_t count = 0;
+  uint64_t unfinished = 0;
+  int64_t total_ns = 0;
+  int64_t self_ns = 0;
+  double share = 0;  ///< Of its category's self time.
+  int64_t p50_ns = 0;
+  int64_t p99_ns = 0;
+  int64_t max_ns = 0;
+  double bytes = 0;
+  double bus_bytes = 0;
+  double moving_ns = 0;  ///< The total of the spans that have bytes.
+
+  [[nodiscard]] double mean_ns() const { return count == 0 ? 0 : static_cast<double>(total_ns) / static_cast<double>(count); }
+};
+
+struct Stats {
+  std::vector<StatsRow> rows;  ///< By category, and within it the longest total first.
+  model::Problems problems;
+};
+
+Stats compute_stats(const model::Timeline& timeline, const StatsOptions& options);
+
+}  // namespace warptape::analysis

@@ -1,0 +1,12 @@
+// The programs that lie beside this one. They need libraries or a driver that `warptape` must start without.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace warptape::cli {
+
+/// Waits for it, and passes on an interrupt so that the caller can still clean up. Returns whether it succeeded.
+bool run_companion(const std::string& name, std::vector<std::string> arguments);
+
+}  // namespace warptape::cli

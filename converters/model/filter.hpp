@@ -1,0 +1,33 @@
+// The slice of a timeline that a user asks for.
+#pragma once
+
+#include "model/collective.hpp"
+
+namespace warptape::model {
+
+/// Both ends belong to it.
+struct Interval {
+  int64_t first = INT64_MIN;
+  int64_t last = INT64_MAX;
+
+  [[nodiscard]] bool meets(int64_t from, int64_t to) const { return from <= last && to >= first; }
+};
+
+/// A member that is empty lets everything through.
+struct Filter {
+  struct Numbers {
+    std::optional<std::string> group;
+    Interval sequences;
+  };
+
+  std::vector<Interval> ranks;
+  std::vector<std::string> names;  ///< Shell patterns.
+  Interval time;                   ///< In nanoseconds after the timeline's start.
+  std::vector<Numbers> collectives;
+
+  [[nodiscard]] bool wants_rank(int rank) const;
+  [[nodiscard]] bool wants_name(const std::string& name) const;
+  [[nodiscard]] bool wants(const Collective& collective) const;
+};
+
+}  // namespace warptape::model

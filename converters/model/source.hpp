@@ -1,0 +1,47 @@
+// What a reader makes of one input.
+#pragma once
+
+#include "model/collective.hpp"
+
+namespace warptape::model {
+
+struct DeviceSummary {
+  std::string name;
+  std::string uuid;
+  std::string pci_address;
+  uint64_t clock_step_ns = 0;
+  uint64_t clock_error_ns = 0;  ///< The widest bound on any of its kernels' times.
+};
+
+/// What a source knows of itself before it gives its spans.
+struct Summary {
+  std::string format;
+  std::string job;
+  int attempt = 0;
+  std::string host;  ///< Empty if it is not known.
+  int pid = 0;
+  std::vector<int> ranks;  ///< Ascending. Empty if the input does not say: the timeline then gives it one.
+  Time start = 0;
+  std::vector<DeviceSummary> devices;
+
+  /// Sources with the same non-empty name share a steady clock, to which this one has added `wall_offset`.
+  std::string clock;
+  int64_t wall_offset = 0;
+  bool knows_date = true;    ///< If not, its times count from some unknown moment.
+  uint64_t fingerprint = 0;  ///< Of its content. With the rest, it shows a second copy.
+  std::string folder;
+};
+
+/// It can be read more than once. The ids of its flows are its own, and below 2^32.
+class Source {
+ public:
+  virtual ~Source() = default;
+
+  /// All but the collectives.
+  virtual void emit(Sink& sink, Problems& problems) = 0;
+
+  Summary summary;
+  std::vector<Collective> collectives;  ///< The timeline takes them away.
+};
+
+}  // namespace warptape::model

@@ -1,0 +1,181 @@
+#include "readers/flight_dump.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "readers/json/document.hpp"
+
+namespace warptape::readers {
+namespace {
+
+using model::Collective;
+using model::Timing;
+
+constexpr char kPickleStart = '\x80';
+
+uint64_t tensor_bytes(Json sizes, Json dtypes) {
+  uint64_t bytes = 0;
+  int index = 0;
+  for (const Json tensor : sizes.items()) {
+    std::vector<int64_t> extents;
+    for (const Json extent : tensor.items()) extents.push_back(extent.integer().value_or(0));
+    bytes += model::bytes_of(dtypes[index++].text(), extents);
+  }
+  return bytes;
+}
+
+/// As captures show sizes and types: [[4, 8]] and [Float].
+std::string list_text(Json list) {
+  std::vector<std::string> items;
+  for (const Json item : list.items()) items.push_back(item.is_text() || item.integer() ? item.text() : list_text(item));
+  return fmt::format("[{}]", fmt::join(items, ", "));
+}
+
+class FlightDump final : public model::Source {
+ public:
+  FlightDump(const InputFile& file, const Context& context) : texts_(context.texts), rank_(rank_in_name(file.path)) {
+    Document document({"entries"}, [this](std::string_view /*list*/, Json entry) { add(entry); });
+    char first = 0;
+    file.open()(&first, 1);
+    if (first == kPickleStart) {
+      document.read_pickle(file.open());
+    } else {
+      document.read_json(file.open());
+    }
+    if (!document.damage().empty()) {
+      if (collectives.empty()) throw std::runtime_error(document.damage() + ", before its first entry; dump it again");
+      context.report_damage(document.damage());
+    }
+    // The pickle, which has the stacks, sorts first.
+    summary.format = first == kPickleStart ? "flight dump" : "flight dump as JSON";
+    if (rank_ >= 0) summary.ranks = {rank_};
+    count_members(document.root()["pg_config"]);
+    settle_batches();
+    place_in_time();
+  }
+
+  void emit(model::Sink& /*sink*/, model::Problems& problems) override { problems["damaged_records"] += damaged_; }
+
+ private:
+  void add(Json entry) {
+    const std::string name = entry["profiling_name"].text();
+    const std::optional<model::Time> created = valid_time(entry["time_created_ns"].integer());
+    const std::optional<int64_t> sequence = (entry["collective_seq_id"] ? entry["collective_seq_id"] : entry["seq_id"]).integer();
+    const std::string state = entry["state"].text();
+    const Json group = entry["process_group"][0] ? entry["process_group"][0] : entry[entry["pg_id"] ? "pg_id" : "process_group"];
+    const std::optional<model::Time> completed = valid_time(entry["time_discovered_completed_ns"].integer());
+    if (name.empty() || !created || !sequence || !group || (state != "scheduled" && state != "started" && state != "completed")) {
+      ++damaged_;
+      return;
+    }
+    // Gloo never changes an entry's state. NCCL also retires one that has timed out.
+    const bool finished = state == "completed" || (name.starts_with("gloo:") && entry["retired"].is_true());
+    const model::Operation operation = model::operation_of(name);
+    const bool is_p2p = entry["is_p2p"].is_true() || operation == model::Operation::point_to_point;
+    collectives.push_back({.name = texts_.intern(name),
+                           .group = texts_.intern(group.text()),
+                           .state = texts_.intern(finished ? "completed" : state),
+                           .rank = rank_,
+                           .operation = operation,
+                           .numbering = is_p2p ? model::Numbering::none : model::Numbering::agreed,
+                           .unfinished = !finished,
+                           .sequence = static_cast<uint64_t>(*sequence),
+                           .bytes = std::max(tensor_bytes(entry["input_sizes"], entry["input_dtypes"]), tensor_bytes(entry["output_sizes"], entry["output_dtypes"])),
+                           .created = created,
+                           .earliest_start = *created,
+                           .latest_end = completed >= created ? completed : std::nullopt,
+                           .details = details_of(entry)});
+    const double ms = entry["duration_ms"].real().value_or(-1);
+    durations_.push_back(ms >= 0 && ms < 1e12 ? std::optional<int64_t>(std::llround(ms * 1e6)) : std::nullopt);
+  }
+
+  std::shared_ptr<const std::vector<model::Arg>> details_of(Json entry) {
+    std::string stack;
+    for (const Json frame : entry["frames"].items()) {
+      stack += fmt::format("{}{} ({}:{})", stack.empty() ? "" : "\n", frame["name"].text(), frame["filename"].text(), frame["line"].text());
+    }
+    return details_.of(texts_, {{"input_sizes", list_text(entry["input_sizes"])}, {"input_dtypes", list_text(entry["input_dtypes"])},
+        {"output_sizes", list_text(entry["output_sizes"])}, {"output_dtypes", list_text(entry["output_dtypes"])}, {"group_description", entry["process_group"][1].text()}, {"stack", stack}});
+  }
+
+  // The ranks are a list within a string. Gloo's one group, named "", matches no entry.
+  void count_members(Json groups) {
+    std::map<std::string_view, uint32_t> sizes;
+    for (const auto& [name, group] : groups.members()) {
+      const std::string ranks = group["ranks"] ? group["ranks"].text() : group.text();
+      if (ranks.size() > 2) sizes[name] = static_cast<uint32_t>(std::ranges::count(ranks, ',') + 1);
+    }
+    for (Collective& each : collectives) each.group_size = sizes[each.group.string()];
+  }
+
+  // The members of a coalesced batch stay scheduled. Its closing entry has the state of all.
+  void settle_batches() {
+    std::map<uint32_t, const Collective*> closers;
+    for (size_t index = collectives.size(); index-- > 0;) {
+      Collective& each = collectives[index];
+      const Collective*& closer = closers[each.group.index()];
+      const bool is_member = closer != nullptr && each.state.string() == "scheduled" && each.sequence == closer->sequence;
+      if (each.name.string().ends_with(":coalesced")) {
+        closer = &each;
+        // Batches of sends and receives carry the number of the collective before them.
+        if (index > 0 && collectives[index - 1].numbering == model::Numbering::none) each.numbering = model::Numbering::none;
+      } else if (is_member) {
+        each.state = closer->state;
+        each.unfinished = closer->unfinished;
+      } else {
+        closer = nullptr;
+      }
+    }
+  }
+
+  // A group's collectives run one after another, so each starts no earlier than the one before can have ended.
+  void place_in_time() {
+    model::Time last = 0;
+    for (const Collective& each : collectives) last = std::max({last, each.earliest_start, each.latest_end.value_or(0)});
+    std::map<uint32_t, model::Time> busy_until;
+    for (size_t index = 0; index < collectives.size(); ++index) {
+      Collective& each = collectives[index];
+      const std::optional<int64_t> duration = durations_[index];
+      each.start = each.end = each.earliest_start;
+      if (each.unfinished || (each.latest_end && !duration)) {
+        each.timing = Timing::bounds;
+        each.end = each.unfinished ? last : each.latest_end.value_or(last);
+      } else if (duration) {
+        each.timing = Timing::earliest;
+        model::Time unordered = 0;
+        model::Time& busy = each.numbering == model::Numbering::agreed ? busy_until[each.group.index()] : unordered;
+        each.start = std::max(each.start, std::min(busy, each.latest_end.value_or(model::kEndOfTime) - *duration));
+        busy = each.end = std::min(each.start + *duration, model::kEndOfTime);
+      } else {
+        each.timing = Timing::created;
+      }
+      summary.start = index == 0 ? each.earliest_start : std::min(summary.start, each.earliest_start);
+      summary.fingerprint = summary.fingerprint * 31 + static_cast<uint64_t>(each.end);
+    }
+    durations_ = {};
+    details_ = {};
+  }
+
+  model::Texts& texts_;
+  int rank_;
+  uint64_t damaged_ = 0;
+  std::vector<std::optional<int64_t>> durations_;
+  model::SharedDetails details_;
+};
+
+}  // namespace
+
+bool looks_like_flight_dump(std::string_view start) {
+  return std::ranges::any_of(std::array{"pg_config", "pg_status", "profiling_name", "nccl_comm_state", "comm_lib_version"}, [&](const char* key) {
+    return start.starts_with(kPickleStart) ? start.find(key) != std::string_view::npos : has_json_key(start, key);
+  });
+}
+
+std::unique_ptr<model::Source> open_flight_dump(const InputFile& file, const Context& context) {
+  return std::make_unique<FlightDump>(file, context);
+}
+
+}  // namespace warptape::readers

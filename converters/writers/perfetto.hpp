@@ -1,0 +1,10 @@
+// Perfetto's own trace format.
+#pragma once
+
+#include "writers/written.hpp"
+
+namespace warptape::writers {
+
+Written write_perfetto(const model::Timeline& timeline, const Write& write);
+
+}  // namespace warptape::writers
