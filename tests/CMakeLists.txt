@@ -1,7 +1,8 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-add_library(warptape_test_support STATIC support/program.cpp support/sample.cpp support/tally.cpp support/trace.cpp)
+add_library(warptape_test_support STATIC
+  support/files.cpp support/program.cpp support/sample.cpp support/tally.cpp support/trace.cpp)
 target_include_directories(warptape_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(warptape_test_support
   PUBLIC warptape::host GTest::gmock_main
@@ -26,9 +27,15 @@ target_link_libraries(warptape_late_library PRIVATE warptape::device)
 set_target_properties(warptape_late_library PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 
 add_executable(warptape-tests
+  converters/alignment_test.cpp
   converters/capture_test.cpp
   converters/clock_fit_test.cpp
   converters/command_test.cpp
+  converters/damage_test.cpp
+  converters/flight_dump_test.cpp
+  converters/npkit_test.cpp
+  converters/profiles_test.cpp
+  converters/stats_test.cpp
   device/channels_test.cpp
   device/events_test.cpp
   device/rings_test.cpp
@@ -60,10 +67,10 @@ if(WARPTAPE_HAS_CUDA)
 endif()
 
 if(WARPTAPE_SANITIZE MATCHES "fuzzer")
-  add_executable(warptape-fuzz-capture fuzz/capture_fuzzer.cpp)
-  target_include_directories(warptape-fuzz-capture PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/host/include)
-  target_link_libraries(warptape-fuzz-capture PRIVATE warptape_converters)
-  target_link_options(warptape-fuzz-capture PRIVATE -fsanitize=fuzzer)
-  add_test(NAME Fuzz.Capture COMMAND warptape-fuzz-capture -seed=1 -max_total_time=20 -artifact_prefix=${PROJECT_BINARY_DIR}/
+  add_executable(warptape-fuzz-readers fuzz/readers_fuzzer.cpp)
+  target_include_directories(warptape-fuzz-readers PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/host/include)
+  target_link_libraries(warptape-fuzz-readers PRIVATE warptape_converters)
+  target_link_options(warptape-fuzz-readers PRIVATE -fsanitize=fuzzer)
+  add_test(NAME Fuzz.Readers COMMAND warptape-fuzz-readers -seed=1 -max_total_time=40 -artifact_prefix=${PROJECT_BINARY_DIR}/
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
 endif()

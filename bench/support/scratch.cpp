@@ -30,7 +30,6 @@ class Collector final : public model::Sink {
     span({mark.row, mark.category, mark.name, mark.time, mark.time, false, mark.args});
   }
   void counter(uint32_t /*track*/, model::Text /*name*/, model::Time /*time*/, model::Value /*value*/) override {}
-  void flow(model::FlowEnd /*from*/, model::FlowEnd /*to*/) override {}
 
   std::vector<Reading> readings;
 
@@ -65,8 +64,13 @@ std::vector<Reading> read_back(Session& session, model::Category category) {
   model::Texts texts;
   model::Problems problems;
   Collector collector(category);
-  readers::open_capture([&] { return readers::open_file(session.capture_path()); }, texts)
-      ->emit(collector, 0, problems);
+  const readers::InputFile file{session.capture_path(), [&] { return readers::open_file(session.capture_path()); }};
+  const auto source = readers::open_capture(file, {texts, {}});
+  source->emit(collector, problems);
+  for (Reading& reading : collector.readings) {
+    reading.start -= source->summary.wall_offset;
+    reading.end -= source->summary.wall_offset;
+  }
   std::ranges::stable_sort(collector.readings, {}, &Reading::start);
   return std::move(collector.readings);
 }

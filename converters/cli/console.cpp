@@ -19,7 +19,7 @@ std::string_view meaning_of(const std::string& problem) {
       {"damaged_inputs", "these files were read up to their damage"},
       {"damaged_records", "these are cut short, lack a field or have an impossible time, and were skipped"},
       {"devices_without_clock", "a GPU's clock samples are missing, so its events are placed only roughly"},
-      {"duplicate_inputs", "a second copy of a capture was left out"},
+      {"duplicate_inputs", "these repeat another input, and were left out"},
       {"events_lost", "rings filled before they were read; record less, or raise WARPTAPE_MEMORY_MIB"},
       {"events_with_colliding_names",
        "two call sites share an id, so their events show both names; rename or move one"},

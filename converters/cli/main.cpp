@@ -1,5 +1,6 @@
 // The command line.
 #include <cmath>
+#include <csignal>
 
 #include "cli/arguments.hpp"
 #include "cli/console.hpp"
@@ -105,6 +106,8 @@ class CommandLine {
 }  // namespace warptape::cli
 
 int main(int argc, char** argv) try {
+  // A limit on the size of files then fails a write, as a full disk does.
+  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
   return warptape::cli::CommandLine().run(argc, argv);
 } catch (const warptape::model::UsageError& error) {
   warptape::cli::say(error.what());

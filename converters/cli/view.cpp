@@ -1,8 +1,19 @@
 #include "cli/commands.hpp"
 #include "cli/companion.hpp"
 #include "cli/console.hpp"
+#include "readers/kineto.hpp"
 
 namespace warptape::cli {
+namespace {
+
+bool is_finished_trace(const std::filesystem::path& path) {
+  if (!std::filesystem::is_regular_file(path)) return false;
+  std::string start(64, '\0');
+  start.resize(readers::open_file(path)(start.data(), start.size()));
+  return path.extension() == ".pftrace" || readers::looks_like_own_trace(start);
+}
+
+}  // namespace
 
 void view(const Request& request, const ViewOptions& options) {
   if (!options.ui.empty() && !std::filesystem::is_regular_file(options.ui / "index.html")) {
@@ -10,7 +21,7 @@ void view(const Request& request, const ViewOptions& options) {
   }
   const readers::ScratchFolder folder;
   std::filesystem::path trace = folder.path / "trace.pftrace";
-  if (request.inputs.size() == 1 && request.inputs[0].extension() == ".pftrace" && std::filesystem::is_regular_file(request.inputs[0])) {
+  if (request.inputs.size() == 1 && is_finished_trace(request.inputs[0]) && request.options.timeline.filter.is_empty()) {
     trace = request.inputs[0];
   } else {
     say(write_trace(request, trace));

@@ -84,14 +84,17 @@ std::vector<ClockFit::Knot>::const_iterator ClockFit::first_after(uint64_t ticks
   return std::ranges::upper_bound(knots_, ticks, {}, &Knot::ticks);
 }
 
-int64_t ClockFit::host_time(uint64_t ticks) const {
-  if (knots_.empty()) return limited(ticks);
+ClockFit::Piece ClockFit::piece_at(uint64_t ticks) const {
+  if (knots_.empty()) {
+    // A double holds every nanosecond of so short a piece.
+    const uint64_t first = ticks >> 40 << 40;
+    return {first, first | ((uint64_t{1} << 40) - 1), first, limited(first)};
+  }
   const auto after = first_after(ticks);
-  const bool early = after == knots_.begin();
-  const Knot& knot = early ? *after : after[-1];
-  const double ns = difference(knot.ticks, ticks) * (early ? outer_ns_per_tick_ : knot.ns_per_tick);
-  const int64_t time = knot.host + static_cast<int64_t>(std::clamp(ns, -kLongestNs, kLongestNs));
-  return std::clamp<int64_t>(time, 0, after == knots_.end() ? kLatestTime : after->host);
+  if (after == knots_.begin()) return {0, after->ticks - 1, after->ticks, after->host, outer_ns_per_tick_, after->host};
+  const Knot& knot = after[-1];
+  if (after == knots_.end()) return {knot.ticks, UINT64_MAX, knot.ticks, knot.host, knot.ns_per_tick};
+  return {knot.ticks, after->ticks - 1, knot.ticks, knot.host, knot.ns_per_tick, after->host};
 }
 
 double ClockFit::error_ns(uint64_t ticks) const {

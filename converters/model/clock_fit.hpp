@@ -1,6 +1,7 @@
 // Turns a device's ticks into host time, and says how wrong that can be. docs/time.md gives the reasoning.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -23,8 +24,26 @@ class ClockFit {
   ClockFit() : ClockFit(std::vector<Bracket>()) {}
   explicit ClockFit(const std::vector<Bracket>& brackets, uint64_t ticks_per_second = 1'000'000'000);
 
+  /// The fit is straight from `first` to `last`. The default piece holds no reading.
+  struct Piece {
+    uint64_t first = 1;
+    uint64_t last = 0;
+    uint64_t knot_ticks = 0;
+    int64_t knot_host = 0;
+    double ns_per_tick = 1;
+    int64_t latest = kLatestTime;
+
+    [[nodiscard]] bool holds(uint64_t ticks) const { return ticks >= first && ticks <= last; }
+    [[nodiscard]] int64_t host_time(uint64_t ticks) const {
+      const double ns = (ticks >= knot_ticks ? static_cast<double>(ticks - knot_ticks) : -static_cast<double>(knot_ticks - ticks)) * ns_per_tick;
+      return std::clamp<int64_t>(knot_host + static_cast<int64_t>(std::clamp(ns, -kLongestNs, kLongestNs)), 0, latest);
+    }
+  };
+
+  /// For a caller with many readings close together.
+  [[nodiscard]] Piece piece_at(uint64_t ticks) const;
   /// Never falls as `ticks` rises.
-  [[nodiscard]] int64_t host_time(uint64_t ticks) const;
+  [[nodiscard]] int64_t host_time(uint64_t ticks) const { return piece_at(ticks).host_time(ticks); }
   [[nodiscard]] double error_ns(uint64_t ticks) const;
   /// The widest error between two readings.
   [[nodiscard]] double worst_error_ns(uint64_t first, uint64_t last) const;

@@ -18,6 +18,21 @@ void move_times(Collective& collective, const Move& move) {
   }
 }
 
+// A dump does not say when it was made, and an entry that hangs is often its last. So that it can be seen, it is drawn
+// a little past all else in its run.
+void stretch_unfinished(std::vector<Collective>& collectives) {
+  std::map<uint32_t, std::pair<Time, Time>> runs;
+  for (const Collective& each : collectives) {
+    auto& [first, last] = runs.try_emplace(each.run, each.start, each.end).first->second;
+    first = std::min(first, each.start);
+    last = std::max(last, each.end);
+  }
+  for (Collective& each : collectives) {
+    const auto [first, last] = runs[each.run];
+    if (each.unfinished && each.timing != Timing::exact) each.end = last + (last - first) / 20;
+  }
+}
+
 }  // namespace
 
 Timeline::Timeline(std::vector<std::unique_ptr<Source>> sources, Texts& texts, Problems problems, Options options)
@@ -31,6 +46,7 @@ Timeline::Timeline(std::vector<std::unique_ptr<Source>> sources, Texts& texts, P
   find_clocks();
   if (options.aligns) align(clocks_, collectives_, matches);
   apply_corrections();
+  stretch_unfinished(collectives_);
   link_ranks(collectives_, matches);
 }
 

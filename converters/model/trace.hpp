@@ -20,9 +20,10 @@ constexpr Time kEndOfTime = (int64_t{1} << 62) - 1;
 
 enum class Category : uint8_t { device, host, collective, kernel, proxy };
 
+constexpr std::array<std::string_view, 5> kCategoryNames = {"device", "host", "collective", "kernel", "proxy"};
+
 inline std::string_view name_of(Category category) {
-  constexpr std::array<std::string_view, 5> kNames = {"device", "host", "collective", "kernel", "proxy"};
-  return kNames.at(static_cast<size_t>(category));
+  return kCategoryNames.at(static_cast<size_t>(category));
 }
 
 using Value = std::variant<int64_t, uint64_t, double, Text>;

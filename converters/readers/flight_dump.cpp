@@ -45,6 +45,10 @@ class FlightDump final : public model::Source {
     } else {
       document.read_json(file.open());
     }
+    // Where the key of the entries is damaged, they are still there under another.
+    for (const auto& [key, value] : document.root().members()) {
+      if (value[0]["profiling_name"]) throw std::runtime_error("its list of entries has a wrong name; dump it again");
+    }
     if (!document.damage().empty()) {
       if (collectives.empty()) throw std::runtime_error(document.damage() + ", before its first entry; dump it again");
       context.report_damage(document.damage());
@@ -133,8 +137,6 @@ class FlightDump final : public model::Source {
 
   // A group's collectives run one after another, so each starts no earlier than the one before can have ended.
   void place_in_time() {
-    model::Time last = 0;
-    for (const Collective& each : collectives) last = std::max({last, each.earliest_start, each.latest_end.value_or(0)});
     std::map<uint32_t, model::Time> busy_until;
     for (size_t index = 0; index < collectives.size(); ++index) {
       Collective& each = collectives[index];
@@ -142,7 +144,7 @@ class FlightDump final : public model::Source {
       each.start = each.end = each.earliest_start;
       if (each.unfinished || (each.latest_end && !duration)) {
         each.timing = Timing::bounds;
-        each.end = each.unfinished ? last : each.latest_end.value_or(last);
+        each.end = each.latest_end.value_or(each.start);
       } else if (duration) {
         each.timing = Timing::earliest;
         model::Time unordered = 0;

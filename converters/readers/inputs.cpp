@@ -41,6 +41,11 @@ std::string why_unknown(std::string_view start) {
   return "it is not " + std::string(kKnownInputs);
 }
 
+std::string without_digits(std::string path) {
+  std::erase_if(path, [](char letter) { return letter >= '0' && letter <= '9'; });
+  return path;
+}
+
 std::set<fs::path> files_under(const fs::path& folder) {
   std::set<fs::path> files;
   for (const auto& entry : fs::recursive_directory_iterator(folder, fs::directory_options::skip_permission_denied)) {
@@ -117,15 +122,24 @@ class Gatherer {
     const size_t warned = warnings_.size();
     bool found = false;
     std::vector<fs::path> spares;
+    std::vector<std::pair<fs::path, std::string>> unknown;
     for (const fs::path& path : files_under(folder)) {
       attempt(path, [&] {
         const std::string start = parse_npkit_file_name(path) ? "" : start_of(path);
         if (looks_like_own_trace(start) || (opens_archives && looks_like_archive(start))) {
           spares.push_back(path);
+        } else if (find_file(path, start)) {
+          found = true;
         } else {
-          found = find_file(path, start) || found;
+          unknown.emplace_back(path, why_unknown(start));
         }
       });
+    }
+    // A file that is named like the other ranks' is an input, however damaged.
+    std::set<std::string> patterns;
+    for (const auto& [path, format] : files_) patterns.insert(without_digits(path));
+    for (const auto& [path, cause] : unknown) {
+      if (path.extension() == ".wtape" || patterns.contains(without_digits(path))) refuse(path, cause);
     }
     if (found) return true;
     for (const fs::path& path : spares) {

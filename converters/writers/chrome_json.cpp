@@ -1,6 +1,5 @@
 #include "writers/chrome_json.hpp"
 
-#include <fmt/compile.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -10,6 +9,7 @@
 
 #include "writers/held_spans.hpp"
 #include "writers/json_text.hpp"
+#include "writers/text_buffer.hpp"
 
 namespace warptape::writers {
 namespace {
@@ -19,45 +19,6 @@ using nlohmann::ordered_json;
 /// Perfetto sorts by these numbers. It takes pid 0 for no process, and a tid equal to a pid for that process's main thread.
 uint64_t pid_of(int rank) { return (static_cast<uint32_t>(rank) & 0xffffff) + 1; }
 
-/// Text that grows by many small parts. std::string and fmt's buffer both take several times as long for each.
-class TextBuffer {
- public:
-  template <class... Parts>
-  void put(const Parts&... parts) {
-    char* end = room((std::string_view(parts).size() + ...));
-    ((end = std::ranges::copy(std::string_view(parts), end).out), ...);
-    size_ = end - bytes_.data();
-  }
-
-  template <class Number>
-  void put_number(Number number) {
-    size_ = fmt::format_to(room(kLongestNumber), FMT_COMPILE("{}"), number) - bytes_.data();
-  }
-
-  void put_thousandths(int64_t count) {
-    if (count < 0) put("-");
-    const uint64_t size = std::abs(count);
-    put_number(size / 1000);
-    put_number(1000 + size % 1000);
-    bytes_[size_ - 4] = '.';
-  }
-
-  [[nodiscard]] size_t size() const { return size_; }
-  [[nodiscard]] std::string_view from(size_t first) const { return std::string_view(bytes_.data(), size_).substr(first); }
-  void cut(size_t size) { size_ = size; }
-
- private:
-  static constexpr size_t kLongestNumber = 32;
-
-  char* room(size_t size) {
-    if (bytes_.size() - size_ < size) bytes_.resize(2 * (size_ + size));
-    return bytes_.data() + size_;
-  }
-
-  std::vector<char> bytes_;
-  size_t size_ = 0;
-};
-
 /// Every event is written with the comma before it.
 class ChromeSink final : public model::Sink {
  public:
@@ -65,7 +26,8 @@ class ChromeSink final : public model::Sink {
     for (const model::HostClock& clock : timeline.clocks()) {
       while (first_tid_ <= pid_of(clock.ranks.back())) first_tid_ *= 10;
     }
-    text_.put(fmt::format(R"({{"warptape":"{}","displayTimeUnit":"ns","baseTimeNanoseconds":{},"traceEvents":[)", WARPTAPE_VERSION, timeline.start()));
+    text_.put_text(fmt::format(R"({{"warptape":"{}","displayTimeUnit":"ns","baseTimeNanoseconds":{},"traceEvents":[)", WARPTAPE_VERSION, timeline.start()));
+    for (const std::string_view name : model::kCategoryNames) categories_.emplace_back(name);
     // The first event has no comma.
     name_rank(timeline.clocks().front().ranks.front(), "\n");
   }
@@ -81,7 +43,7 @@ class ChromeSink final : public model::Sink {
     text_.put(R"(,"dur":)");
     text_.put_thousandths(span.end - span.start);
     put_name_and_args(span.category, span.name, span.args, span.unfinished);
-    if (!lane.held.empty()) text_.put(lane.held.take(span.start));
+    if (!lane.held.empty()) text_.put_text(lane.held.take(span.start));
     if (span.parent_follows && lane.held.hold(span.start, text_.from(first))) text_.cut(first);
     for (const model::Flow flow : span.flows) add_flow(flow, {span.row, span.start});
     ++spans_;
@@ -97,8 +59,8 @@ class ChromeSink final : public model::Sink {
   void counter(uint32_t track, model::Text name, model::Time time, model::Value value) override {
     const double* const real = std::get_if<double>(&value);
     const bool drawable = real == nullptr || std::isfinite(*real);
-    std::string& label = counter_names_[{track, name.index()}];
-    if (label.empty()) label = dump(fmt::format("{} ({})", name.string(), tracks_[track].name));
+    Phrase& label = counter_names_[{track, name.index()}];
+    if (label.size() == 0) label = Phrase(dump(fmt::format("{} ({})", name.string(), tracks_[track].name)));
     begin_event(drawable ? "C" : "i", lane_of({track, 0}), time);
     text_.put(R"(,"name":)", label, R"(,"args":{"value":)");
     put_value(value);
@@ -107,9 +69,9 @@ class ChromeSink final : public model::Sink {
 
   uint64_t finish(const ordered_json& other_data) {
     for (Track& track : tracks_) {
-      for (Lane& lane : track.lanes) text_.put(lane.held.take_rest());
+      for (Lane& lane : track.lanes) text_.put_text(lane.held.take_rest());
     }
-    text_.put("\n],\n\"otherData\":", dump(other_data), "}\n");
+    text_.put("\n],\n\"otherData\":", Phrase(dump(other_data)), "}\n");
     write_(text_.from(0));
     return spans_;
   }
@@ -120,7 +82,7 @@ class ChromeSink final : public model::Sink {
   static constexpr uint64_t kFirstSpareTid = 1'000'000'000;
 
   struct Lane {
-    std::string place;  ///< Its pid and tid, as JSON members. Empty until it is used.
+    Phrase place;  ///< Its pid and tid, as JSON members. Empty until it is used.
     HeldSpans held;
   };
   struct Track {
@@ -134,7 +96,7 @@ class ChromeSink final : public model::Sink {
   };
 
   void put_metadata(std::string_view place, std::string_view name, const ordered_json& args, std::string_view before = ",\n") {
-    text_.put(before, R"({"ph":"M",)", place, R"(,"name":")", name, R"(","args":)", dump(args), "}");
+    text_.put_text(fmt::format(R"({}{{"ph":"M",{},"name":"{}","args":{}}})", before, place, name, dump(args)));
   }
 
   void name_rank(int rank, std::string_view before) {
@@ -148,18 +110,19 @@ class ChromeSink final : public model::Sink {
     Track& track = tracks_[row.track];
     if (track.lanes.size() <= row.lane) track.lanes.resize(row.lane + 1);
     Lane& lane = track.lanes[row.lane];
-    if (!lane.place.empty()) return lane;
+    if (lane.place.size() != 0) return lane;
 
     name_rank(track.rank, ",\n");
     const uint64_t tid = row.lane < kLanesInPlace ? first_tid_ + uint64_t{row.track} * kLanesInPlace + row.lane : kFirstSpareTid + spare_tids_++;
-    lane.place = fmt::format(R"("pid":{},"tid":{})", pid_of(track.rank), tid);
-    put_metadata(lane.place, "thread_name", {{"name", row.lane == 0 ? track.name : fmt::format("{} +{}", track.name, row.lane)}});
-    put_metadata(lane.place, "thread_sort_index", {{"sort_index", tid}});
+    const std::string place = fmt::format(R"("pid":{},"tid":{})", pid_of(track.rank), tid);
+    lane.place = Phrase(place);
+    put_metadata(place, "thread_name", {{"name", row.lane == 0 ? track.name : fmt::format("{} +{}", track.name, row.lane)}});
+    put_metadata(place, "thread_sort_index", {{"sort_index", tid}});
     return lane;
   }
 
   /// Returns where in the text it starts.
-  size_t begin_event(std::string_view phase, const Lane& lane, model::Time time) {
+  size_t begin_event(const char (&phase)[2], const Lane& lane, model::Time time) {
     constexpr size_t kFlushBytes = 1 << 20;
     if (text_.size() >= kFlushBytes) {
       write_(text_.from(0));
@@ -178,18 +141,20 @@ class ChromeSink final : public model::Sink {
     const auto [from, to] = flow.arrives ? std::pair(other->second, end) : std::pair(end, other->second);
     waiting_flows_.erase(other);
     if (to.time < from.time) return;
-    const std::string id = std::to_string(++flows_);
+    const Phrase id(std::to_string(++flows_));
     begin_event("s", lane_of(from.row), from.time);
     text_.put(R"(,"cat":"flow","name":"flow","id":)", id, "}");
     begin_event("f", lane_of(to.row), to.time);
     text_.put(R"(,"cat":"flow","name":"flow","bp":"e","id":)", id, "}");
   }
 
-  const std::string& quoted(model::Text text) {
+  const Phrase& quoted(model::Text text) {
+    return text.index() < quoted_.size() && quoted_[text.index()].size() != 0 ? quoted_[text.index()] : quote(text);
+  }
+
+  [[gnu::noinline]] const Phrase& quote(model::Text text) {
     if (quoted_.size() <= text.index()) quoted_.resize(text.index() + 1);
-    std::string& known = quoted_[text.index()];
-    if (known.empty()) known = dump(text.string());
-    return known;
+    return quoted_[text.index()] = Phrase(dump(text.string()));
   }
 
   void put_value(const model::Value& value) {
@@ -197,13 +162,13 @@ class ChromeSink final : public model::Sink {
     if (const auto* const large = std::get_if<uint64_t>(&value)) return text_.put_number(*large);
     if (const auto* const text = std::get_if<model::Text>(&value)) return text_.put(quoted(*text));
     const double real = std::get<double>(value);
-    if (std::isfinite(real)) return text_.put_number(real);
+    if (std::isfinite(real)) return text_.put_real(real);
     // JSON has no number for an infinity or a NaN.
-    text_.put(fmt::format("\"{}\"", real));
+    text_.put_text(fmt::format("\"{}\"", real));
   }
 
   void put_name_and_args(model::Category category, model::Text name, std::span<const model::Arg> args, bool unfinished) {
-    text_.put(R"(,"cat":")", name_of(category), R"(","name":)", quoted(name), R"(,"args":{)");
+    text_.put(R"(,"cat":")", categories_[static_cast<size_t>(category)], R"(","name":)", quoted(name), R"(,"args":{)");
     if (unfinished) text_.put(R"("unfinished":true,)");
     for (const model::Arg& arg : args) {
       text_.put(quoted(arg.key), ":");
@@ -220,8 +185,9 @@ class ChromeSink final : public model::Sink {
   TextBuffer text_;
   std::vector<Track> tracks_;
   std::set<int> named_ranks_;
-  std::vector<std::string> quoted_;
-  std::map<std::pair<uint32_t, uint32_t>, std::string> counter_names_;
+  std::vector<Phrase> quoted_;
+  std::vector<Phrase> categories_;
+  std::map<std::pair<uint32_t, uint32_t>, Phrase> counter_names_;
   std::unordered_map<uint64_t, FlowEnd> waiting_flows_;
   uint64_t spare_tids_ = 0;
   uint64_t flows_ = 0;

@@ -1,5 +1,6 @@
 #include "writers/output_file.hpp"
 
+#include <fcntl.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -13,7 +14,8 @@ namespace warptape::writers {
 OutputFile::OutputFile(std::filesystem::path path)
     : path_(std::move(path)),
       partial_(path_.parent_path() / (".warptape-" + std::to_string(getpid()) + ".partial")),
-      file_(gzopen(partial_.c_str(), path_.extension() == ".gz" ? "wbe1" : "wbeT")) {
+      descriptor_(open(partial_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666)),
+      file_(gzdopen(descriptor_, path_.extension() == ".gz" ? "wb1" : "wbT")) {
   if (file_ == nullptr) fail();
 }
 
@@ -26,9 +28,20 @@ OutputFile::~OutputFile() {
 void OutputFile::write(std::string_view bytes) {
   if (written_.valid()) written_.get();
   pending_ = bytes;
-  written_ = std::async(std::launch::async, [this] {
+  written_ = worker_.start([this] {
     if (gzfwrite(pending_.data(), 1, pending_.size(), file_) != pending_.size()) fail();
+    release_pages();
   });
+}
+
+// Finding new pages for the cache takes longer than making the trace. A huge file reuses its own once they are on disk.
+void OutputFile::release_pages() {
+  constexpr off_t kWindow = 32 << 20;
+  constexpr off_t kCachedWhole = 4 * kWindow;
+  if (gzoffset(file_) < sent_ + kWindow) return;
+  sync_file_range(descriptor_, sent_, kWindow, SYNC_FILE_RANGE_WRITE);
+  sent_ += kWindow;
+  if (sent_ > kCachedWhole) posix_fadvise(descriptor_, 0, sent_ - kCachedWhole / 2, POSIX_FADV_DONTNEED);
 }
 
 void OutputFile::commit() {

@@ -2,8 +2,9 @@
 #pragma once
 
 #include <filesystem>
-#include <future>
 #include <string_view>
+
+#include "model/worker.hpp"
 
 struct gzFile_s;
 
@@ -22,13 +23,17 @@ class OutputFile {
   void commit();
 
  private:
+  void release_pages();
   [[noreturn]] void fail() const;
 
   std::filesystem::path path_;
   std::filesystem::path partial_;
+  int descriptor_;
   gzFile_s* file_;
+  int64_t sent_ = 0;  ///< Bytes that are on their way to the disk.
   std::string pending_;
   std::future<void> written_;
+  model::Worker worker_;
 };
 
 }  // namespace warptape::writers

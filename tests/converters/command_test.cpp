@@ -4,7 +4,7 @@
 
 #include <regex>
 
-#include "support/program.hpp"
+#include "support/inputs.hpp"
 #include "support/sample.hpp"
 
 namespace warptape::test {
@@ -15,14 +15,8 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::SizeIs;
 
-class Command : public testing::Test {
+class Command : public InputTest {
  protected:
-  std::string put(const std::string& name, const std::string& bytes) const {
-    write_file(folder_.path / name, bytes);
-    return path(name);
-  }
-  std::string path(const std::string& name) const { return folder_.path / name; }
-
   Outcome convert(const std::string& input) const { return run_warptape({"convert", input, "-o", path("out.json")}); }
 
   std::string trace_text(const std::string& input) const {
@@ -40,9 +34,6 @@ class Command : public testing::Test {
   }
 
   const std::string sample_ = read_file(sample_path());
-
- private:
-  TemporaryFolder folder_;
 };
 
 TEST_F(Command, ConvertsACaptureOfFormatVersionOne) {
@@ -65,7 +56,7 @@ TEST_F(Command, GivesOneTraceHoweverTheCaptureIsKept) {
 
   put("job/deep/down/capture", sample_);
   put("job/.DS_Store", std::string(100, '\0'));
-  put("job/empty.wtape", "");
+  put("job/empty.txt", "");
   put("job/trace.json", clean);
   std::filesystem::create_symlink("nowhere", path("job/dangling"));
   std::filesystem::create_symlink("deep/down/capture", path("job/latest"));
@@ -96,11 +87,11 @@ TEST_F(Command, CountsInputsThatItLeavesOut) {
 TEST_F(Command, RefusesWhatItCannotUse) {
   expect_refusal(convert(path("absent")), "absent", "No such file");
   expect_refusal(convert(put("empty", "")), "empty", "it is empty");
-  expect_refusal(convert(put("a\x1b[2Jb", "hello")), "a?[2Jb", "not a Warptape capture");
+  expect_refusal(convert(put("a\x1b[2Jb", "hello")), "a?[2Jb", "it is not a Warptape capture");
   expect_refusal(convert(put("dos", std::regex_replace(sample_, std::regex("\n"), "\r\n"))), "dos", "binary mode");
   expect_refusal(convert(put("future", std::string(sample_).replace(12, 1, "c"))), "future", "newer Warptape");
   put("folder/notes.txt", "hello");
-  expect_refusal(convert(path("folder")), "folder", "no Warptape capture");
+  expect_refusal(convert(path("folder")), "folder", "holds no file that is");
   expect_refusal(run_warptape({"convert", sample_path(), "-o", path("out.txt")}), "out.txt", ".json");
   expect_refusal(run_warptape({"convert", sample_path(), "-o", path("no/out.json")}), "no/out.json", "-o");
   expect_refusal(run_warptape({"convert", sample_path()}), "--output", "required");

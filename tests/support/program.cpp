@@ -2,10 +2,11 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "support/trace.hpp"
+#include "support/files.hpp"
 
 namespace warptape::test {
 
@@ -24,10 +25,11 @@ Outcome run_warptape(std::vector<std::string> arguments) {
   posix_spawn_file_actions_addopen(&actions, 2, (folder.path / "errors").c_str(), O_WRONLY | O_CREAT, 0600);
   pid_t child = 0;
   int status = -1;
-  if (posix_spawn(&child, words[0], &actions, nullptr, words.data(), environ) == 0) waitpid(child, &status, 0);
+  rusage usage{};
+  if (posix_spawn(&child, words[0], &actions, nullptr, words.data(), environ) == 0) wait4(child, &status, 0, &usage);
   posix_spawn_file_actions_destroy(&actions);
   return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, read_file(folder.path / "output"),
-          read_file(folder.path / "errors")};
+          read_file(folder.path / "errors"), usage.ru_maxrss};
 }
 
 }  // namespace warptape::test

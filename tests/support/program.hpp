@@ -11,6 +11,7 @@ struct Outcome {
   int status;
   std::string output;
   std::string errors;
+  long peak_kib;
 };
 
 /// The folder of the test's own program.

@@ -18,7 +18,6 @@ class Counter final : public model::Sink {
   }
   void span(const model::Span& /*span*/) override {}
   void counter(uint32_t /*track*/, model::Text /*name*/, model::Time /*time*/, model::Value /*value*/) override {}
-  void flow(model::FlowEnd /*from*/, model::FlowEnd /*to*/) override {}
 
   void mark(const model::Mark& mark) override {
     if (mark.name != name_) return;

@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <fstream>
 #include <nlohmann/json.hpp>
-#include <sstream>
 
 #include "readers/inputs.hpp"
 #include "writers/chrome_json.hpp"
@@ -123,17 +121,6 @@ Trace convert(const std::vector<std::filesystem::path>& inputs) {
   return parse_trace(text);
 }
 
-TemporaryFolder::TemporaryFolder() {
-  std::string name = std::filesystem::temp_directory_path() / "warptape-test-XXXXXX";
-  if (mkdtemp(name.data()) == nullptr) throw std::system_error(errno, std::generic_category(), name);
-  path = name;
-}
-
-TemporaryFolder::~TemporaryFolder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path, ignored);
-}
-
 Settings settings_for(Backend backend, const std::filesystem::path& folder) {
   Settings settings;
   settings.backend = backend;
@@ -152,17 +139,6 @@ Trace TestSession::flushed() {
   Trace trace = convert({capture_path()});
   trace.problems.erase("captures_not_closed");
   return trace;
-}
-
-std::string read_file(const std::filesystem::path& path) {
-  std::ostringstream bytes;
-  bytes << std::ifstream(path, std::ios::binary).rdbuf();
-  return bytes.str();
-}
-
-void write_file(const std::filesystem::path& path, const std::string& bytes) {
-  std::filesystem::create_directories(path.parent_path());
-  std::ofstream(path, std::ios::binary) << bytes;
 }
 
 }  // namespace warptape::test

@@ -8,6 +8,8 @@
 #include <vector>
 #include <warptape/session.hpp>
 
+#include "support/files.hpp"
+
 namespace warptape::test {
 
 struct Event {
@@ -48,16 +50,6 @@ struct Trace {
 Trace parse_trace(const std::string& text);
 Trace convert(const std::vector<std::filesystem::path>& inputs);
 
-class TemporaryFolder {
- public:
-  TemporaryFolder();
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder();
-
-  std::filesystem::path path;
-};
-
 Settings settings_for(Backend backend, const std::filesystem::path& folder = {});
 
 class TestSession : TemporaryFolder, public Session {
@@ -68,8 +60,5 @@ class TestSession : TemporaryFolder, public Session {
   Trace finish();
   Trace flushed();
 };
-
-std::string read_file(const std::filesystem::path& path);
-void write_file(const std::filesystem::path& path, const std::string& bytes);
 
 }  // namespace warptape::test

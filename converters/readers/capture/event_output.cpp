@@ -17,6 +17,8 @@ std::optional<model::Value> WholeEvent::field(Meaning wanted) const {
 
 uint64_t WholeEvent::bytes() const {
   if (!site->has_bytes) return 0;
+  constexpr u64 kOnlyUnsignedBytes = static_cast<u64>(Meaning::bytes) << 4 | static_cast<u64>(detail::NumberType::uint32);
+  if (site->schema == kOnlyUnsignedBytes) return payload.words[0];
   const model::Value value = field(Meaning::bytes).value_or(int64_t{0});
   const int64_t* const count = std::get_if<int64_t>(&value);
   return count != nullptr && *count > 0 ? *count : 0;

@@ -69,14 +69,17 @@ void Pairing::take(const capture::Event& event) {
     payload.words.at(payload.known++) = event.payload;
     return;
   }
-  settle_pending(true);
-  now_ = std::max(now_, device_->clock.host_time(event.time));
+  if (pending_) settle_pending(true);
+  if (!clock_.holds(event.time)) clock_ = device_->clock.piece_at(event.time);
+  now_ = std::max(now_, clock_.host_time(event.time));
   const Kind kind = detail::kind_of(event.site);
   if (kind != Kind::scope_begin && kind != Kind::scope_end && !scopes_.empty()) ++scopes_.back().inside.events;
   if (kind == Kind::scope_end) {
     end_scope();
   } else if (kind < Kind::control) {
-    pending_ = {&context_->catalog.sites.find(detail::id_of(event.site)), kind, now_, {{event.payload}, 1}};
+    const WholeEvent first{&context_->catalog.sites.find(detail::id_of(event.site)), kind, now_, {{event.payload}, 1}};
+    if (first.site->words <= 1) return handle(first);
+    pending_ = first;
   } else if (!detail::is_control(event.site, Control::collective)) {
     ++context_->problems["unknown_records"];
   }

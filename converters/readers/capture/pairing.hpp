@@ -48,6 +48,7 @@ class Pairing {
 
   u64 next_record_ = 0;
   bool has_lost_ = false;
+  model::ClockFit::Piece clock_;
   int64_t now_;
   std::optional<WholeEvent> pending_;  ///< It may yet get continuations.
   std::vector<OpenScope> scopes_;

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <future>
 #include <set>
 
+#include "model/worker.hpp"
 #include "readers/capture/overview.hpp"
 #include "readers/capture/pairing.hpp"
 
@@ -85,9 +85,9 @@ class CaptureSource final : public model::Source {
       return done;
     });
     u64 undecodable = 0;
-    // Another thread decodes the next batch meanwhile. A batch is large enough to be worth starting one for.
+    // Another thread decodes the next batch meanwhile.
     const auto decode_batch = [&] {
-      constexpr size_t kBatchBytes = 1 << 20;
+      constexpr size_t kBatchBytes = 1 << 18;
       std::vector<capture::EventBlock> blocks;
       for (size_t bytes = 0; bytes < kBatchBytes;) {
         const std::optional<capture::Chunk> chunk = chunks.next();
@@ -102,8 +102,9 @@ class CaptureSource final : public model::Source {
       }
       return blocks;
     };
+    model::Worker worker;
     for (std::vector<capture::EventBlock> blocks = decode_batch(); !blocks.empty();) {
-      auto next = std::async(size_ > (1 << 20) ? std::launch::async : std::launch::deferred, decode_batch);
+      auto next = worker.start(decode_batch);
       for (const capture::EventBlock& block : blocks) use(block);
       blocks = next.get();
     }

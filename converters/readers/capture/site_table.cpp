@@ -66,7 +66,7 @@ void SiteTable::add(u32 id, const SiteInfo& site) {
   known.trouble = SiteInfo::Trouble::collision;
 }
 
-const SiteInfo& SiteTable::find(u32 id) {
+const SiteInfo& SiteTable::look_up(u32 id) {
   if (const auto found = sites_.find(id); found != sites_.end()) return found->second;
   const SiteInfo unknown{texts_.intern(fmt::format("site {:08x}", id)), texts_.intern("unknown"), 0, 0,
                          SiteInfo::Trouble::unknown};

@@ -51,13 +51,19 @@ class SiteTable {
   void add(const capture::Site& site);
 
   /// An id that no site has gets a name made of its number. The result stays valid.
-  const SiteInfo& find(u32 id);
+  const SiteInfo& find(u32 id) {
+    auto& [known_id, site] = recent_[id % recent_.size()];
+    if (site == nullptr || known_id != id) site = &look_up(known_id = id);
+    return *site;
+  }
 
  private:
   void add(u32 id, const SiteInfo& site);
+  const SiteInfo& look_up(u32 id);
 
   model::Texts& texts_;
   std::unordered_map<u32, SiteInfo> sites_;
+  std::array<std::pair<u32, const SiteInfo*>, 256> recent_{};
 };
 
 }  // namespace warptape::readers

@@ -1,0 +1,40 @@
+// A second thread that does one job at a time, for a pipeline of two stages.
+#pragma once
+
+#include <condition_variable>
+#include <future>
+#include <thread>
+#include <utility>
+
+namespace warptape::model {
+
+/// std::async would start a thread for each job, and the scheduler leaves so short a thread on its parent's core.
+class Worker {
+ public:
+  /// The job before must have finished. The future throws what the job does.
+  template <class Job>
+  auto start(Job job) {
+    std::packaged_task<decltype(job())()> task(std::move(job));
+    auto result = task.get_future();
+    const std::lock_guard lock(mutex_);
+    next_ = std::packaged_task<void()>(std::move(task));
+    woken_.notify_one();
+    return result;
+  }
+
+ private:
+  void run(const std::stop_token& stop) {
+    for (std::unique_lock lock(mutex_); woken_.wait(lock, stop, [this] { return next_.valid(); }); lock.lock()) {
+      std::packaged_task<void()> job = std::exchange(next_, {});
+      lock.unlock();
+      job();
+    }
+  }
+
+  std::mutex mutex_;
+  std::condition_variable_any woken_;
+  std::packaged_task<void()> next_;
+  std::jthread thread_{[this](const std::stop_token& stop) { run(stop); }};
+};
+
+}  // namespace warptape::model

@@ -1,0 +1,134 @@
+// Converts a sample of each format after the edits that the input asks for. Most of a capture's go in under its checksums.
+#include <fuzzer/FuzzedDataProvider.h>
+
+#include <array>
+
+#include "analysis/stats.hpp"
+#include "readers/capture/reader.hpp"
+#include "readers/flight_dump.hpp"
+#include "readers/kineto.hpp"
+#include "readers/npkit/dump.hpp"
+#include "readers/rocprof.hpp"
+#include "support/sample.hpp"
+#include "writers/chrome_json.hpp"
+#include "writers/perfetto.hpp"
+
+namespace warptape::test {
+namespace {
+
+std::vector<capture::Chunk> sample_chunks() {
+  std::vector<capture::Chunk> chunks;
+  capture::ChunkReader reader(readers::open_file(sample_path()));
+  while (std::optional<capture::Chunk> chunk = reader.next()) chunks.push_back(std::move(*chunk));
+  return chunks;
+}
+
+void edit(std::string& bytes, FuzzedDataProvider& input) {
+  const auto place = input.ConsumeIntegralInRange<size_t>(0, bytes.size());
+  if (input.ConsumeBool()) {
+    const auto removed = input.ConsumeIntegralInRange<size_t>(0, 10);
+    bytes.replace(place, removed, input.ConsumeRandomLengthString(32));
+  } else if (const size_t number = bytes.find_first_of("0123456789", place); number != std::string::npos) {
+    constexpr std::array kExtremes = {
+        "0", "1", "2", "-1", "2147483647", "4294967295", "9223372036854775807", "18446744073709551615", "1e300"};
+    bytes.replace(number, bytes.find_first_not_of("0123456789", number) - number, input.PickValueInArray(kExtremes));
+  }
+}
+
+std::string edited_capture(FuzzedDataProvider& input) {
+  static const std::vector<capture::Chunk> kSample = sample_chunks();
+  std::vector<capture::Chunk> chunks = kSample;
+  while (input.ConsumeBool()) {
+    capture::Chunk& chunk = chunks.at(input.ConsumeIntegralInRange<size_t>(0, chunks.size() - 1));
+    if (input.ConsumeIntegralInRange(0, 15) == 0) {
+      chunks.push_back(chunk);
+    } else {
+      edit(chunk.content, input);
+    }
+  }
+  std::string bytes = capture::file_header();
+  for (const capture::Chunk& chunk : chunks) bytes += seal(chunk);
+  while (input.ConsumeBool()) edit(bytes, input);
+  return bytes;
+}
+
+using Sources = std::vector<std::unique_ptr<model::Source>>;
+
+readers::InputFile file_of(const std::string& name, std::string text) {
+  const auto open = [bytes = std::make_shared<std::string>(std::move(text))] {
+    return [rest = std::string_view(*bytes)](char* buffer, size_t size) mutable {
+      size = rest.copy(buffer, size);
+      rest.remove_prefix(size);
+      return size;
+    };
+  };
+  return {name, open};
+}
+
+std::string edited(std::string bytes, FuzzedDataProvider& input) {
+  while (input.ConsumeBool()) edit(bytes, input);
+  return bytes;
+}
+
+std::string sample_text(const std::string& name) { return readers::read_whole(readers::open_file("samples/" + name), 1 << 24); }
+
+void add_npkit(Sources& sources, FuzzedDataProvider& input, model::Texts& texts) {
+  const std::string header = edited(
+      "#define NPKIT_EVENT_TIME_SYNC_CPU 1\n#define NPKIT_EVENT_TIME_SYNC_GPU 2 /* a */\n#define NPKIT_EVENT_A 3 // b\n"
+      "#define NPKIT_EVENT_EXECUTOR_OP_BASE_ENTRY 4\n#define NPKIT_EVENT_EXECUTOR_OP_BASE_EXIT 7\n", input);
+  std::map<readers::NpkitFileName, readers::InputFile> files;
+  const auto add = [&](const std::string& name, std::string bytes) {
+    if (const auto parsed = readers::parse_npkit_file_name(name)) files.emplace(*parsed, file_of(name, std::move(bytes)));
+  };
+  add("gpu_clock_rate_rank_0", edited("1980000", input));
+  add("cpu_clock_period_num_rank_0", edited("1", input));
+  add("cpu_clock_period_den_rank_0", edited("1000000000", input));
+  add(input.ConsumeBool() ? "gpu_events_rank_0_buf_0" : "cpu_events_rank_0_channel_0", input.ConsumeRemainingBytesAsString());
+  sources.push_back(readers::open_npkit_rank(files, std::make_shared<readers::NpkitEvents>(readers::parse_npkit_header(header, texts)), texts));
+}
+
+Sources open_some(FuzzedDataProvider& input, const readers::Context& context) {
+  static const std::string kPickle = sample_text("flight/nccl_missing_rank/pickle/nccl_trace_rank_0");
+  static const std::string kJsonDump = sample_text("flight/gloo_healthy/json/trace_1.json");
+  static const std::string kRocprof = sample_text("rocprofv3.json");
+  const std::string kineto = R"({"distributedInfo": {"rank": 1}, "baseTimeNanoseconds": 1798192000000000000, "traceEvents": [
+      {"ph": "X", "cat": "cuda_runtime", "name": "launch", "pid": 1, "tid": 1, "ts": 900000000, "dur": 2, "args": {"correlation": 4}},
+      {"ph": "s", "id": 4, "pid": 1, "tid": 1, "ts": 900000000}, {"ph": "C", "name": "c", "ts": 5, "args": {"a": 1.5}},
+      {"ph": "X", "cat": "kernel", "name": "ncclAllReduce", "ts": 900000005, "dur": 9, "args": {"correlation": 4, "Process Group Name": "0", "Seq": 7}}]})";
+  Sources sources;
+  switch (input.ConsumeIntegralInRange(0, 4)) {
+    case 0: sources.push_back(readers::open_capture(file_of("", edited_capture(input)), context)); break;
+    case 1: sources.push_back(readers::open_flight_dump(file_of("1", edited(kJsonDump, input)), context)); break;
+    case 2: sources.push_back(readers::open_rocprof(file_of("", edited(kRocprof, input)), context)); break;
+    case 3: add_npkit(sources, input, context.texts); break;
+    default:
+      for (const char* rank : {"0", "1"}) sources.push_back(readers::open_flight_dump(file_of(rank, edited(kPickle, input)), context));
+      sources.push_back(readers::open_kineto(file_of("", edited(kineto, input)), context));
+  }
+  return sources;
+}
+
+void convert_some(FuzzedDataProvider input) {
+  model::Texts texts;
+  const int output = input.ConsumeIntegralInRange(0, 2);
+  Sources sources;
+  try {
+    sources = open_some(input, {texts, [](const std::string& /*damage*/) {}});
+  } catch (const std::runtime_error&) {
+    return;
+  }
+  const model::Timeline timeline(std::move(sources), texts, {}, {});
+  if (output == 0) {
+    analysis::compute_stats(timeline, {.subtracts_cost = true});
+  } else {
+    (output == 1 ? writers::write_chrome_json : writers::write_perfetto)(timeline, [](std::string_view /*bytes*/) {});
+  }
+}
+
+}  // namespace
+}  // namespace warptape::test
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {  // NOLINT(readability-identifier-naming)
+  warptape::test::convert_some({data, size});
+  return 0;
+}

@@ -1,0 +1,103 @@
+"""Opens traces with `warptape view` in real Chromium, and checks what Perfetto's trace processor makes of them.
+
+Usage, in the folder `tests`: check.py WARPTAPE UI_FOLDER. It needs Playwright.
+"""
+
+import json
+import shutil
+import struct
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+
+WARPTAPE, UI = sys.argv[1:]
+
+QUERY = """async (sql) => {
+  const result = await app.trace.engine.query(sql);
+  const rows = [];
+  for (const row = result.iter({}); row.valid(); row.next()) rows.push(result.columns().map((name) => `${row.get(name)}`));
+  return rows;
+}"""
+ERRORS = "select name, value from stats where severity != 'info' and value > 0"
+SPANS = """select category, name, count(*) as spans, sum(dur) as total from slice
+  where dur > 0 and coalesce(extract_arg(arg_set_id, 'args.unfinished'), extract_arg(arg_set_id, 'debug.unfinished'), 0) = 0
+  group by 1, 2"""
+COUNTS = "select category, name, count(*) as slices from slice group by 1, 2"
+SHAPE = """select (select count(*) from flow) as flows, (select count(*) from counter) as points,
+  (select sum(depth) from slice where dur > 0) as depths"""
+
+
+def warptape(*arguments):
+    return subprocess.run([WARPTAPE, *map(str, arguments)], check=True, capture_output=True, text=True).stdout
+
+
+def ask_perfetto(browser, trace, queries):
+    command = [WARPTAPE, "view", trace, "--ui", UI, "--no-browser"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
+        try:
+            page = browser.new_page()
+            page.goto(server.stdout.readline().strip())
+            page.wait_for_selector("#ui", state="visible")
+            ui = page.frames[1]
+            ui.wait_for_function("globalThis.app?.trace !== undefined")
+            ui.wait_for_selector(".pf-track")
+            answers = [ui.evaluate(QUERY, query) for query in queries]
+            page.close()
+        finally:
+            server.terminate()
+    assert server.returncode == 0
+    return answers
+
+
+def dump_with_ties(folder):
+    """An NPKit dump of 200 buffers, whose spans start and end together in every way."""
+    folder.mkdir()
+    names = ["TIME_SYNC_CPU", "A_ENTRY", "A_EXIT", "B_ENTRY", "B_EXIT", "C_ENTRY", "C_EXIT"]
+    (folder / "npkit_event.h").write_text("".join(f"#define NPKIT_EVENT_{n} {i + 1}\n" for i, n in enumerate(names)))
+    for name, number in {"gpu_clock_rate": 10**6, "cpu_clock_period_num": 1, "cpu_clock_period_den": 10**9}.items():
+        (folder / f"{name}_rank_0").write_text(str(number))
+    for buffer in range(200):
+        records, time = [(1, 18 * 10**17)], 0
+        for place, event in enumerate([2, 4, 6, 7, 5, 6, 7, 3, 2, 3]):
+            time += (buffer >> place % 8 & 1) * 10 * (place + 1)
+            records.append((event, time))
+        (folder / f"gpu_events_rank_0_buf_{buffer}").write_bytes(b"".join(struct.pack("<QQ", *r) for r in records))
+    return folder
+
+
+def check(browser, inputs, scratch):
+    rows = json.loads(warptape("stats", "--json", *inputs))["rows"]
+    shapes = []
+    for trace in (scratch / "trace.json", scratch / "trace.pftrace"):
+        warptape("convert", *inputs, "-o", trace)
+        errors, spans, counts, shape = ask_perfetto(browser, trace, [ERRORS, SPANS, COUNTS, SHAPE])
+        assert errors == [], errors
+        totals = {(category, name): int(total) for category, name, _, total in spans}
+        slices = {(category, name): int(count) for category, name, count in counts}
+        for row in rows:
+            key = row["category"], row["name"]
+            assert slices[key] == row["count"] + row["unfinished"], (trace.name, row, slices[key])
+            assert totals.get(key, 0) == row["total_ns"], (trace.name, row, totals.get(key))
+        shapes.append(shape)
+    assert shapes[0] == shapes[1], shapes
+    print(f"Perfetto agrees with stats on {len(rows)} rows of {inputs[0].name}, in both formats")
+
+
+with sync_playwright() as playwright, tempfile.TemporaryDirectory() as folder:
+    chromium = playwright.chromium.launch(
+        executable_path=shutil.which("chromium"), args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    )
+    samples, scratch = Path("samples"), Path(folder)
+    warptape("demo", "-o", scratch / "demo")
+    for inputs in (
+        [scratch / "demo"],
+        [samples / "version1.wtape", samples / "rocprofv3.json"],
+        [samples / "npkit/ring_simple.tar.gz"],
+        [samples / "flight/nccl_ddp_with_kineto"],
+        [samples / "flight/nccl_healthy/pickle"],
+        [dump_with_ties(scratch / "ties")],
+    ):
+        check(chromium, inputs, scratch)
