@@ -1,6 +1,7 @@
 // Percentiles of durations, in bounded memory.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 
