@@ -45,7 +45,8 @@ class Steps {
 void write_npkit_dump(const fs::path& folder, u64 steps) {
   std::ofstream header(folder / "npkit_event.h");
   int id = 0;
-  for (const char* name : {"TIME_SYNC_CPU", "ALL_REDUCE_RING_ENTRY", "ALL_REDUCE_RING_EXIT", "PRIM_SIMPLE_WAIT_PEER_ENTRY", "PRIM_SIMPLE_WAIT_PEER_EXIT",
+  for (const char* name : {"TIME_SYNC_CPU", "ALL_REDUCE_RING_ENTRY", "ALL_REDUCE_RING_EXIT",
+                           "PRIM_SIMPLE_WAIT_PEER_ENTRY", "PRIM_SIMPLE_WAIT_PEER_EXIT",
                            "PRIM_SIMPLE_REDUCE_OR_COPY_MULTI_ENTRY", "PRIM_SIMPLE_REDUCE_OR_COPY_MULTI_EXIT"}) {
     header << "#define NPKIT_EVENT_" << name << " " << ++id << "\n";
   }
@@ -58,7 +59,9 @@ void write_npkit_dump(const fs::path& folder, u64 steps) {
       std::vector<u64> words = {1, kStart};
       Steps work(rank * kChannels + channel + 1);
       for (u64 step = 0; step < steps; ++step) {
-        work.next([&](u32 span, bool is_end, u64 ns, u64 bytes) { words.insert(words.end(), {(2 + 2 * span + (is_end ? 1 : 0)) | bytes << 8, 2 * ns}); });
+        work.next([&](u32 span, bool is_end, u64 ns, u64 bytes) {
+          words.insert(words.end(), {(2 + 2 * span + (is_end ? 1 : 0)) | bytes << 8, 2 * ns});
+        });
       }
       std::ofstream(folder / ("gpu_events" + ending + "_buf_" + std::to_string(channel)), std::ios::binary)
           .write(reinterpret_cast<const char*>(words.data()), static_cast<std::streamsize>(words.size() * sizeof(u64)));
@@ -71,10 +74,14 @@ void write_captures(const fs::path& folder, u64 steps) {
   constexpr u64 kBytesSchema = 0x11;
   for (u64 rank = 0; rank < kRanks; ++rank) {
     capture::Notes notes{.processes = {{.writer = "bench", .rank = static_cast<int>(rank), .wall_time = kStart}},
-                         .sites = {{1, {"all_reduce"}, "ring.cu", 10, kBytesSchema}, {2, {"wait"}, "ring.cu", 20, kBytesSchema}, {3, {"copy"}, "ring.cu", 30, kBytesSchema}},
+                         .sites = {{1, {"all_reduce"}, "ring.cu", 10, kBytesSchema},
+                                   {2, {"wait"}, "ring.cu", 20, kBytesSchema},
+                                   {3, {"copy"}, "ring.cu", 30, kBytesSchema}},
                          .launches = {{.probe = 1, .name = "ring", .rank = static_cast<int>(rank)}},
                          .endings = {{}}};
-    for (u64 second = 0; second < 4; ++second) notes.clock_samples.push_back({1, second * 1'000'000'000, second * 1'000'001'000, second * 1'000'001'000 + 2000, 32});
+    for (u64 second = 0; second < 4; ++second)
+      notes.clock_samples.push_back(
+          {1, second * 1'000'000'000, second * 1'000'001'000, second * 1'000'001'000 + 2000, 32});
     std::ofstream file(folder / (std::to_string(rank) + ".wtape"), std::ios::binary);
     file << capture::file_header() << seal(encode(notes, 0, 0));
     std::vector<Steps> work;
@@ -85,10 +92,14 @@ void write_captures(const fs::path& folder, u64 steps) {
       for (u32 channel = 0; channel < kChannels; ++channel) {
         for (u64 step = 0; step < count; ++step) {
           work[channel].next([&](u32 span, bool is_end, u64 ns, u32 bytes) {
-            block.events.push_back({ns / 32 * 32, is_end ? 0 : site_word(span + 1, detail::Kind::scope_begin), is_end ? 0 : bytes});
+            block.events.push_back(
+                {ns / 32 * 32, is_end ? 0 : site_word(span + 1, detail::Kind::scope_begin), is_end ? 0 : bytes});
           });
         }
-        block.runs.push_back({{.ring = channel, .probe = 1, .block_x = channel}, first * Steps::kRecords, static_cast<u32>(count * Steps::kRecords), 0,
+        block.runs.push_back({{.ring = channel, .probe = 1, .block_x = channel},
+                              first * Steps::kRecords,
+                              static_cast<u32>(count * Steps::kRecords),
+                              0,
                               first + count == steps ? block.events.back().time : 0});
       }
       file << seal(encode(block));
@@ -104,7 +115,9 @@ void offline(benchmark::State& state, void (*write_inputs)(const fs::path&, u64)
   const fs::path trace = folder.path / output;
   while (state.KeepRunning()) {
     const auto start = std::chrono::steady_clock::now();
-    const test::Outcome outcome = test::run_warptape(output.empty() ? std::vector<std::string>{"stats", folder.path} : std::vector<std::string>{"convert", folder.path, "-o", trace});
+    const test::Outcome outcome =
+        test::run_warptape(output.empty() ? std::vector<std::string>{"stats", folder.path}
+                                          : std::vector<std::string>{"convert", folder.path, "-o", trace});
     const std::chrono::duration<double, std::micro> taken = std::chrono::steady_clock::now() - start;
     if (outcome.status != 0 || !outcome.errors.empty()) throw std::runtime_error(outcome.errors);
     state.counters["M_records_per_s"] = records / taken.count();
@@ -113,7 +126,9 @@ void offline(benchmark::State& state, void (*write_inputs)(const fs::path&, u64)
   }
 }
 
-void sizes(benchmark::internal::Benchmark* each) { each->ArgName("M")->Arg(20)->Arg(200)->Iterations(1)->Unit(benchmark::kSecond); }
+void sizes(benchmark::internal::Benchmark* each) {
+  each->ArgName("M")->Arg(20)->Arg(200)->Iterations(1)->Unit(benchmark::kSecond);
+}
 
 BENCHMARK_CAPTURE(offline, npkit_stats, write_npkit_dump, "")->Apply(sizes);
 BENCHMARK_CAPTURE(offline, npkit_json, write_npkit_dump, "trace.json")->Apply(sizes);

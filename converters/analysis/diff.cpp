@@ -6,7 +6,8 @@ namespace {
 std::optional<double> measure(const StatsRow& row, Metric metric) {
   if (row.count == 0) return std::nullopt;
   if (metric == Metric::mean) return row.mean_ns();
-  return static_cast<double>(std::array{row.p50_ns, row.p99_ns, row.total_ns, row.self_ns}.at(static_cast<size_t>(metric) - 1));
+  return static_cast<double>(
+      std::array{row.p50_ns, row.p99_ns, row.total_ns, row.self_ns}.at(static_cast<size_t>(metric) - 1));
 }
 
 }  // namespace

@@ -35,7 +35,10 @@ class StatsSink final : public model::Sink {
 
   void span(const model::Span& span) override {
     const Track& track = tracks_[span.row.track];
-    Tally& tally = track.group->second.try_emplace(uint64_t{span.name.index()} << 8 | static_cast<uint8_t>(span.category), span.name, span.category).first->second;
+    Tally& tally = track.group->second
+                       .try_emplace(uint64_t{span.name.index()} << 8 | static_cast<uint8_t>(span.category), span.name,
+                                    span.category)
+                       .first->second;
     StatsRow& row = tally.row;
     if (span.unfinished) {
       ++row.unfinished;
@@ -43,9 +46,12 @@ class StatsSink final : public model::Sink {
     }
     int64_t ns = span.end - span.start;
     int64_t self_ns = ns - span.inside.children_ns;
-    if (track.event_cost_ns != 0 && (span.category == model::Category::device || span.category == model::Category::host)) {
+    if (track.event_cost_ns != 0 &&
+        (span.category == model::Category::device || span.category == model::Category::host)) {
       // A span holds the end of its own begin and the start of its own end, which make one event.
-      const auto cost_of = [&](uint64_t events) { return std::llround(static_cast<double>(events) * track.event_cost_ns); };
+      const auto cost_of = [&](uint64_t events) {
+        return std::llround(static_cast<double>(events) * track.event_cost_ns);
+      };
       ns = std::max<int64_t>(ns - cost_of(span.inside.events + 1), 0);
       self_ns -= cost_of(span.inside.events + 1 - span.inside.childrens_events);
     }
@@ -77,9 +83,11 @@ class StatsSink final : public model::Sink {
         self_totals[row.key.category] += static_cast<double>(row.self_ns);
       }
     }
-    for (StatsRow& row : all) row.share = static_cast<double>(row.self_ns) / std::max(self_totals[row.key.category], 1.0);
+    for (StatsRow& row : all)
+      row.share = static_cast<double>(row.self_ns) / std::max(self_totals[row.key.category], 1.0);
     std::ranges::sort(all, [](const StatsRow& left, const StatsRow& right) {
-      return std::tie(left.key.category, right.total_ns, left.key) < std::tie(right.key.category, left.total_ns, right.key);
+      return std::tie(left.key.category, right.total_ns, left.key) <
+             std::tie(right.key.category, left.total_ns, right.key);
     });
     return all;
   }

@@ -38,7 +38,9 @@ struct StatsRow {
   double bus_bytes = 0;
   double moving_ns = 0;  ///< The total of the spans that have bytes.
 
-  [[nodiscard]] double mean_ns() const { return count == 0 ? 0 : static_cast<double>(total_ns) / static_cast<double>(count); }
+  [[nodiscard]] double mean_ns() const {
+    return count == 0 ? 0 : static_cast<double>(total_ns) / static_cast<double>(count);
+  }
 };
 
 struct Stats {

@@ -12,7 +12,8 @@ model::Interval parse_range(std::string_view text) {
   model::Interval range;
   auto parsed = std::from_chars(text.begin(), text.end(), range.first);
   range.last = range.first;
-  if (parsed.ec == std::errc() && parsed.ptr != text.end() && *parsed.ptr == '-') parsed = std::from_chars(parsed.ptr + 1, text.end(), range.last);
+  if (parsed.ec == std::errc() && parsed.ptr != text.end() && *parsed.ptr == '-')
+    parsed = std::from_chars(parsed.ptr + 1, text.end(), range.last);
   if (parsed.ec != std::errc() || parsed.ptr != text.end() || range.first < 0 || range.last < range.first) {
     throw CLI::ValidationError(std::string(text) + " is not a number or a range such as 4-7");
   }
@@ -21,11 +22,13 @@ model::Interval parse_range(std::string_view text) {
 
 model::Filter::Numbers parse_collectives(const std::string& text) {
   const size_t colon = text.rfind(':');
-  return {colon == std::string::npos ? std::nullopt : std::optional(text.substr(0, colon)), parse_range(text.substr(colon + 1))};
+  return {colon == std::string::npos ? std::nullopt : std::optional(text.substr(0, colon)),
+          parse_range(text.substr(colon + 1))};
 }
 
 /// A flag that may be repeated, and that leaves the words after its value to the inputs.
-CLI::Option* add_list(CLI::App& command, const char* flag, const char* type, const char* help, const std::function<void(const std::string&)>& take) {
+CLI::Option* add_list(CLI::App& command, const char* flag, const char* type, const char* help,
+                      const std::function<void(const std::string&)>& take) {
   const auto take_all = [take](const Words& words) { std::ranges::for_each(words, take); };
   return command.add_option_function<Words>(flag, take_all, help)->type_name(type)->allow_extra_args(false);
 }
@@ -45,24 +48,40 @@ double parse_duration(const std::string& text) {
 
 CLI::Option* add_input_flags(CLI::App& command, Request& request) {
   model::Filter& filter = request.options.timeline.filter;
-  command.add_option_function<std::string>("--npkit-header,--npkit_event_header_path", [&](const std::string& path) { request.options.npkit_header = path; },
-                                  "The npkit_event.h of the traced library")->type_name("FILE");
-  command.add_flag_callback("--no-align", [&] { request.options.timeline.aligns = false; }, "Leave the hosts' clocks as they are");
-  add_list(command, "--rank", "LIST", "Only these ranks, such as 0,4-7", [&](const std::string& word) { filter.ranks.push_back(parse_range(word)); })->delimiter(',');
-  add_list(command, "--name", "PATTERN", "Only events with such a name; * and ? match as in a shell", [&](const std::string& word) { filter.names.push_back(word); });
-  add_list(command, "--collective", "[GROUP:]RANGE", "Only the collectives of these sequence numbers, and what ran during them",
-           [&](const std::string& word) { filter.collectives.push_back(parse_collectives(word)); })->delimiter(',');
-  add_list(command, "--from", "TIME", "Only what ends this long after the start, or later", [&](const std::string& word) { filter.time.first = std::llround(parse_duration(word)); });
-  add_list(command, "--to", "TIME", "Only what begins by then", [&](const std::string& word) { filter.time.last = std::llround(parse_duration(word)); });
-  return command.add_option("INPUT", request.inputs, "A capture, dump or trace, or a folder or tar file to search")->type_name("");
+  command
+      .add_option_function<std::string>(
+          "--npkit-header,--npkit_event_header_path",
+          [&](const std::string& path) { request.options.npkit_header = path; },
+          "The npkit_event.h of the traced library")
+      ->type_name("FILE");
+  command.add_flag_callback(
+      "--no-align", [&] { request.options.timeline.aligns = false; }, "Leave the hosts' clocks as they are");
+  add_list(command, "--rank", "LIST", "Only these ranks, such as 0,4-7", [&](const std::string& word) {
+    filter.ranks.push_back(parse_range(word));
+  })->delimiter(',');
+  add_list(command, "--name", "PATTERN", "Only events with such a name; * and ? match as in a shell",
+           [&](const std::string& word) { filter.names.push_back(word); });
+  add_list(command, "--collective", "[GROUP:]RANGE",
+           "Only the collectives of these sequence numbers, and what ran during them",
+           [&](const std::string& word) { filter.collectives.push_back(parse_collectives(word)); })
+      ->delimiter(',');
+  add_list(command, "--from", "TIME", "Only what ends this long after the start, or later",
+           [&](const std::string& word) { filter.time.first = std::llround(parse_duration(word)); });
+  add_list(command, "--to", "TIME", "Only what begins by then",
+           [&](const std::string& word) { filter.time.last = std::llround(parse_duration(word)); });
+  return command.add_option("INPUT", request.inputs, "A capture, dump or trace, or a folder or tar file to search")
+      ->type_name("");
 }
 
 void add_stats_flags(CLI::App& command, analysis::StatsOptions& options, Form& form) {
-  add_list(command, "--by", "LIST", "Split the rows further", [&](const std::string& word) {
-    options.by_rank |= word == "rank";
-    options.by_kernel |= word == "kernel";
-    options.by_channel |= word == "channel";
-  })->delimiter(',')->check(CLI::IsMember({"name", "rank", "kernel", "channel"}));
+  add_list(command, "--by", "LIST", "Split the rows further",
+           [&](const std::string& word) {
+             options.by_rank |= word == "rank";
+             options.by_kernel |= word == "kernel";
+             options.by_channel |= word == "channel";
+           })
+      ->delimiter(',')
+      ->check(CLI::IsMember({"name", "rank", "kernel", "channel"}));
   command.add_flag("--subtract-cost", options.subtracts_cost, "Subtract what each device measured an event to cost");
   add_list(command, "--event-cost", "TIME", "Subtract this for each event instead", [&](const std::string& word) {
     options.subtracts_cost = true;

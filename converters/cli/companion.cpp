@@ -26,7 +26,8 @@ bool run_companion(const std::string& name, std::vector<std::string> arguments) 
   for (size_t index = 0; index < arguments.size(); ++index) words[index + 1] = arguments[index].data();
   pid_t child = 0;
   if (const int error = posix_spawn(&child, words[0], nullptr, nullptr, words.data(), environ); error != 0) {
-    throw model::UsageError("cannot run " + program + ": " + std::generic_category().message(error) + "; build it with scripts/build");
+    throw model::UsageError("cannot run " + program + ": " + std::generic_category().message(error) +
+                            "; build it with scripts/build");
   }
   running_companion = child;
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) static_cast<void>(std::signal(number, pass_signal_on));

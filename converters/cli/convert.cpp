@@ -14,18 +14,23 @@ struct Ending {
   std::string_view text;
   writers::Written (*write)(const model::Timeline& timeline, const writers::Write& write);
 };
-constexpr std::array kEndings = {Ending{".json", writers::write_chrome_json}, Ending{".json.gz", writers::write_chrome_json}, Ending{".pftrace", writers::write_perfetto}};
+constexpr std::array kEndings = {Ending{".json", writers::write_chrome_json},
+                                 Ending{".json.gz", writers::write_chrome_json},
+                                 Ending{".pftrace", writers::write_perfetto}};
 
 }  // namespace
 
 std::string write_trace(const Request& request, const std::filesystem::path& output) {
-  const auto* const ending = std::ranges::find_if(kEndings, [&](Ending each) { return output.string().ends_with(each.text); });
+  const auto* const ending =
+      std::ranges::find_if(kEndings, [&](Ending each) { return output.string().ends_with(each.text); });
   if (ending == kEndings.end()) {
-    throw model::UsageError("cannot write " + output.string() + ": its ending names no format; end it in .json, .json.gz or .pftrace");
+    throw model::UsageError("cannot write " + output.string() +
+                            ": its ending names no format; end it in .json, .json.gz or .pftrace");
   }
   for (const std::filesystem::path& input : request.inputs) {
     std::error_code absent;
-    if (std::filesystem::equivalent(input, output, absent)) throw model::UsageError("cannot write " + output.string() + ": it is an input; choose another name with -o");
+    if (std::filesystem::equivalent(input, output, absent))
+      throw model::UsageError("cannot write " + output.string() + ": it is an input; choose another name with -o");
   }
   Job job(request, "Writing");
   writers::OutputFile file(output);
@@ -33,16 +38,19 @@ std::string write_trace(const Request& request, const std::filesystem::path& out
   file.commit();
   job.finish(written.problems);
   if (written.spans == 0 && written.problems.empty()) {
-    say("warning: the trace has no span; check the filters, that recording was on, and that the kernels ended before the session did");
+    say("warning: the trace has no span; check the filters, that recording was on, and that the kernels ended before "
+        "the session did");
   }
   uint64_t problems = 0;
   for (const auto& [name, count] : written.problems) problems += count;
-  return fmt::format("{} spans, {} problem{}", written.spans, problems == 0 ? "no" : std::to_string(problems), problems == 1 ? "" : "s");
+  return fmt::format("{} spans, {} problem{}", written.spans, problems == 0 ? "no" : std::to_string(problems),
+                     problems == 1 ? "" : "s");
 }
 
 void convert(const Request& request, const std::filesystem::path& output) {
   const std::string contents = write_trace(request, output);
-  print(fmt::format("Wrote {}: {}. Open it at https://ui.perfetto.dev\n", writers::printable(output.string()), contents));
+  print(
+      fmt::format("Wrote {}: {}. Open it at https://ui.perfetto.dev\n", writers::printable(output.string()), contents));
 }
 
 }  // namespace warptape::cli

@@ -27,7 +27,8 @@ void demo(const DemoOptions& options) {
                             "; choose another folder with -o");
   for (const fs::path& old : demo_captures(captures)) fs::remove(old);
 
-  if (!run_companion("warptape-demo", {fs::absolute(captures), std::to_string(options.ranks)})) throw std::runtime_error("the demo failed");
+  if (!run_companion("warptape-demo", {fs::absolute(captures), std::to_string(options.ranks)}))
+    throw std::runtime_error("the demo failed");
   const std::vector<fs::path> written = demo_captures(captures);
   if (written.empty()) throw std::runtime_error("the demo left no capture in " + captures.string());
   convert({written, {}}, options.folder / "trace.json");

@@ -21,9 +21,13 @@ std::vector<std::string> corrections_of(const model::Timeline& timeline) {
   std::vector<std::string> lines;
   for (const auto& [host, ranks, correction, bound_ns, is_contradicted] : timeline.clocks()) {
     if (correction.offset_ns == 0 && correction.drift == 0) continue;
-    lines.push_back(fmt::format("corrected the clock of {}: it was {} {}{}, give or take {}", host.empty() ? fmt::format("rank {}", ranks.front()) : host,
-                                writers::duration_text(std::abs(static_cast<double>(correction.offset_ns))), correction.offset_ns < 0 ? "ahead" : "behind",
-                                correction.drift == 0 ? "" : fmt::format(" and drifted by {:+.1f} ppm", -correction.drift * 1e6), writers::duration_text(bound_ns.value_or(0))));
+    lines.push_back(
+        fmt::format("corrected the clock of {}: it was {} {}{}, give or take {}",
+                    host.empty() ? fmt::format("rank {}", ranks.front()) : host,
+                    writers::duration_text(std::abs(static_cast<double>(correction.offset_ns))),
+                    correction.offset_ns < 0 ? "ahead" : "behind",
+                    correction.drift == 0 ? "" : fmt::format(" and drifted by {:+.1f} ppm", -correction.drift * 1e6),
+                    writers::duration_text(bound_ns.value_or(0))));
   }
   return lines;
 }

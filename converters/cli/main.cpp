@@ -31,7 +31,8 @@ class CommandLine {
     } catch (const CLI::ParseError& error) {
       const std::vector<CLI::App*> chosen = app_.get_subcommands();
       const bool unknown = chosen.empty() && !app_.remaining().empty();
-      say((unknown ? "there is no command " + app_.remaining().front() : error.what()) + "; see warptape " + (chosen.empty() ? "" : chosen[0]->get_name() + " ") + "--help");
+      say((unknown ? "there is no command " + app_.remaining().front() : error.what()) + "; see warptape " +
+          (chosen.empty() ? "" : chosen[0]->get_name() + " ") + "--help");
       return kUsageStatus;
     }
     return status_;
@@ -40,9 +41,12 @@ class CommandLine {
  private:
   void add_convert(CLI::App& command) {
     add_input_flags(command, request_);
-    CLI::Option* const output = command.add_option("-o,--output", output_, "The trace: .json, .json.gz or .pftrace")->type_name("OUT");
+    CLI::Option* const output =
+        command.add_option("-o,--output", output_, "The trace: .json, .json.gz or .pftrace")->type_name("OUT");
     command.add_option("--npkit_dump_dir", npkit_dump_, "An input, as NPKit's script names it")->type_name("DIR");
-    command.add_option("--output_dir", npkit_output_, "Gets npkit_event_trace.json, as from that script")->type_name("DIR")->excludes(output);
+    command.add_option("--output_dir", npkit_output_, "Gets npkit_event_trace.json, as from that script")
+        ->type_name("DIR")
+        ->excludes(output);
     command.callback([this] {
       if (!npkit_dump_.empty()) request_.inputs.push_back(npkit_dump_);
       if (request_.inputs.empty()) throw CLI::RequiredError("INPUT");
@@ -58,7 +62,8 @@ class CommandLine {
 
   void add_view(CLI::App& command) {
     add_input_flags(command, request_)->required();
-    command.add_option("--ui", view_.ui, "Serve this copy of Perfetto's UI, for a machine with no internet")->type_name("DIR");
+    command.add_option("--ui", view_.ui, "Serve this copy of Perfetto's UI, for a machine with no internet")
+        ->type_name("DIR");
     command.add_option("--port", view_.port, "On 127.0.0.1; by default any free one")->check(CLI::Range(0, 65535));
     command.add_flag_callback("--no-browser", [this] { view_.opens_browser = false; }, "Only print the address");
     command.callback([this] { view(request_, view_); });
@@ -72,19 +77,39 @@ class CommandLine {
 
   void add_diff(CLI::App& command) {
     using enum analysis::Metric;
-    const std::map<std::string, analysis::Metric> metrics = {{"mean", mean}, {"p50", p50}, {"p99", p99}, {"total", total}, {"self", self}};
+    const std::map<std::string, analysis::Metric> metrics = {
+        {"mean", mean}, {"p50", p50}, {"p99", p99}, {"total", total}, {"self", self}};
     add_input_flags(command, request_)->required()->expected(2)->description("The run before, and the run after");
     add_stats_flags(command, stats_, form_);
-    command.add_option_function<std::string>("--metric", [this, metrics](const std::string& word) { diff_.metric = metrics.at(word); }, "What to compare; by default the mean")->check(CLI::IsMember(metrics));
-    command.add_option_function<double>("--threshold", [this](double percent) { diff_.threshold_percent = percent; }, "Exit with 1 if a row is slower by more")
-        ->check(CLI::Range(0.0, 1e9))->transform([](const std::string& word) { return word.ends_with('%') ? word.substr(0, word.size() - 1) : word; })->type_name("PERCENT");
-    command.add_option_function<std::string>("--min-change", [this](const std::string& word) { diff_.least_change_ns = std::llround(parse_duration(word)); }, "Count a smaller change as none")->type_name("TIME");
+    command
+        .add_option_function<std::string>(
+            "--metric", [this, metrics](const std::string& word) { diff_.metric = metrics.at(word); },
+            "What to compare; by default the mean")
+        ->check(CLI::IsMember(metrics));
+    command
+        .add_option_function<double>(
+            "--threshold", [this](double percent) { diff_.threshold_percent = percent; },
+            "Exit with 1 if a row is slower by more")
+        ->check(CLI::Range(0.0, 1e9))
+        ->transform(
+            [](const std::string& word) { return word.ends_with('%') ? word.substr(0, word.size() - 1) : word; })
+        ->type_name("PERCENT");
+    command
+        .add_option_function<std::string>(
+            "--min-change",
+            [this](const std::string& word) { diff_.least_change_ns = std::llround(parse_duration(word)); },
+            "Count a smaller change as none")
+        ->type_name("TIME");
     command.callback([this] { status_ = diff(request_, stats_, diff_, form_) ? 0 : 1; });
   }
 
   void add_demo(CLI::App& command) {
-    command.add_option("-o,--output", demo_.folder, "Gets captures/ and trace.json")->default_str(demo_.folder)->type_name("DIR");
-    command.add_option("--ranks", demo_.ranks, "Streams of one GPU, or groups of CPU threads")->check(CLI::Range(1, 8))->capture_default_str();
+    command.add_option("-o,--output", demo_.folder, "Gets captures/ and trace.json")
+        ->default_str(demo_.folder)
+        ->type_name("DIR");
+    command.add_option("--ranks", demo_.ranks, "Streams of one GPU, or groups of CPU threads")
+        ->check(CLI::Range(1, 8))
+        ->capture_default_str();
     command.add_option("--op", "The collective")->check(CLI::IsMember({"all_reduce"}));
     command.callback([this] { demo(demo_); });
   }

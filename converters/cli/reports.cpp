@@ -24,7 +24,8 @@ Table keyed_table(const analysis::StatsOptions& options, std::initializer_list<T
   return table;
 }
 
-void add_row(Table& table, const analysis::StatsOptions& options, const analysis::StatsKey& key, const std::vector<ordered_json>& more) {
+void add_row(Table& table, const analysis::StatsOptions& options, const analysis::StatsKey& key,
+             const std::vector<ordered_json>& more) {
   std::vector<ordered_json>& row = table.rows.emplace_back();
   row.emplace_back(key.name);
   row.emplace_back(name_of(key.category));
@@ -49,7 +50,8 @@ void print_table(const Table& table, Form form, ordered_json more) {
 analysis::Stats stats_of(Job& job, const analysis::StatsOptions& options) {
   analysis::Stats stats = analysis::compute_stats(job.timeline(), options);
   job.finish(stats.problems);
-  if (stats.rows.empty() && stats.problems.empty()) say("warning: there is no span; check the filters, and that recording was on");
+  if (stats.rows.empty() && stats.problems.empty())
+    say("warning: there is no span; check the filters, and that recording was on");
   return stats;
 }
 
@@ -58,15 +60,27 @@ analysis::Stats stats_of(Job& job, const analysis::StatsOptions& options) {
 void stats(const Request& request, const analysis::StatsOptions& options, Form form) {
   Job job(request, "Counting");
   const analysis::Stats stats = stats_of(job, options);
-  Table table = keyed_table(options, {{"count", "count", count}, {"unfinished", "unfinished", count}, {"total_ns", "total", nanoseconds}, {"self_ns", "self", nanoseconds},
-       {"share", "share", share}, {"mean_ns", "mean", nanoseconds}, {"p50_ns", "p50", nanoseconds}, {"p99_ns", "p99", nanoseconds}, {"max_ns", "max", nanoseconds},
-       {"bytes", "", count}, {"bandwidth_gb_s", "GB/s", rate}, {"algorithm_bandwidth_gb_s", "", rate}, {"bus_bandwidth_gb_s", "bus GB/s", rate}});
+  Table table = keyed_table(options, {{"count", "count", count},
+                                      {"unfinished", "unfinished", count},
+                                      {"total_ns", "total", nanoseconds},
+                                      {"self_ns", "self", nanoseconds},
+                                      {"share", "share", share},
+                                      {"mean_ns", "mean", nanoseconds},
+                                      {"p50_ns", "p50", nanoseconds},
+                                      {"p99_ns", "p99", nanoseconds},
+                                      {"max_ns", "max", nanoseconds},
+                                      {"bytes", "", count},
+                                      {"bandwidth_gb_s", "GB/s", rate},
+                                      {"algorithm_bandwidth_gb_s", "", rate},
+                                      {"bus_bandwidth_gb_s", "bus GB/s", rate}});
   for (const analysis::StatsRow& row : stats.rows) {
     const bool moves = row.moving_ns > 0;
     const bool is_collective = moves && row.key.category == model::Category::collective;
     add_row(table, options, row.key,
-            {row.count, if_there(form != Form::table || row.unfinished != 0, row.unfinished), row.total_ns, row.self_ns, row.share, row.mean_ns(), row.p50_ns, row.p99_ns, row.max_ns,
-             static_cast<uint64_t>(std::min(row.bytes, 1.8e19)), if_there(moves, row.bytes / row.moving_ns), if_there(is_collective, row.bytes / row.moving_ns),
+            {row.count, if_there(form != Form::table || row.unfinished != 0, row.unfinished), row.total_ns, row.self_ns,
+             row.share, row.mean_ns(), row.p50_ns, row.p99_ns, row.max_ns,
+             static_cast<uint64_t>(std::min(row.bytes, 1.8e19)), if_there(moves, row.bytes / row.moving_ns),
+             if_there(is_collective, row.bytes / row.moving_ns),
              if_there(is_collective && row.bus_bytes > 0, row.bus_bytes / row.moving_ns)});
   }
   print_table(table, form, {{"problems", stats.problems}, {"clocks", writers::describe_clocks(job.timeline())}});
@@ -78,8 +92,12 @@ bool diff(const Request& request, const analysis::StatsOptions& stats_options, c
     Job job({{input}, request.options}, "Counting");
     runs.push_back(stats_of(job, stats_options));
   }
-  Table table = keyed_table(stats_options, {{"count_before", "count A", count}, {"count_after", "count B", count}, {"before_ns", "A", nanoseconds},
-                                            {"after_ns", "B", nanoseconds}, {"change_percent", "change", percent}, {"verdict", "verdict", text}});
+  Table table = keyed_table(stats_options, {{"count_before", "count A", count},
+                                            {"count_after", "count B", count},
+                                            {"before_ns", "A", nanoseconds},
+                                            {"after_ns", "B", nanoseconds},
+                                            {"change_percent", "change", percent},
+                                            {"verdict", "verdict", text}});
   size_t compared = 0;
   size_t slower = 0;
   for (const analysis::Change& change : analysis::compare(runs.at(0), runs.at(1), options.metric)) {
@@ -88,20 +106,26 @@ bool diff(const Request& request, const analysis::StatsOptions& stats_options, c
     const double after = change.after_ns.value_or(0);
     std::string verdict = change.after_ns ? "only in B" : "only in A";
     if (change.percent()) {
-      const bool matters = std::abs(moved) > options.threshold_percent.value_or(0) && std::abs(after - before) >= static_cast<double>(options.least_change_ns);
+      const bool matters = std::abs(moved) > options.threshold_percent.value_or(0) &&
+                           std::abs(after - before) >= static_cast<double>(options.least_change_ns);
       verdict = moved > 0 ? "slower" : "faster";
       if (!matters) verdict = "same";
       ++compared;
     }
     if (!change.before_ns && !change.after_ns) continue;
     if (verdict == "slower") ++slower;
-    add_row(table, stats_options, change.key, {change.count_before, change.count_after, if_there(change.before_ns.has_value(), before),
+    add_row(table, stats_options, change.key,
+            {change.count_before, change.count_after, if_there(change.before_ns.has_value(), before),
              if_there(change.after_ns.has_value(), after), if_there(change.percent().has_value(), moved), verdict});
   }
-  print_table(table, form, {{"slower", slower}, {"problems_before", runs[0].problems}, {"problems_after", runs[1].problems}});
+  print_table(table, form,
+              {{"slower", slower}, {"problems_before", runs[0].problems}, {"problems_after", runs[1].problems}});
   if (!options.threshold_percent) return true;
-  if (compared == 0) throw model::UsageError("the two runs have no finished span in common, so the threshold checks nothing; check the inputs");
-  if (slower != 0) say(fmt::format("{} of {} rows are slower by more than {}%", slower, compared, *options.threshold_percent));
+  if (compared == 0)
+    throw model::UsageError(
+        "the two runs have no finished span in common, so the threshold checks nothing; check the inputs");
+  if (slower != 0)
+    say(fmt::format("{} of {} rows are slower by more than {}%", slower, compared, *options.threshold_percent));
   return slower == 0;
 }
 

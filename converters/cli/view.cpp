@@ -17,16 +17,19 @@ bool is_finished_trace(const std::filesystem::path& path) {
 
 void view(const Request& request, const ViewOptions& options) {
   if (!options.ui.empty() && !std::filesystem::is_regular_file(options.ui / "index.html")) {
-    throw model::UsageError("cannot serve " + options.ui.string() + ": it has no index.html; give --ui the folder of a built Perfetto UI");
+    throw model::UsageError("cannot serve " + options.ui.string() +
+                            ": it has no index.html; give --ui the folder of a built Perfetto UI");
   }
   const readers::ScratchFolder folder;
   std::filesystem::path trace = folder.path / "trace.pftrace";
-  if (request.inputs.size() == 1 && is_finished_trace(request.inputs[0]) && request.options.timeline.filter.is_empty()) {
+  if (request.inputs.size() == 1 && is_finished_trace(request.inputs[0]) &&
+      request.options.timeline.filter.is_empty()) {
     trace = request.inputs[0];
   } else {
     say(write_trace(request, trace));
   }
-  if (!run_companion("warptape-view", {trace, request.inputs.at(0), options.ui, std::to_string(options.port), options.opens_browser ? "open" : ""})) {
+  if (!run_companion("warptape-view", {trace, request.inputs.at(0), options.ui, std::to_string(options.port),
+                                       options.opens_browser ? "open" : ""})) {
     throw std::runtime_error("the trace could not be served");
   }
 }

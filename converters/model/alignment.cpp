@@ -110,7 +110,8 @@ class Aligner {
 
 }  // namespace
 
-void align(std::vector<HostClock>& clocks, const std::vector<Collective>& collectives, const std::vector<std::vector<size_t>>& matches) {
+void align(std::vector<HostClock>& clocks, const std::vector<Collective>& collectives,
+           const std::vector<std::vector<size_t>>& matches) {
   std::map<int, size_t> clock_of;
   for (size_t clock = 0; clock < clocks.size(); ++clock) {
     for (const int rank : clocks[clock].ranks) clock_of[rank] = clock;
@@ -121,7 +122,9 @@ void align(std::vector<HostClock>& clocks, const std::vector<Collective>& collec
     for (const size_t index : match) {
       const Collective& part = collectives[index];
       // A replay's number counts from when its rank began to record.
-      if (!part.synchronizes() || part.numbering != Numbering::agreed || part.replay.value_or(0) != 0 || !part.latest_end) continue;
+      if (!part.synchronizes() || part.numbering != Numbering::agreed || part.replay.value_or(0) != 0 ||
+          !part.latest_end)
+        continue;
       if (part.bytes == 0 && part.operation != Operation::barrier) continue;
       meeting.by_clock[clock_of.at(part.rank)].narrow({part.earliest_start, *part.latest_end});
     }

@@ -35,7 +35,9 @@ class ClockFit {
 
     [[nodiscard]] bool holds(uint64_t ticks) const { return ticks >= first && ticks <= last; }
     [[nodiscard]] int64_t host_time(uint64_t ticks) const {
-      const double ns = (ticks >= knot_ticks ? static_cast<double>(ticks - knot_ticks) : -static_cast<double>(knot_ticks - ticks)) * ns_per_tick;
+      const double ns =
+          (ticks >= knot_ticks ? static_cast<double>(ticks - knot_ticks) : -static_cast<double>(knot_ticks - ticks)) *
+          ns_per_tick;
       return std::clamp<int64_t>(knot_host + static_cast<int64_t>(std::clamp(ns, -kLongestNs, kLongestNs)), 0, latest);
     }
   };

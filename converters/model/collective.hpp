@@ -9,7 +9,16 @@
 
 namespace warptape::model {
 
-enum class Operation : uint8_t { other, all_reduce, all_gather, reduce_scatter, barrier, all_to_all, rooted, point_to_point };
+enum class Operation : uint8_t {
+  other,
+  all_reduce,
+  all_gather,
+  reduce_scatter,
+  barrier,
+  all_to_all,
+  rooted,
+  point_to_point
+};
 
 /// From any library's spelling, such as "nccl:_all_gather_base" or "ncclKernel_AllReduce_RING".
 Operation operation_of(std::string_view name);
@@ -56,7 +65,9 @@ struct Collective {
   uint32_t run = 0;  ///< Set by the timeline. Those of different jobs or attempts never match.
 
   /// Whether no rank can finish it before all have begun.
-  [[nodiscard]] bool synchronizes() const { return operation >= Operation::all_reduce && operation <= Operation::barrier; }
+  [[nodiscard]] bool synchronizes() const {
+    return operation >= Operation::all_reduce && operation <= Operation::barrier;
+  }
   /// As nccl-tests counts it.
   [[nodiscard]] double bus_bytes() const;
   /// The ranks' parts in one collective have equal keys.
@@ -67,7 +78,8 @@ struct Collective {
 class SharedDetails {
  public:
   /// Those with no text are left out.
-  std::shared_ptr<const std::vector<Arg>> of(Texts& texts, std::initializer_list<std::pair<std::string_view, std::string>> details);
+  std::shared_ptr<const std::vector<Arg>> of(Texts& texts,
+                                             std::initializer_list<std::pair<std::string_view, std::string>> details);
 
  private:
   std::map<std::vector<uint32_t>, std::shared_ptr<const std::vector<Arg>>> known_;

@@ -21,7 +21,8 @@ std::vector<Arg> args_of(const Collective& collective, Texts& texts) {
   } else {
     constexpr std::array kWords = {"exact", "earliest", "bounds", "created"};
     add("times", texts.intern(kWords.at(static_cast<size_t>(collective.timing))));
-    if (collective.timing == Timing::earliest && collective.latest_end) add("up_to_later_ns", *collective.latest_end - collective.end);
+    if (collective.timing == Timing::earliest && collective.latest_end)
+      add("up_to_later_ns", *collective.latest_end - collective.end);
   }
   if (collective.details) args.insert(args.end(), collective.details->begin(), collective.details->end());
   return args;
@@ -49,7 +50,8 @@ void emit_collectives(std::vector<const Collective*> collectives, Texts& texts, 
   std::map<std::pair<int, bool>, std::pair<uint32_t, Lanes>> tracks;
   const auto place_of = [](const Collective* each) { return std::pair(each->rank, each->timing != Timing::exact); };
   for (const Collective* each : collectives) tracks.try_emplace(place_of(each));
-  for (auto& [place, track] : tracks) track.first = sink.add_track({place.first, {place.second ? "collectives (times are bounds)" : "collectives"}});
+  for (auto& [place, track] : tracks)
+    track.first = sink.add_track({place.first, {place.second ? "collectives (times are bounds)" : "collectives"}});
 
   for (const Collective* each : collectives) {
     auto& [track, lanes] = tracks.at(place_of(each));

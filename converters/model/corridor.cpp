@@ -54,7 +54,8 @@ std::vector<Corridor::Point> Corridor::upper_hull(const std::vector<Point>& poin
     for (; hull.size() > 1; hull.pop_back()) {
       const Point& first = hull[hull.size() - 2];
       const Point& last = hull.back();
-      if ((last.value - first.value) * (next.time - first.time) > (next.value - first.value) * (last.time - first.time)) break;
+      if ((last.value - first.value) * (next.time - first.time) > (next.value - first.value) * (last.time - first.time))
+        break;
     }
     hull.push_back(next);
   }

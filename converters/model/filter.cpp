@@ -11,15 +11,18 @@ bool Filter::wants_rank(int rank) const {
 }
 
 bool Filter::wants_name(const std::string& name) const {
-  const auto fits = [&](const std::string& pattern) { return pattern == name || fnmatch(pattern.c_str(), name.c_str(), 0) == 0; };
+  const auto fits = [&](const std::string& pattern) {
+    return pattern == name || fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+  };
   return names.empty() || std::ranges::any_of(names, fits);
 }
 
 bool Filter::wants(const Collective& collective) const {
   const auto sequence = static_cast<int64_t>(collective.sequence);
   return collectives.empty() || std::ranges::any_of(collectives, [&](const Numbers& some) {
-    return (!some.group || some.group == collective.group.string()) && collective.numbering != Numbering::none && some.sequences.meets(sequence, sequence);
-  });
+           return (!some.group || some.group == collective.group.string()) && collective.numbering != Numbering::none &&
+                  some.sequences.meets(sequence, sequence);
+         });
 }
 
 }  // namespace warptape::model

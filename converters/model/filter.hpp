@@ -25,7 +25,9 @@ struct Filter {
   Interval time;                   ///< In nanoseconds after the timeline's start.
   std::vector<Numbers> collectives;
 
-  [[nodiscard]] bool is_empty() const { return ranks.empty() && names.empty() && collectives.empty() && time.first == INT64_MIN && time.last == INT64_MAX; }
+  [[nodiscard]] bool is_empty() const {
+    return ranks.empty() && names.empty() && collectives.empty() && time.first == INT64_MIN && time.last == INT64_MAX;
+  }
   [[nodiscard]] bool wants_rank(int rank) const;
   [[nodiscard]] bool wants_name(const std::string& name) const;
   [[nodiscard]] bool wants(const Collective& collective) const;

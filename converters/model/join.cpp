@@ -13,7 +13,8 @@ constexpr int kMostBetween = 16;
 
 bool may_have_launched(const Collective& entry, const Collective& kernel) {
   const bool same_group = kernel.group.string().empty() || kernel.group == entry.group;
-  const bool same_number = kernel.numbering != Numbering::agreed || entry.numbering != Numbering::agreed || kernel.sequence == entry.sequence;
+  const bool same_number = kernel.numbering != Numbering::agreed || entry.numbering != Numbering::agreed ||
+                           kernel.sequence == entry.sequence;
   const bool in_time = kernel.end - kSkewNs <= entry.latest_end.value_or(kEndOfTime);
   return same_group && same_number && in_time;
 }

@@ -10,7 +10,8 @@ Relay::Relay(Sink& sink, const Filter& filter, Time start, const std::vector<Col
     Windows& windows = windows_by_rank_[collective.rank];
     Time from = collective.start;
     Time to = collective.end;
-    for (auto each = windows.lower_bound(from); each != windows.end() && each->second <= to; each = windows.erase(each)) {
+    for (auto each = windows.lower_bound(from); each != windows.end() && each->second <= to;
+         each = windows.erase(each)) {
       from = std::min(from, each->second);
       to = std::max(to, each->first);
     }

@@ -13,7 +13,9 @@ struct Placement {
   std::optional<int> rank;  ///< For a source that does not know its own.
   uint64_t first_flow = 0;
 
-  [[nodiscard]] Time apply(Time time) const { return correction.apply(std::clamp<Time>(time + shift_ns, 0, kEndOfTime)); }
+  [[nodiscard]] Time apply(Time time) const {
+    return correction.apply(std::clamp<Time>(time + shift_ns, 0, kEndOfTime));
+  }
 };
 
 class Relay final : public Sink {

@@ -52,10 +52,15 @@ Timeline::Timeline(std::vector<std::unique_ptr<Source>> sources, Texts& texts, P
 
 // The order does not depend on the files' names. Of two forms of one dump, the first by its format is kept.
 void Timeline::admit(std::vector<std::unique_ptr<Source>> sources) {
-  const auto identity = [](const Summary& summary) { return std::tie(summary.start, summary.pid, summary.ranks, summary.fingerprint); };
-  std::ranges::stable_sort(sources, {}, [&](const auto& source) { return std::tuple_cat(identity(source->summary), std::tie(source->summary.format)); });
+  const auto identity = [](const Summary& summary) {
+    return std::tie(summary.start, summary.pid, summary.ranks, summary.fingerprint);
+  };
+  std::ranges::stable_sort(sources, {}, [&](const auto& source) {
+    return std::tuple_cat(identity(source->summary), std::tie(source->summary.format));
+  });
   for (std::unique_ptr<Source>& source : sources) {
-    if (source->summary.start != 0 && !entries_.empty() && identity(entries_.back().source->summary) == identity(source->summary)) {
+    if (source->summary.start != 0 && !entries_.empty() &&
+        identity(entries_.back().source->summary) == identity(source->summary)) {
       ++problems_["duplicate_inputs"];
     } else {
       entries_.push_back({std::move(source), {.first_flow = (entries_.size() + 1) << 32}});
@@ -65,7 +70,8 @@ void Timeline::admit(std::vector<std::unique_ptr<Source>> sources) {
 
 void Timeline::give_ranks() {
   std::set<int> taken;
-  for (const Entry& entry : entries_) taken.insert(entry.source->summary.ranks.begin(), entry.source->summary.ranks.end());
+  for (const Entry& entry : entries_)
+    taken.insert(entry.source->summary.ranks.begin(), entry.source->summary.ranks.end());
   int next = 0;
   for (Entry& entry : entries_) {
     if (!entry.source->summary.ranks.empty()) continue;
@@ -77,9 +83,12 @@ void Timeline::give_ranks() {
 }
 
 void Timeline::shift_sources() {
-  // Sources on one steady clock share one offset, so that a step of the wall clock between their starts does not part them.
+  // Sources on one steady clock share one offset, so that a step of the wall clock between their starts does not part
+  // them.
   std::map<std::string, int64_t> offsets;
-  const auto dated = std::ranges::find_if(entries_, [](const Entry& entry) { return entry.source->summary.knows_date && entry.source->summary.start != 0; });
+  const auto dated = std::ranges::find_if(entries_, [](const Entry& entry) {
+    return entry.source->summary.knows_date && entry.source->summary.start != 0;
+  });
   const Time date = (dated != entries_.end() ? *dated : entries_.front()).source->summary.start;
   for (auto& [source, placement] : entries_) {
     const Summary& summary = source->summary;
@@ -96,7 +105,8 @@ void Timeline::gather_collectives() {
   bool has_several_runs = false;
   for (const Entry& entry : entries_) {
     const Summary& summary = entry.source->summary;
-    if (!entry.source->collectives.empty() && summary.job.empty()) has_several_runs |= !seen.emplace(summary.format, summary.ranks.front()).second;
+    if (!entry.source->collectives.empty() && summary.job.empty())
+      has_several_runs |= !seen.emplace(summary.format, summary.ranks.front()).second;
   }
   std::map<std::tuple<std::string, int, std::string>, uint32_t> runs;
   for (const Entry& entry : entries_) {
@@ -163,7 +173,8 @@ Problems Timeline::emit(Sink& sink) const {
   Problems problems = problems_;
   for (const auto& [source, placement] : entries_) {
     relay.placement = placement;
-    if (std::ranges::any_of(source->summary.ranks, [&](int rank) { return filter_.wants_rank(rank); })) source->emit(relay, problems);
+    if (std::ranges::any_of(source->summary.ranks, [&](int rank) { return filter_.wants_rank(rank); }))
+      source->emit(relay, problems);
   }
   std::erase_if(problems, [](const auto& problem) { return problem.second == 0; });
   const Time first_shown = start_ + std::clamp<int64_t>(filter_.time.first, 0, kEndOfTime / 2);

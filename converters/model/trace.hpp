@@ -22,9 +22,7 @@ enum class Category : uint8_t { device, host, collective, kernel, proxy };
 
 constexpr std::array<std::string_view, 5> kCategoryNames = {"device", "host", "collective", "kernel", "proxy"};
 
-inline std::string_view name_of(Category category) {
-  return kCategoryNames.at(static_cast<size_t>(category));
-}
+inline std::string_view name_of(Category category) { return kCategoryNames.at(static_cast<size_t>(category)); }
 
 using Value = std::variant<int64_t, uint64_t, double, Text>;
 
@@ -57,7 +55,7 @@ struct Flow {
 /// What lies within a span.
 struct Inside {
   int64_t children_ns = 0;
-  uint64_t events = 0;           ///< At any depth.
+  uint64_t events = 0;            ///< At any depth.
   uint64_t childrens_events = 0;  ///< Those whose cost falls within a child, which is one more than it contains.
 
   void add_child(int64_t ns, const Inside& child) {

@@ -3,10 +3,9 @@
 #include <archive.h>
 #include <archive_entry.h>
 
+#include <fstream>
 #include <memory>
 #include <vector>
-
-#include <fstream>
 
 namespace warptape::readers {
 namespace {

@@ -30,7 +30,8 @@ uint64_t tensor_bytes(Json sizes, Json dtypes) {
 /// As captures show sizes and types: [[4, 8]] and [Float].
 std::string list_text(Json list) {
   std::vector<std::string> items;
-  for (const Json item : list.items()) items.push_back(item.is_text() || item.integer() ? item.text() : list_text(item));
+  for (const Json item : list.items())
+    items.push_back(item.is_text() || item.integer() ? item.text() : list_text(item));
   return fmt::format("[{}]", fmt::join(items, ", "));
 }
 
@@ -45,6 +46,7 @@ class FlightDump final : public model::Source {
     } else {
       document.read_json(file.open());
     }
+    damaged_ += document.root()["entries"].items().size();
     // Where the key of the entries is damaged, they are still there under another.
     for (const auto& [key, value] : document.root().members()) {
       if (value[0]["profiling_name"]) throw std::runtime_error("its list of entries has a wrong name; dump it again");
@@ -67,11 +69,14 @@ class FlightDump final : public model::Source {
   void add(Json entry) {
     const std::string name = entry["profiling_name"].text();
     const std::optional<model::Time> created = valid_time(entry["time_created_ns"].integer());
-    const std::optional<int64_t> sequence = (entry["collective_seq_id"] ? entry["collective_seq_id"] : entry["seq_id"]).integer();
+    const std::optional<int64_t> sequence =
+        (entry["collective_seq_id"] ? entry["collective_seq_id"] : entry["seq_id"]).integer();
     const std::string state = entry["state"].text();
-    const Json group = entry["process_group"][0] ? entry["process_group"][0] : entry[entry["pg_id"] ? "pg_id" : "process_group"];
+    const Json group =
+        entry["process_group"][0] ? entry["process_group"][0] : entry[entry["pg_id"] ? "pg_id" : "process_group"];
     const std::optional<model::Time> completed = valid_time(entry["time_discovered_completed_ns"].integer());
-    if (name.empty() || !created || !sequence || !group || (state != "scheduled" && state != "started" && state != "completed")) {
+    if (name.empty() || !created || !sequence || !group ||
+        (state != "scheduled" && state != "started" && state != "completed")) {
       ++damaged_;
       return;
     }
@@ -87,7 +92,8 @@ class FlightDump final : public model::Source {
                            .numbering = is_p2p ? model::Numbering::none : model::Numbering::agreed,
                            .unfinished = !finished,
                            .sequence = static_cast<uint64_t>(*sequence),
-                           .bytes = std::max(tensor_bytes(entry["input_sizes"], entry["input_dtypes"]), tensor_bytes(entry["output_sizes"], entry["output_dtypes"])),
+                           .bytes = std::max(tensor_bytes(entry["input_sizes"], entry["input_dtypes"]),
+                                             tensor_bytes(entry["output_sizes"], entry["output_dtypes"])),
                            .created = created,
                            .earliest_start = *created,
                            .latest_end = completed >= created ? completed : std::nullopt,
@@ -99,10 +105,15 @@ class FlightDump final : public model::Source {
   std::shared_ptr<const std::vector<model::Arg>> details_of(Json entry) {
     std::string stack;
     for (const Json frame : entry["frames"].items()) {
-      stack += fmt::format("{}{} ({}:{})", stack.empty() ? "" : "\n", frame["name"].text(), frame["filename"].text(), frame["line"].text());
+      stack += fmt::format("{}{} ({}:{})", stack.empty() ? "" : "\n", frame["name"].text(), frame["filename"].text(),
+                           frame["line"].text());
     }
-    return details_.of(texts_, {{"input_sizes", list_text(entry["input_sizes"])}, {"input_dtypes", list_text(entry["input_dtypes"])},
-        {"output_sizes", list_text(entry["output_sizes"])}, {"output_dtypes", list_text(entry["output_dtypes"])}, {"group_description", entry["process_group"][1].text()}, {"stack", stack}});
+    return details_.of(texts_, {{"input_sizes", list_text(entry["input_sizes"])},
+                                {"input_dtypes", list_text(entry["input_dtypes"])},
+                                {"output_sizes", list_text(entry["output_sizes"])},
+                                {"output_dtypes", list_text(entry["output_dtypes"])},
+                                {"group_description", entry["process_group"][1].text()},
+                                {"stack", stack}});
   }
 
   // The ranks are a list within a string. Gloo's one group, named "", matches no entry.
@@ -121,11 +132,13 @@ class FlightDump final : public model::Source {
     for (size_t index = collectives.size(); index-- > 0;) {
       Collective& each = collectives[index];
       const Collective*& closer = closers[each.group.index()];
-      const bool is_member = closer != nullptr && each.state.string() == "scheduled" && each.sequence == closer->sequence;
+      const bool is_member =
+          closer != nullptr && each.state.string() == "scheduled" && each.sequence == closer->sequence;
       if (each.name.string().ends_with(":coalesced")) {
         closer = &each;
         // Batches of sends and receives carry the number of the collective before them.
-        if (index > 0 && collectives[index - 1].numbering == model::Numbering::none) each.numbering = model::Numbering::none;
+        if (index > 0 && collectives[index - 1].numbering == model::Numbering::none)
+          each.numbering = model::Numbering::none;
       } else if (is_member) {
         each.state = closer->state;
         each.unfinished = closer->unfinished;
@@ -171,9 +184,11 @@ class FlightDump final : public model::Source {
 }  // namespace
 
 bool looks_like_flight_dump(std::string_view start) {
-  return std::ranges::any_of(std::array{"pg_config", "pg_status", "profiling_name", "nccl_comm_state", "comm_lib_version"}, [&](const char* key) {
-    return start.starts_with(kPickleStart) ? start.find(key) != std::string_view::npos : has_json_key(start, key);
-  });
+  return std::ranges::any_of(
+      std::array{"pg_config", "pg_status", "profiling_name", "nccl_comm_state", "comm_lib_version"},
+      [&](const char* key) {
+        return start.starts_with(kPickleStart) ? start.find(key) != std::string_view::npos : has_json_key(start, key);
+      });
 }
 
 std::unique_ptr<model::Source> open_flight_dump(const InputFile& file, const Context& context) {

@@ -15,7 +15,8 @@ struct Context {
 /// Whether the start of a file is that of a JSON object or list, with this key.
 inline bool has_json_key(std::string_view start, const std::string& key) {
   const size_t first = start.find_first_not_of("\xef\xbb\xbf \t\r\n");
-  return first != std::string_view::npos && (start[first] == '{' || start[first] == '[') && start.find('"' + key + '"') != std::string_view::npos;
+  return first != std::string_view::npos && (start[first] == '{' || start[first] == '[') &&
+         start.find('"' + key + '"') != std::string_view::npos;
 }
 
 /// A time from an input, if it can be one.

@@ -22,7 +22,8 @@ class HeldSource final : public model::Source {
   HeldSource(InputFile file, const Context& context) : file_(std::move(file)), texts_(context.texts) {
     Pass pass(file_, texts_, false);
     if (!pass.damage.empty()) {
-      if (pass.trace.events.empty()) throw std::runtime_error(pass.damage + ", before its first event; export it again");
+      if (pass.trace.events.empty())
+        throw std::runtime_error(pass.damage + ", before its first event; export it again");
       context.report_damage(pass.damage);
     }
     summary = std::move(pass.summary);

@@ -63,7 +63,8 @@ std::vector<Place> nest(std::vector<HeldEvent>& events, std::span<const HeldTrac
     const uint32_t track = events[index].track;
     Nester nester(events, places);
     const auto attach_before = [&](model::Time time) {
-      for (; !flows.empty() && std::pair(flows[0].track, flows[0].time) < std::pair(track, time); flows = flows.subspan(1)) {
+      for (; !flows.empty() && std::pair(flows[0].track, flows[0].time) < std::pair(track, time);
+           flows = flows.subspan(1)) {
         if (flows[0].track == track) nester.attach(flows[0]);
       }
     };
@@ -84,7 +85,9 @@ std::vector<uint32_t> add_tracks(const std::vector<model::Track>& tracks, model:
     if ((left == "host") != (right == "host")) return left == "host";
     return strverscmp(left.c_str(), right.c_str()) < 0;
   };
-  std::ranges::stable_sort(order, [&](uint32_t left, uint32_t right) { return std::ranges::lexicographical_compare(tracks[left].path, tracks[right].path, before); });
+  std::ranges::stable_sort(order, [&](uint32_t left, uint32_t right) {
+    return std::ranges::lexicographical_compare(tracks[left].path, tracks[right].path, before);
+  });
   std::vector<uint32_t> numbers(tracks.size());
   for (const uint32_t track : order) numbers[track] = sink.add_track(tracks[track]);
   return numbers;
@@ -93,7 +96,8 @@ std::vector<uint32_t> add_tracks(const std::vector<model::Track>& tracks, model:
 }  // namespace
 
 void HeldTrace::emit(model::Sink& sink) && {
-  std::ranges::stable_sort(events, {}, [](const Event& event) { return std::tuple(event.track, event.start, -event.end); });
+  std::ranges::stable_sort(events, {},
+                           [](const Event& event) { return std::tuple(event.track, event.start, -event.end); });
   std::ranges::stable_sort(loose_flows, {}, [](const LooseFlow& loose) { return std::pair(loose.track, loose.time); });
   const std::vector<Place> places = nest(events, loose_flows);
   const std::vector<uint32_t> numbers = add_tracks(tracks, sink);
@@ -101,8 +105,16 @@ void HeldTrace::emit(model::Sink& sink) && {
     const Event& event = events[index];
     const model::Row row{numbers[event.track], places[index].lane};
     if (is_span(event)) {
-      sink.span({.row = row, .category = event.category, .name = event.name, .start = event.start, .end = event.end,
-                 .unfinished = event.kind == Kind::unfinished_span, .args = event.args, .flows = event.flows, .inside = places[index].inside, .bytes = event.bytes});
+      sink.span({.row = row,
+                 .category = event.category,
+                 .name = event.name,
+                 .start = event.start,
+                 .end = event.end,
+                 .unfinished = event.kind == Kind::unfinished_span,
+                 .args = event.args,
+                 .flows = event.flows,
+                 .inside = places[index].inside,
+                 .bytes = event.bytes});
     } else if (event.kind == Kind::mark) {
       sink.mark({row, event.category, event.name, event.start, event.args});
     } else {

@@ -13,7 +13,8 @@ namespace warptape::readers {
 namespace {
 
 [[noreturn]] void fail(const std::filesystem::path& path) {
-  throw model::UsageError("cannot read " + path.string() + ": " + std::generic_category().message(errno) + "; check its path and permissions");
+  throw model::UsageError("cannot read " + path.string() + ": " + std::generic_category().message(errno) +
+                          "; check its path and permissions");
 }
 
 }  // namespace
@@ -27,7 +28,8 @@ Read open_file(const std::filesystem::path& path, const Progress& progress) {
     gzerror(file.get(), &error);
     if (error == Z_ERRNO) fail(path);
     // What came out before the checksum failed may be wrong too.
-    if (error == Z_DATA_ERROR) throw model::UsageError("cannot read " + path.string() + ": its gzip data is corrupt; copy it again");
+    if (error == Z_DATA_ERROR)
+      throw model::UsageError("cannot read " + path.string() + ": its gzip data is corrupt; copy it again");
     if (progress) {
       const z_off_t before = std::exchange(offset, gzoffset(file.get()));
       progress(offset - before);
@@ -56,7 +58,8 @@ int rank_in_name(const std::filesystem::path& path) {
   name = name.substr(0, name.rfind(" ("));
   const size_t last = name.find_last_of(kDigits);
   int rank = -1;
-  if (last != std::string::npos) std::from_chars(&name[name.find_last_not_of(kDigits, last) + 1], &name[last + 1], rank);
+  if (last != std::string::npos)
+    std::from_chars(&name[name.find_last_not_of(kDigits, last) + 1], &name[last + 1], rank);
   return rank;
 }
 

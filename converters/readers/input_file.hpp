@@ -21,7 +21,8 @@ struct InputFile {
   Open open;
 };
 
-/// Throws UsageError if the file cannot be read, or if it is gzipped and corrupt. A gzip stream that is cut short ends there.
+/// Throws UsageError if the file cannot be read, or if it is gzipped and corrupt. A gzip stream that is cut short ends
+/// there.
 Read open_file(const std::filesystem::path& path, const Progress& progress = {});
 
 /// Throws std::runtime_error if there are more than `most` bytes.

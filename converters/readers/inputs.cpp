@@ -23,9 +23,11 @@ struct Format {
 
 /// The first that recognises a file reads it.
 constexpr std::array kFormats = {Format{looks_like_capture, open_capture}, Format{looks_like_rocprof, open_rocprof},
-                                 Format{looks_like_kineto, open_kineto}, Format{looks_like_flight_dump, open_flight_dump}};
+                                 Format{looks_like_kineto, open_kineto},
+                                 Format{looks_like_flight_dump, open_flight_dump}};
 
-constexpr std::string_view kKnownInputs = "a Warptape capture, an NPKit or PyTorch flight dump, or a Kineto or rocprofv3 trace";
+constexpr std::string_view kKnownInputs =
+    "a Warptape capture, an NPKit or PyTorch flight dump, or a Kineto or rocprofv3 trace";
 
 std::string start_of(const fs::path& path) {
   std::string start(1 << 14, '\0');
@@ -35,7 +37,8 @@ std::string start_of(const fs::path& path) {
 
 std::string why_unknown(std::string_view start) {
   if (start.empty()) return "it is empty";
-  if (start.starts_with("\xff\xfe") || start.starts_with("\xfe\xff") || (start.size() > 3 && start.substr(0, 2).find('{') < 2 && start.substr(0, 2).find('\0') < 2)) {
+  if (start.starts_with("\xff\xfe") || start.starts_with("\xfe\xff") ||
+      (start.size() > 3 && start.substr(0, 2).find('{') < 2 && start.substr(0, 2).find('\0') < 2)) {
     return "it is UTF-16 or UTF-32 text; save it as UTF-8";
   }
   return "it is not " + std::string(kKnownInputs);
@@ -67,7 +70,8 @@ class Gatherer {
     if (fs::is_directory(status)) {
       if (!find_in_folder(path, true)) refuse(path, "it holds no file that is " + std::string(kKnownInputs));
     } else if (!fs::is_regular_file(status)) {
-      throw UsageError("cannot use " + path.string() + ": it is a pipe or a device, and is read more than once; save it to a file");
+      throw UsageError("cannot use " + path.string() +
+                       ": it is a pipe or a device, and is read more than once; save it to a file");
     } else {
       attempt(path, [&] { find_named_file(path); });
     }
@@ -77,11 +81,15 @@ class Gatherer {
     if (options_.found) options_.found(bytes_);
     for (const auto& [path, format] : files_) {
       const Context context{texts_, [&, &file = path](const std::string& damage) { warn_of_damage(file, damage); }};
-      attempt(path, [&, &file = path, open = format->open] { keep(open(input_file(file), context), file.parent_path()); });
+      attempt(path,
+              [&, &file = path, open = format->open] { keep(open(input_file(file), context), file.parent_path()); });
     }
     for (const auto& [folder, ranks] : npkit_) attempt(folder, [&, &place = folder] { read_npkit(place); });
-    if (sources_.empty()) throw UsageError(warnings_.empty() ? "npkit_event.h only names events; give the folder of the dump" : warnings_.back());
-    return {std::move(unpacked_), model::Timeline(std::move(sources_), texts_, std::move(problems_), options_.timeline), std::move(warnings_)};
+    if (sources_.empty())
+      throw UsageError(warnings_.empty() ? "npkit_event.h only names events; give the folder of the dump"
+                                         : warnings_.back());
+    return {std::move(unpacked_), model::Timeline(std::move(sources_), texts_, std::move(problems_), options_.timeline),
+            std::move(warnings_)};
   }
 
  private:
@@ -105,7 +113,8 @@ class Gatherer {
 
   bool find_file(const fs::path& path, std::string_view start) {
     const std::optional<NpkitFileName> name = parse_npkit_file_name(path);
-    const auto* const format = std::ranges::find_if(kFormats, [&](const Format& each) { return each.recognises(start); });
+    const auto* const format =
+        std::ranges::find_if(kFormats, [&](const Format& each) { return each.recognises(start); });
     if (!name && format == kFormats.end()) return false;
     if (!seen_.insert(fs::canonical(path)).second) return true;
     bytes_ += fs::file_size(path);
@@ -117,7 +126,8 @@ class Gatherer {
     return true;
   }
 
-  // Archives, and traces that we wrote, usually repeat the files beside them. They count only where there is nothing else.
+  // Archives, and traces that we wrote, usually repeat the files beside them. They count only where there is nothing
+  // else.
   bool find_in_folder(const fs::path& folder, bool opens_archives) {
     const size_t warned = warnings_.size();
     bool found = false;
@@ -163,9 +173,14 @@ class Gatherer {
     for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
       if (!header && is_npkit_header(entry)) header = entry;
     }
-    if (!header) throw std::runtime_error("it is an NPKit dump with no npkit_event.h to name its events; give that of the traced library with --npkit-header");
+    if (!header)
+      throw std::runtime_error(
+          "it is an NPKit dump with no npkit_event.h to name its events; give that of the traced library with "
+          "--npkit-header");
     std::shared_ptr<const NpkitEvents> events;
-    attempt(*header, [&] { events = std::make_shared<NpkitEvents>(parse_npkit_header(read_whole(open_file(*header), 1 << 24), texts_)); });
+    attempt(*header, [&] {
+      events = std::make_shared<NpkitEvents>(parse_npkit_header(read_whole(open_file(*header), 1 << 24), texts_));
+    });
     if (!events) return;
     for (const auto& [rank, files] : npkit_.at(folder)) {
       attempt(folder, [&, &own = files] { keep(open_npkit_rank(own, events, texts_), folder); });
@@ -206,7 +221,8 @@ class Gatherer {
   /// With the name of its archive in place of the folder that it was unpacked to.
   [[nodiscard]] std::string shown(const fs::path& path) const {
     for (const auto& [folder, archive] : archives_) {
-      if (path.string().starts_with(folder.string())) return archive.string() + path.string().substr(folder.string().size());
+      if (path.string().starts_with(folder.string()))
+        return archive.string() + path.string().substr(folder.string().size());
     }
     return path;
   }

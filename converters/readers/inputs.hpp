@@ -23,6 +23,7 @@ struct Inputs {
 };
 
 /// A folder is searched downward, and its files of no known format are passed over. Throws UsageError.
-Inputs open_inputs(const std::vector<std::filesystem::path>& paths, model::Texts& texts, const InputOptions& options = {});
+Inputs open_inputs(const std::vector<std::filesystem::path>& paths, model::Texts& texts,
+                   const InputOptions& options = {});
 
 }  // namespace warptape::readers

@@ -17,7 +17,8 @@ Category category_of(std::string_view word) {
     if (word == name_of(own)) return own;
   }
   if (word == "gpu_user_annotation") return Category::device;
-  return word == "Kernel" || word == "Memcpy" || word == "Memset" || word.starts_with("gpu_") ? Category::kernel : Category::host;
+  return word == "Kernel" || word == "Memcpy" || word == "Memset" || word.starts_with("gpu_") ? Category::kernel
+                                                                                              : Category::host;
 }
 
 /// One pass over a file. Times are relative to its base until finish().
@@ -27,6 +28,9 @@ class KinetoPass : public HeldFile {
     Document document({"traceEvents"}, [this](std::string_view /*list*/, Json event) { add(event); });
     document.read_json(file.open());
     damage = document.damage();
+    if (damage.empty() && !document.root()["traceEvents"])
+      throw std::runtime_error("it has no traceEvents; export it again");
+    problems["damaged_records"] += document.root()["traceEvents"].items().size();
     finish(document.root());
   }
 
@@ -36,7 +40,8 @@ class KinetoPass : public HeldFile {
     std::string name;
     bool is_on_gpu = false;
   };
-  using ThreadKey = std::tuple<std::string, std::string, bool>;  ///< Process, thread, and whether it is for annotations.
+  using ThreadKey =
+      std::tuple<std::string, std::string, bool>;  ///< Process, thread, and whether it is for annotations.
 
   Thread& thread_of(Json event, bool annotations = false) {
     const ThreadKey key(event["pid"].text(), event["tid"].text(), annotations);
@@ -71,7 +76,15 @@ class KinetoPass : public HeldFile {
     for (const auto& [key, value] : event["args"].members()) {
       const std::string name = event["name"].text() + (key == "value" ? "" : " " + std::string(key));
       if (!value.real()) continue;
-      trace.events.push_back({HeldTrace::Kind::counter, Category::host, thread_of(event).track, texts_.intern(name), time, time, 0, {{texts_.intern(key), value_of(value)}}, {}});
+      trace.events.push_back({HeldTrace::Kind::counter,
+                              Category::host,
+                              thread_of(event).track,
+                              texts_.intern(name),
+                              time,
+                              time,
+                              0,
+                              {{texts_.intern(key), value_of(value)}},
+                              {}});
     }
   }
 
@@ -89,7 +102,8 @@ class KinetoPass : public HeldFile {
     thread.is_on_gpu |= category != Category::host;
     if (kind == HeldTrace::Kind::span && args["unfinished"].is_true()) kind = HeldTrace::Kind::unfinished_span;
     const auto bytes = static_cast<uint64_t>(std::max<int64_t>(args["bytes"].integer().value_or(0), 0));
-    HeldTrace::Event& held = trace.events.emplace_back(HeldTrace::Event{kind, category, thread.track, texts_.intern(event["name"].text()), start, end, bytes, {}, {}});
+    HeldTrace::Event& held = trace.events.emplace_back(
+        HeldTrace::Event{kind, category, thread.track, texts_.intern(event["name"].text()), start, end, bytes, {}, {}});
     if (keeps_args_) {
       for (const auto& [key, value] : args.members()) {
         if (key != "unfinished") held.args.push_back({texts_.intern(key), value_of(value)});
@@ -99,7 +113,8 @@ class KinetoPass : public HeldFile {
     const int64_t correlation = args["correlation"].integer().value_or(-1);
     if (category == Category::host && correlation >= 0) launch_times_[correlation] = start;
     const std::string& name = held.name.string();
-    if (category == Category::kernel && correlation >= 0 && (name.starts_with("nccl") || name.starts_with("rccl") || name.starts_with("void nccl"))) {
+    if (category == Category::kernel && correlation >= 0 &&
+        (name.starts_with("nccl") || name.starts_with("rccl") || name.starts_with("void nccl"))) {
       add_collective(held, args);
       correlations_.push_back(correlation);
     }
@@ -108,10 +123,12 @@ class KinetoPass : public HeldFile {
   void add_collective(HeldTrace::Event& kernel, Json args) {
     // A kernel such as ncclDevKernel_AllReduce_Sum_f32(...) may serve other operations, so its arguments come first.
     const std::string& whole_name = kernel.name.string();
-    const std::string name = args["Collective name"] ? "nccl:" + args["Collective name"].text() : whole_name.substr(0, whole_name.find('('));
+    const std::string name =
+        args["Collective name"] ? "nccl:" + args["Collective name"].text() : whole_name.substr(0, whole_name.find('('));
     const model::Text group = texts_.intern(args["Process Group Name"].text());
     const model::Operation operation = model::operation_of(name);
-    const std::array elements = {std::max(args["In msg nelems"].integer().value_or(0), args["Out msg nelems"].integer().value_or(0))};
+    const std::array elements = {
+        std::max(args["In msg nelems"].integer().value_or(0), args["Out msg nelems"].integer().value_or(0))};
     const std::optional<int64_t> sequence = args["Seq"].integer();
     model::Numbering numbering = sequence ? model::Numbering::agreed : model::Numbering::counted;
     if (group.string().empty() || operation == model::Operation::point_to_point) numbering = model::Numbering::none;
@@ -146,7 +163,8 @@ class KinetoPass : public HeldFile {
     // Some files give their base last, so one that is cut short has none.
     constexpr model::Time kYear2000 = 946'684'800'000'000'000;
     summary.knows_date = summary.start == 0 || summary.start > kYear2000;
-    const auto rank = static_cast<int>(std::clamp<int64_t>(root["distributedInfo"]["rank"].integer().value_or(-1), -1, INT32_MAX));
+    const auto rank =
+        static_cast<int>(std::clamp<int64_t>(root["distributedInfo"]["rank"].integer().value_or(-1), -1, INT32_MAX));
     name_tracks(rank, static_cast<bool>(root["warptape"]));
 
     for (size_t index = 0; index < collectives.size(); ++index) {
@@ -156,7 +174,8 @@ class KinetoPass : public HeldFile {
       move(each.end);
       each.earliest_start = each.start;
       each.latest_end = each.end;
-      if (const auto launch = launch_times_.find(correlations_[index]); launch != launch_times_.end()) move(each.created.emplace(launch->second));
+      if (const auto launch = launch_times_.find(correlations_[index]); launch != launch_times_.end())
+        move(each.created.emplace(launch->second));
     }
     std::ranges::stable_sort(collectives, {}, &model::Collective::start);
     std::map<uint32_t, uint64_t> counts;
@@ -200,11 +219,14 @@ class KinetoPass : public HeldFile {
 }  // namespace
 
 bool looks_like_kineto(std::string_view start) {
-  return std::ranges::any_of(std::array{"traceEvents", "deviceProperties", "distributedInfo"}, [&](const char* key) { return has_json_key(start, key); });
+  return std::ranges::any_of(std::array{"traceEvents", "deviceProperties", "distributedInfo"},
+                             [&](const char* key) { return has_json_key(start, key); });
 }
 
 bool looks_like_own_trace(std::string_view start) { return has_json_key(start.substr(0, 32), "warptape"); }
 
-std::unique_ptr<model::Source> open_kineto(const InputFile& file, const Context& context) { return std::make_unique<HeldSource<KinetoPass>>(file, context); }
+std::unique_ptr<model::Source> open_kineto(const InputFile& file, const Context& context) {
+  return std::make_unique<HeldSource<KinetoPass>>(file, context);
+}
 
 }  // namespace warptape::readers

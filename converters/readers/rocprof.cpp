@@ -16,8 +16,9 @@ constexpr const char* kTop = "rocprofiler-sdk-tool";
 class RocprofPass : public HeldFile {
  public:
   RocprofPass(const InputFile& file, model::Texts& texts, bool /*keeps_args*/) : texts_(texts) {
-    Document document({"kernel_symbols", "kernel_dispatch", "memory_copy", "hip_api", "hsa_api", "rccl_api", "marker_api"},
-                      [this](std::string_view list, Json item) { add(list, item); });
+    Document document(
+        {"kernel_symbols", "kernel_dispatch", "memory_copy", "hip_api", "hsa_api", "rccl_api", "marker_api"},
+        [this](std::string_view list, Json item) { add(list, item); });
     document.read_json(file.open());
     damage = document.damage();
     finish(document.root()[kTop][0] ? document.root()[kTop][0] : document.root()[kTop]);
@@ -53,8 +54,17 @@ class RocprofPass : public HeldFile {
       return;
     }
     const int64_t correlation = number(item["correlation_id"]["internal"]);
-    Reference reference{list == "marker_api" ? Role::marker : Role::call, number(item["kind"]), number(item["operation"]), correlation};
-    HeldTrace::Event event{HeldTrace::Kind::span, Category::host, 0, texts_.intern(""), *start, *end, 0, {{texts_.intern("correlation"), correlation}}, {}};
+    Reference reference{list == "marker_api" ? Role::marker : Role::call, number(item["kind"]),
+                        number(item["operation"]), correlation};
+    HeldTrace::Event event{HeldTrace::Kind::span,
+                           Category::host,
+                           0,
+                           texts_.intern(""),
+                           *start,
+                           *end,
+                           0,
+                           {{texts_.intern("correlation"), correlation}},
+                           {}};
     TrackKey track(Role::call, 0, number(item["thread_id"]));
     if (const Json dispatch = item["dispatch_info"]) {
       reference.role = Role::kernel;
@@ -62,7 +72,8 @@ class RocprofPass : public HeldFile {
       track = {Role::kernel, number(dispatch["agent_id"]["handle"]), number(dispatch["queue_id"]["handle"])};
       for (const char* key : {"grid_size", "workgroup_size"}) {
         const Json size = dispatch[key];
-        event.args.push_back({texts_.intern(key), texts_.intern("[" + size["x"].text() + ", " + size["y"].text() + ", " + size["z"].text() + "]")});
+        event.args.push_back({texts_.intern(key), texts_.intern("[" + size["x"].text() + ", " + size["y"].text() +
+                                                                ", " + size["z"].text() + "]")});
       }
     } else if (list == "memory_copy") {
       reference.role = Role::copy;
@@ -71,7 +82,8 @@ class RocprofPass : public HeldFile {
       event.args.push_back({texts_.intern("bytes"), event.bytes});
     }
     if (reference.role >= Role::kernel) event.category = Category::kernel;
-    if (reference.role != Role::marker) event.flows = {{static_cast<uint32_t>(correlation), reference.role != Role::call}};
+    if (reference.role != Role::marker)
+      event.flows = {{static_cast<uint32_t>(correlation), reference.role != Role::call}};
     event.track = tracks_.try_emplace(track, tracks_.size()).first->second;
     trace.events.push_back(std::move(event));
     references_.push_back(reference);
@@ -79,7 +91,8 @@ class RocprofPass : public HeldFile {
 
   std::string name_for(const Reference& reference, Json kinds) {
     if (reference.role == Role::kernel) return kernel_names_[reference.number];
-    if (reference.role == Role::marker && marker_names_.contains(reference.number)) return marker_names_[reference.number];
+    if (reference.role == Role::marker && marker_names_.contains(reference.number))
+      return marker_names_[reference.number];
     return kinds[static_cast<int>(reference.kind)]["operations"][static_cast<int>(reference.operation)].text();
   }
 
@@ -97,12 +110,16 @@ class RocprofPass : public HeldFile {
       summary.start = index == 0 ? event.start : std::min(summary.start, event.start);
     }
 
+    for (const auto& [list, records] : tool["buffer_records"].members())
+      problems["unknown_records"] += records.items().size();
+
     // An agent's handle is not the number by which programs know the GPU.
     constexpr int64_t kGpuType = 2;
     std::map<int64_t, std::string> gpus;
     for (const Json agent : tool["agents"].items()) {
       if (agent["type"].integer() != kGpuType) continue;
-      gpus[number(agent["id"]["handle"])] = "GPU " + agent[agent["gpu_index"] ? "gpu_index" : "logical_node_type_id"].text();
+      gpus[number(agent["id"]["handle"])] =
+          "GPU " + agent[agent["gpu_index"] ? "gpu_index" : "logical_node_type_id"].text();
       summary.devices.push_back({.name = agent["product_name"].text()});
     }
     trace.tracks.resize(tracks_.size());
@@ -111,7 +128,9 @@ class RocprofPass : public HeldFile {
       const auto gpu = gpus.find(role == Role::copy && !gpus.contains(agent) ? within : agent);
       const std::string device = role == Role::call || gpu == gpus.end() ? "host" : gpu->second;
       const std::string direction = gpus.contains(agent) ? "copies in" : "copies out";
-      trace.tracks[track].path = {device, role == Role::copy ? direction : (role == Role::call ? "thread " : "queue ") + std::to_string(within)};
+      trace.tracks[track].path = {device, role == Role::copy
+                                              ? direction
+                                              : (role == Role::call ? "thread " : "queue ") + std::to_string(within)};
     }
   }
 
@@ -126,6 +145,8 @@ class RocprofPass : public HeldFile {
 
 bool looks_like_rocprof(std::string_view start) { return has_json_key(start, kTop); }
 
-std::unique_ptr<model::Source> open_rocprof(const InputFile& file, const Context& context) { return std::make_unique<HeldSource<RocprofPass>>(file, context); }
+std::unique_ptr<model::Source> open_rocprof(const InputFile& file, const Context& context) {
+  return std::make_unique<HeldSource<RocprofPass>>(file, context);
+}
 
 }  // namespace warptape::readers

@@ -24,11 +24,13 @@ std::string secret_folder() {
 
 void serve_file(const std::filesystem::path& path, httplib::Response& response) {
   const auto file = std::make_shared<std::ifstream>(path, std::ios::binary);
-  response.set_content_provider(std::filesystem::file_size(path), "application/octet-stream", [file](size_t offset, size_t length, httplib::DataSink& sink) {
-    std::string piece(std::min<size_t>(length, 1 << 20), '\0');
-    file->seekg(static_cast<std::streamoff>(offset));
-    return file->read(piece.data(), std::ssize(piece)) && sink.write(piece.data(), piece.size());
-  });
+  response.set_content_provider(std::filesystem::file_size(path), "application/octet-stream",
+                                [file](size_t offset, size_t length, httplib::DataSink& sink) {
+                                  std::string piece(std::min<size_t>(length, 1 << 20), '\0');
+                                  file->seekg(static_cast<std::streamoff>(offset));
+                                  return file->read(piece.data(), std::ssize(piece)) &&
+                                         sink.write(piece.data(), piece.size());
+                                });
 }
 
 // NOLINTBEGIN(concurrency-mt-unsafe): nothing sets a variable.
@@ -44,12 +46,15 @@ bool open_browser(std::string address) {
 
 extern "C" void leave(int /*signal*/) { _exit(0); }
 
-void serve(const std::filesystem::path& trace, const std::string& title, const std::string& ui, int port, bool opens_browser) {
+void serve(const std::filesystem::path& trace, const std::string& title, const std::string& ui, int port,
+           bool opens_browser) {
   const std::string folder = secret_folder();
   const nlohmann::json settings = {{"title", title}, {"ui", ui.empty() ? "https://ui.perfetto.dev/" : "/"}};
   httplib::Server server;
-  server.Get(folder, [](const auto& /*request*/, httplib::Response& response) { response.set_content(kPage, "text/html"); });
-  server.Get(folder + "trace", [&](const auto& /*request*/, httplib::Response& response) { serve_file(trace, response); });
+  server.Get(folder,
+             [](const auto& /*request*/, httplib::Response& response) { response.set_content(kPage, "text/html"); });
+  server.Get(folder + "trace",
+             [&](const auto& /*request*/, httplib::Response& response) { serve_file(trace, response); });
   server.Get(folder + "settings", [&](const auto& /*request*/, httplib::Response& response) {
     response.set_content(settings.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace), "application/json");
   });
@@ -70,7 +75,8 @@ void serve(const std::filesystem::path& trace, const std::string& title, const s
   const std::string address = std::string("http://") + kLoopback + ":" + std::to_string(port) + folder;
   std::cout << address << '\n' << std::flush;
   if (!opens_browser || !open_browser(address)) {
-    std::cerr << "warptape: open that address in a browser; from another machine, first run ssh -L " << port << ":127.0.0.1:" << port << " HOST\n";
+    std::cerr << "warptape: open that address in a browser; from another machine, first run ssh -L " << port
+              << ":127.0.0.1:" << port << " HOST\n";
   }
   std::cerr << "warptape: serving until Ctrl-C\n";
   server.listen_after_bind();

@@ -16,7 +16,8 @@ namespace {
 
 using nlohmann::ordered_json;
 
-/// Perfetto sorts by these numbers. It takes pid 0 for no process, and a tid equal to a pid for that process's main thread.
+/// Perfetto sorts by these numbers. It takes pid 0 for no process, and a tid equal to a pid for that process's main
+/// thread.
 uint64_t pid_of(int rank) { return (static_cast<uint32_t>(rank) & 0xffffff) + 1; }
 
 /// Every event is written with the comma before it.
@@ -26,7 +27,8 @@ class ChromeSink final : public model::Sink {
     for (const model::HostClock& clock : timeline.clocks()) {
       while (first_tid_ <= pid_of(clock.ranks.back())) first_tid_ *= 10;
     }
-    text_.put_text(fmt::format(R"({{"warptape":"{}","displayTimeUnit":"ns","baseTimeNanoseconds":{},"traceEvents":[)", WARPTAPE_VERSION, timeline.start()));
+    text_.put_text(fmt::format(R"({{"warptape":"{}","displayTimeUnit":"ns","baseTimeNanoseconds":{},"traceEvents":[)",
+                               WARPTAPE_VERSION, timeline.start()));
     for (const std::string_view name : model::kCategoryNames) categories_.emplace_back(name);
     // The first event has no comma.
     name_rank(timeline.clocks().front().ranks.front(), "\n");
@@ -95,7 +97,8 @@ class ChromeSink final : public model::Sink {
     model::Time time;
   };
 
-  void put_metadata(std::string_view place, std::string_view name, const ordered_json& args, std::string_view before = ",\n") {
+  void put_metadata(std::string_view place, std::string_view name, const ordered_json& args,
+                    std::string_view before = ",\n") {
     text_.put_text(fmt::format(R"({}{{"ph":"M",{},"name":"{}","args":{}}})", before, place, name, dump(args)));
   }
 
@@ -113,10 +116,12 @@ class ChromeSink final : public model::Sink {
     if (lane.place.size() != 0) return lane;
 
     name_rank(track.rank, ",\n");
-    const uint64_t tid = row.lane < kLanesInPlace ? first_tid_ + uint64_t{row.track} * kLanesInPlace + row.lane : kFirstSpareTid + spare_tids_++;
+    const uint64_t tid = row.lane < kLanesInPlace ? first_tid_ + uint64_t{row.track} * kLanesInPlace + row.lane
+                                                  : kFirstSpareTid + spare_tids_++;
     const std::string place = fmt::format(R"("pid":{},"tid":{})", pid_of(track.rank), tid);
     lane.place = Phrase(place);
-    put_metadata(place, "thread_name", {{"name", row.lane == 0 ? track.name : fmt::format("{} +{}", track.name, row.lane)}});
+    put_metadata(place, "thread_name",
+                 {{"name", row.lane == 0 ? track.name : fmt::format("{} +{}", track.name, row.lane)}});
     put_metadata(place, "thread_sort_index", {{"sort_index", tid}});
     return lane;
   }
@@ -167,7 +172,8 @@ class ChromeSink final : public model::Sink {
     text_.put_text(fmt::format("\"{}\"", real));
   }
 
-  void put_name_and_args(model::Category category, model::Text name, std::span<const model::Arg> args, bool unfinished) {
+  void put_name_and_args(model::Category category, model::Text name, std::span<const model::Arg> args,
+                         bool unfinished) {
     text_.put(R"(,"cat":")", categories_[static_cast<size_t>(category)], R"(","name":)", quoted(name), R"(,"args":{)");
     if (unfinished) text_.put(R"("unfinished":true,)");
     for (const model::Arg& arg : args) {
@@ -197,11 +203,14 @@ class ChromeSink final : public model::Sink {
 ordered_json describe(const model::Summary& summary) {
   ordered_json devices = ordered_json::array();
   for (const model::DeviceSummary& device : summary.devices) {
-    devices.push_back({{"name", device.name}, {"uuid", device.uuid}, {"pci_address", device.pci_address},
-                       {"clock_step_ns", device.clock_step_ns}, {"clock_error_ns", device.clock_error_ns}});
+    devices.push_back({{"name", device.name},
+                       {"uuid", device.uuid},
+                       {"pci_address", device.pci_address},
+                       {"clock_step_ns", device.clock_step_ns},
+                       {"clock_error_ns", device.clock_error_ns}});
   }
-  return {{"format", summary.format}, {"job", summary.job}, {"attempt", summary.attempt}, {"host", summary.host},
-          {"pid", summary.pid}, {"ranks", summary.ranks}, {"devices", devices}};
+  return {{"format", summary.format}, {"job", summary.job},     {"attempt", summary.attempt}, {"host", summary.host},
+          {"pid", summary.pid},       {"ranks", summary.ranks}, {"devices", devices}};
 }
 
 }  // namespace

@@ -17,7 +17,11 @@ inline nlohmann::ordered_json describe_clocks(const model::Timeline& timeline) {
   auto clocks = nlohmann::ordered_json::array();
   for (const model::HostClock& clock : timeline.clocks()) {
     if (!clock.bound_ns) continue;
-    clocks.push_back({{"host", clock.host}, {"ranks", clock.ranks}, {"offset_ns", -clock.correction.offset_ns}, {"drift_ppm", 0 - clock.correction.drift * 1e6}, {"bound_ns", *clock.bound_ns}});
+    clocks.push_back({{"host", clock.host},
+                      {"ranks", clock.ranks},
+                      {"offset_ns", -clock.correction.offset_ns},
+                      {"drift_ppm", 0 - clock.correction.drift * 1e6},
+                      {"bound_ns", *clock.bound_ns}});
   }
   return clocks;
 }

@@ -17,10 +17,36 @@ using Tag = protozero::pbf_tag_type;
 
 // From Perfetto's protos: trace, trace_packet, track_event, debug_annotation, interned_data and source_location.
 constexpr Tag kPacket = 1;
-enum PacketField : Tag { kTimestamp = 8, kSequence = 10, kTrackEvent = 11, kInterned = 12, kSequenceFlags = 13, kCompressed = 50, kDescriptor = 60 };
-enum EventField : Tag { kCategory = 3, kAnnotation = 4, kType = 9, kName = 10, kTrack = 11, kWholeValue = 30, kSource = 34, kRealValue = 44, kFlow = 47 };
+enum PacketField : Tag {
+  kTimestamp = 8,
+  kSequence = 10,
+  kTrackEvent = 11,
+  kInterned = 12,
+  kSequenceFlags = 13,
+  kCompressed = 50,
+  kDescriptor = 60
+};
+enum EventField : Tag {
+  kCategory = 3,
+  kAnnotation = 4,
+  kType = 9,
+  kName = 10,
+  kTrack = 11,
+  kWholeValue = 30,
+  kSource = 34,
+  kRealValue = 44,
+  kFlow = 47
+};
 enum EventType { kBegin = 1, kEnd = 2, kInstant = 3, kCounterPoint = 4 };
-enum AnnotationField : Tag { kKey = 1, kTruth = 2, kUnsigned = 3, kSigned = 4, kReal = 5, kKeyText = 10, kInternedText = 17 };
+enum AnnotationField : Tag {
+  kKey = 1,
+  kTruth = 2,
+  kUnsigned = 3,
+  kSigned = 4,
+  kReal = 5,
+  kKeyText = 10,
+  kInternedText = 17
+};
 enum InternedField : Tag { kCategories = 1, kNames = 2, kKeys = 3, kSources = 4, kTexts = 29 };
 enum EntryField : Tag { kId = 1, kEntryText = 2, kLine = 4 };
 constexpr uint32_t kStateCleared = 1;
@@ -69,7 +95,8 @@ class PerfettoSink final : public model::Sink {
   }
 
   void mark(const model::Mark& mark) override {
-    add_event(kInstant, tracks_.of_row(mark.row), mark.time, [&](pbf_writer& event) { add_name_and_args(event, mark.category, mark.name, mark.args); });
+    add_event(kInstant, tracks_.of_row(mark.row), mark.time,
+              [&](pbf_writer& event) { add_name_and_args(event, mark.category, mark.name, mark.args); });
     commit();
   }
 
@@ -117,7 +144,8 @@ class PerfettoSink final : public model::Sink {
     add_fields(event);
   }
 
-  void add_name_and_args(pbf_writer& event, model::Category category, model::Text name, std::span<const model::Arg> args) {
+  void add_name_and_args(pbf_writer& event, model::Category category, model::Text name,
+                         std::span<const model::Arg> args) {
     event.add_uint64(kCategory, intern(kCategories, static_cast<size_t>(category), name_of(category)));
     event.add_uint64(kName, intern(kNames, name.index(), name.string()));
     for (const auto& [key, value] : args) {
@@ -165,7 +193,8 @@ class PerfettoSink final : public model::Sink {
 
   void flush() {
     std::string packed(libdeflate_zlib_compress_bound(compressor_.get(), batch_.size()), '\0');
-    packed.resize(libdeflate_zlib_compress(compressor_.get(), batch_.data(), batch_.size(), packed.data(), packed.size()));
+    packed.resize(
+        libdeflate_zlib_compress(compressor_.get(), batch_.data(), batch_.size(), packed.data(), packed.size()));
     if (packed.size() < kBatchBytes) {
       batch_.clear();
       pbf_writer trace(batch_);
@@ -176,7 +205,8 @@ class PerfettoSink final : public model::Sink {
   }
 
   const Write& write_;
-  const std::unique_ptr<libdeflate_compressor, decltype(&libdeflate_free_compressor)> compressor_{libdeflate_alloc_compressor(kDeflateLevel), libdeflate_free_compressor};
+  const std::unique_ptr<libdeflate_compressor, decltype(&libdeflate_free_compressor)> compressor_{
+      libdeflate_alloc_compressor(kDeflateLevel), libdeflate_free_compressor};
   std::string batch_;
   std::string events_;
   PerfettoTracks tracks_;

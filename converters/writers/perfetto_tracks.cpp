@@ -8,7 +8,15 @@ namespace warptape::writers {
 namespace {
 
 // From Perfetto's track_descriptor.proto.
-enum DescriptorField : protozero::pbf_tag_type { kUuid = 1, kTrackName = 2, kParentUuid = 5, kCounter = 8, kChildOrdering = 11, kSiblingOrder = 12, kSiblingMerging = 15 };
+enum DescriptorField : protozero::pbf_tag_type {
+  kUuid = 1,
+  kTrackName = 2,
+  kParentUuid = 5,
+  kCounter = 8,
+  kChildOrdering = 11,
+  kSiblingOrder = 12,
+  kSiblingMerging = 15
+};
 constexpr int kExplicitOrder = 3;
 constexpr int kNeverMerge = 2;
 
@@ -37,7 +45,8 @@ uint32_t PerfettoTracks::add(const model::Track& track) {
   };
   size_t node = child(0, rank_label(track.rank, timeline_), track.rank * kOrderStep);
   for (const std::string& name : track.path) node = child(node, name, {});
-  if (nodes_[node].is_taken) node = add_node(nodes_[node].parent, nodes_[node].name, nodes_[node].order + kOrderStep / 2);
+  if (nodes_[node].is_taken)
+    node = add_node(nodes_[node].parent, nodes_[node].name, nodes_[node].order + kOrderStep / 2);
   nodes_[node].is_taken = true;
   lanes_.push_back({node});
   return static_cast<uint32_t>(lanes_.size() - 1);
@@ -48,7 +57,8 @@ uint64_t PerfettoTracks::of_row(model::Row row) {
   if (lanes.size() <= row.lane) lanes.resize(row.lane + 1);
   if (lanes[row.lane] == 0) {
     const Node& first = nodes_[lanes[0]];
-    lanes[row.lane] = add_node(first.parent, first.name + " +" + std::to_string(row.lane), first.order + std::min<int64_t>(row.lane, kOrderStep / 2 - 2));
+    lanes[row.lane] = add_node(first.parent, first.name + " +" + std::to_string(row.lane),
+                               first.order + std::min<int64_t>(row.lane, kOrderStep / 2 - 2));
   }
   return describe(lanes[row.lane]);
 }
@@ -70,7 +80,8 @@ size_t PerfettoTracks::shown_parent(size_t node) {
   const auto [known, is_new] = nodes_[parent].groups.try_emplace(group, nodes_.size());
   const size_t found = known->second;
   if (is_new) {
-    const std::string range = std::to_string(group * kGroupSize) + " to " + std::to_string((group + 1) * kGroupSize - 1);
+    const std::string range =
+        std::to_string(group * kGroupSize) + " to " + std::to_string((group + 1) * kGroupSize - 1);
     add_node(parent, (parent == 0 ? "ranks " : "tracks ") + range, group * kGroupSize * kOrderStep);
     nodes_.back().is_group = true;
   }
@@ -84,7 +95,8 @@ uint64_t PerfettoTracks::describe(size_t node) {
   std::string bytes;
   protozero::pbf_writer message(bytes);
   message.add_uint64(kUuid, uuid);
-  if (node != 0) message.add_uint64(kParentUuid, describe(nodes_[node].is_group ? nodes_[node].parent : shown_parent(node)));
+  if (node != 0)
+    message.add_uint64(kParentUuid, describe(nodes_[node].is_group ? nodes_[node].parent : shown_parent(node)));
   const Node& own = nodes_[node];
   message.add_string(kTrackName, own.name);
   message.add_int32(kSiblingOrder, static_cast<int32_t>(std::clamp<int64_t>(own.order, INT32_MIN, INT32_MAX)));

@@ -25,7 +25,7 @@ class PerfettoTracks {
     int64_t order;  ///< Among its parent's children.
     std::map<std::string, size_t> children;
     std::map<int64_t, size_t> groups;  ///< Of its children, if they are many.
-    bool is_taken = false;       ///< By a track. Another of the same path gets a node of its own.
+    bool is_taken = false;             ///< By a track. Another of the same path gets a node of its own.
     bool is_group = false;
     bool is_counter = false;
     bool is_described = false;

@@ -22,7 +22,9 @@ std::string cell_text(const nlohmann::ordered_json& value, Unit unit) {
     case Unit::nanoseconds: return duration_text(value.get<double>());
     case Unit::share: return fmt::format("{:.1f}%", 100 * value.get<double>());
     case Unit::percent: return fmt::format("{:+.1f}%", value.get<double>());
-    case Unit::rate: return value.get<double>() < 100 ? fmt::format("{:.3g}", value.get<double>()) : fmt::format("{:.0f}", value.get<double>());
+    case Unit::rate:
+      return value.get<double>() < 100 ? fmt::format("{:.3g}", value.get<double>())
+                                       : fmt::format("{:.0f}", value.get<double>());
     default: return value.dump();
   }
 }
@@ -41,7 +43,9 @@ std::string csv_field(const nlohmann::ordered_json& value) {
 std::string duration_text(double ns) {
   for (const auto& [size, unit] : {std::pair(1e9, "s"), {1e6, "ms"}, {1e3, "us"}}) {
     const double value = ns / size;
-    if (std::abs(value) >= 0.9995) return fmt::format("{:.{}f} {}", value, (std::abs(value) < 9.995 ? 1 : 0) + (std::abs(value) < 99.95 ? 1 : 0), unit);
+    if (std::abs(value) >= 0.9995)
+      return fmt::format("{:.{}f} {}", value, (std::abs(value) < 9.995 ? 1 : 0) + (std::abs(value) < 99.95 ? 1 : 0),
+                         unit);
   }
   return fmt::format("{:.0f} ns", ns);
 }
@@ -66,7 +70,8 @@ std::string Table::text() const {
     size_t width = heading.size();
     for (const auto& row : rows) width = std::max(width, cells.emplace_back(cell_text(row[column], unit)).size());
     for (size_t line = 0; line < lines.size(); ++line) {
-      lines[line] += unit == Unit::text ? fmt::format("{:<{}}  ", cells[line], width) : fmt::format("{:>{}}  ", cells[line], width);
+      lines[line] += unit == Unit::text ? fmt::format("{:<{}}  ", cells[line], width)
+                                        : fmt::format("{:>{}}  ", cells[line], width);
     }
   }
   std::string whole;

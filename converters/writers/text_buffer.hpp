@@ -15,7 +15,9 @@ class Phrase {
  public:
   static constexpr size_t kPiece = 16;
 
-  explicit Phrase(std::string_view text = {}) : bytes_(text.begin(), text.end()), size_(text.size()) { bytes_.resize(size_ + kPiece); }
+  explicit Phrase(std::string_view text = {}) : bytes_(text.begin(), text.end()), size_(text.size()) {
+    bytes_.resize(size_ + kPiece);
+  }
 
   [[nodiscard]] size_t size() const { return size_; }
   /// Writes up to kPiece bytes past the end that it returns.
@@ -68,7 +70,9 @@ class TextBuffer {
   }
 
   [[nodiscard]] size_t size() const { return size_; }
-  [[nodiscard]] std::string_view from(size_t first) const { return std::string_view(bytes_.data(), size_).substr(first); }
+  [[nodiscard]] std::string_view from(size_t first) const {
+    return std::string_view(bytes_.data(), size_).substr(first);
+  }
   void cut(size_t size) { size_ = size; }
 
  private:
@@ -88,7 +92,8 @@ class TextBuffer {
   [[gnu::noinline]] void grow(size_t size) { bytes_.resize(2 * (size_ + size)); }
 
   [[gnu::always_inline]] char* room(size_t size) {
-    if (bytes_.size() - size_ < size) [[unlikely]] grow(size);
+    if (bytes_.size() - size_ < size) [[unlikely]]
+      grow(size);
     return bytes_.data() + size_;
   }
 

@@ -55,7 +55,8 @@ WARPTAPE_JSON_ENUM(LaunchKind, kLaunchKindNames)
 WARPTAPE_JSON_ENUM(State, kStateNames)
 
 WARPTAPE_JSON(Process, writer, job, attempt, rank, host, boot_id, pid, start_ticks, host_time, wall_time)
-WARPTAPE_JSON(Device, id, ordinal, name, uuid, pci_address, processors, warp_size, ticks_per_second, memory_bytes, event_cost_ps)
+WARPTAPE_JSON(Device, id, ordinal, name, uuid, pci_address, processors, warp_size, ticks_per_second, memory_bytes,
+              event_cost_ps)
 WARPTAPE_JSON(Site, id, names, file, line, schema)
 WARPTAPE_JSON(Launch, probe, kind, name, rank, stream, collective, host_time)
 WARPTAPE_JSON(Group, id, name, ranks, rank)

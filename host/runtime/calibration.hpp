@@ -22,7 +22,10 @@ WARPTAPE_INLINE u64 time_scopes(Channel& channel, float& value) {
 /// In thousandths of a tick. `scratch` takes the events, and `seed` is zero, which the compiler must not know.
 WARPTAPE_INLINE u32 measure_event_cost(Record* scratch, u32 seed) {
   const auto address = reinterpret_cast<u64>(scratch);
-  Channel channel(detail::Tape{.ring_low = static_cast<u32>(address), .ring_high = static_cast<u32>(address >> 32), .mask = seed, .live = seed == 0});
+  Channel channel(detail::Tape{.ring_low = static_cast<u32>(address),
+                               .ring_high = static_cast<u32>(address >> 32),
+                               .mask = seed,
+                               .live = seed == 0});
   auto value = static_cast<float>(seed);
   u64 with = ~u64{0};
   u64 without = ~u64{0};

@@ -22,16 +22,26 @@ class Alignment : public InputTest {
         const int64_t begun = sequence * 100'000'000 + static_cast<int64_t>(group) * 1'000'000;
         std::map<size_t, int64_t> arrivals;
         int64_t last = 0;
-        for (const size_t rank : groups[group]) last = std::max(last, arrivals[rank] = begun + static_cast<int64_t>(random() % 200'000));
+        for (const size_t rank : groups[group])
+          last = std::max(last, arrivals[rank] = begun + static_cast<int64_t>(random() % 200'000));
         for (const auto& [rank, arrival] : arrivals) {
-          const auto read = [skew = skews[rank]](int64_t time) { return kNpkitStart + time + skew.offset_ns + std::llround(static_cast<double>(time) * skew.drift_ppm / 1e6); };
-          entries[rank].push_back({{"profiling_name", "nccl:all_reduce"}, {"process_group", {std::to_string(group), ""}}, {"collective_seq_id", sequence},
-                                   {"input_sizes", {{8}}}, {"input_dtypes", {"Float"}}, {"state", "completed"}, {"time_created_ns", read(arrival)},
-                                   {"time_discovered_completed_ns", read(last + 5000 + static_cast<int64_t>(random() % 15'000))}});
+          const auto read = [skew = skews[rank]](int64_t time) {
+            return kNpkitStart + time + skew.offset_ns + std::llround(static_cast<double>(time) * skew.drift_ppm / 1e6);
+          };
+          entries[rank].push_back(
+              {{"profiling_name", "nccl:all_reduce"},
+               {"process_group", {std::to_string(group), ""}},
+               {"collective_seq_id", sequence},
+               {"input_sizes", {{8}}},
+               {"input_dtypes", {"Float"}},
+               {"state", "completed"},
+               {"time_created_ns", read(arrival)},
+               {"time_discovered_completed_ns", read(last + 5000 + static_cast<int64_t>(random() % 15'000))}});
         }
       }
     }
-    for (size_t rank = 0; rank < skews.size(); ++rank) put("rank_" + std::to_string(rank), nlohmann::json{{"entries", entries[rank]}}.dump());
+    for (size_t rank = 0; rank < skews.size(); ++rank)
+      put("rank_" + std::to_string(rank), nlohmann::json{{"entries", entries[rank]}}.dump());
   }
 
   void expect_found(const std::vector<Skew>& skews) const {
@@ -51,7 +61,8 @@ TEST_F(Alignment, FindsOffsetsFromMicrosecondsToSecondsAndDrift) {
   const std::vector<Skew> skews = {{0, 0}, {50'000, 0}, {-3'000'000, 20}, {5'000'000'000, -20}};
   put_job(skews, {{0, 1, 2, 3}});
   expect_found(skews);
-  EXPECT_THAT(run_warptape({"stats", path()}).errors, testing::HasSubstr("rank 3: it was 5.00 s ahead and drifted by -20.0 ppm"));
+  EXPECT_THAT(run_warptape({"stats", path()}).errors,
+              testing::HasSubstr("rank 3: it was 5.00 s ahead and drifted by -20.0 ppm"));
 }
 
 TEST_F(Alignment, ReachesAHostThroughAnother) {
@@ -65,7 +76,9 @@ TEST_F(Alignment, LeavesWhatTheDataDoesNotProveWrong) {
   const nlohmann::json clock = stats_of({path()}).at("clocks").at(1);
   EXPECT_EQ(clock.at("offset_ns"), 0);
   EXPECT_GE(clock.at("bound_ns"), 2000);
-  for (const nlohmann::json& real : stats_of({"samples/flight/nccl_ddp_with_kineto"}).at("clocks").get<std::vector<nlohmann::json>>()) EXPECT_EQ(real.at("offset_ns"), 0);
+  for (const nlohmann::json& real :
+       stats_of({"samples/flight/nccl_ddp_with_kineto"}).at("clocks").get<std::vector<nlohmann::json>>())
+    EXPECT_EQ(real.at("offset_ns"), 0);
 }
 
 TEST_F(Alignment, CanBeTurnedOff) {

@@ -42,7 +42,8 @@ class Damage : public InputTest {
       corrupt[place] = static_cast<char>(corrupt[place] ^ 1 << place % 8);
       for (const std::string& damaged : {bytes.substr(0, place), corrupt}) {
         const std::optional<Reading> reading = read(put(name, damaged));
-        EXPECT_TRUE(!reading || reading->has_problems || reading->spans == whole) << sample << " at " << place << " of " << damaged.size();
+        EXPECT_TRUE(!reading || reading->has_problems || reading->spans == whole)
+            << sample << " at " << place << " of " << damaged.size();
       }
     }
   }
@@ -52,12 +53,15 @@ TEST_F(Damage, ToACapture) { expect_noticed("samples/version1.wtape"); }
 TEST_F(Damage, ToAPickle) { expect_noticed("samples/flight/nccl_ddp_with_kineto/pickle/nccl_trace_rank_0"); }
 TEST_F(Damage, ToAJsonDump) { expect_noticed("samples/flight/gloo_healthy/json/trace_0.json"); }
 TEST_F(Damage, ToARocprofTrace) { expect_noticed("samples/rocprofv3.json"); }
-TEST_F(Damage, ToAGzippedKinetoTrace) { expect_noticed("samples/flight/nccl_ddp_with_kineto/kineto/kineto_rank_0.json.gz", 6); }
+TEST_F(Damage, ToAGzippedKinetoTrace) {
+  expect_noticed("samples/flight/nccl_ddp_with_kineto/kineto/kineto_rank_0.json.gz", 6);
+}
 TEST_F(Damage, ToAnArchive) { expect_noticed("samples/npkit/ring_simple.tar.gz", 3); }
 
 // A buffer has no length, so one that is cut between two spans cannot be told from a shorter one.
 TEST_F(Damage, ToAnNpkitBuffer) {
-  const std::string dump = put_npkit("dump", {{kCpuSync, kNpkitStart}, {kOuterEntry, 1}, {kInnerEntry, 2}, {kInnerExit, 3}, {kOuterExit, 4}});
+  const std::string dump = put_npkit(
+      "dump", {{kCpuSync, kNpkitStart}, {kOuterEntry, 1}, {kInnerEntry, 2}, {kInnerExit, 3}, {kOuterExit, 4}});
   const std::string bytes = read_file(dump + "/gpu_events_rank_0_buf_0");
   for (size_t place = 0; place < bytes.size(); ++place) {
     put("dump/gpu_events_rank_0_buf_0", bytes.substr(0, place));

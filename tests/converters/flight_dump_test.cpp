@@ -16,7 +16,8 @@ TEST_F(FlightDump, PickleAndJsonGiveTheSameCollectives) {
       EXPECT_THAT(event.args.at("stack"), testing::HasSubstr(".py:"));
       event.args.erase("stack");
       const Event& other = plain.events[index];
-      EXPECT_EQ(std::tie(event.name, event.process, event.start, event.end, event.args), std::tie(other.name, other.process, other.start, other.end, other.args));
+      EXPECT_EQ(std::tie(event.name, event.process, event.start, event.end, event.args),
+                std::tie(other.name, other.process, other.start, other.end, other.args));
       EXPECT_FALSE(event.unfinished());
       EXPECT_THAT(event.track, testing::HasSubstr("times are bounds"));
     }
@@ -28,7 +29,8 @@ TEST_F(FlightDump, LinksRanksAndShowsWhatHangs) {
   const Trace trace = trace_of({"samples/flight/nccl_missing_rank"});
   std::vector<std::string> waiting;
   for (const Event& event : trace.events) {
-    if (event.unfinished() && event.number("sequence") == 7 && event.end > event.start) waiting.push_back(event.process);
+    if (event.unfinished() && event.number("sequence") == 7 && event.end > event.start)
+      waiting.push_back(event.process);
   }
   EXPECT_THAT(waiting, testing::UnorderedElementsAre("rank 0", "rank 1", "rank 3"));
   EXPECT_THAT(trace.flows, testing::SizeIs(6 * 3 + 2));
@@ -49,9 +51,12 @@ TEST_F(FlightDump, AKinetoKernelGivesItsEntryTrueTimes) {
 }
 
 TEST_F(FlightDump, OldAndFutureSchemasAreRead) {
-  const std::string entry = R"("profiling_name": "nccl:all_reduce", "time_created_ns": 1700000000000000000, "state": "completed", "time_discovered_completed_ns": 1700000000000000900)";
+  const std::string entry =
+      R"("profiling_name": "nccl:all_reduce", "time_created_ns": 1700000000000000000, "state": "completed", "time_discovered_completed_ns": 1700000000000000900)";
   put("node02_5", R"({"version": "1.4", "entries": [{"seq_id": 3, "pg_id": 2, )" + entry + "}]}");
-  put("node02_6 (1).json", R"({"version": "9.0", "new": [{}], "entries": [{"collective_seq_id": 3, "process_group": ["2", "x"], "new": 1, )" + entry + "}]}");
+  put("node02_6 (1).json",
+      R"({"version": "9.0", "new": [{}], "entries": [{"collective_seq_id": 3, "process_group": ["2", "x"], "new": 1, )" +
+          entry + "}]}");
   put("node02_7", R"({"pg_config": {}, "version": "2.10"})");
   const Trace trace = trace_of({path()});
   ASSERT_THAT(trace.flows, testing::SizeIs(1));

@@ -12,50 +12,85 @@ TEST_F(Npkit, RealDumpsGiveTheExpectedTotals) {
     EXPECT_EQ(stats.at("rows").size(), names.size());
     EXPECT_TRUE(stats.at("problems").empty());
     for (const auto& [name, figures] : names.items()) {
-      for (const char* key : {"count", "total_ns", "unfinished"}) EXPECT_EQ(row_of(stats, name).at(key), figures.at(key)) << name;
+      for (const char* key : {"count", "total_ns", "unfinished"})
+        EXPECT_EQ(row_of(stats, name).at(key), figures.at(key)) << name;
     }
   }
 }
 
 TEST_F(Npkit, TakesTheScriptsFlagsAndKeepsItsArguments) {
-  const std::string dump = put_npkit("dump", {{kCpuSync, kNpkitStart}, {kGpuSync, 500}, {kOuterEntry, 501, 7, 8}, {kInnerEntry, 501}, {kInnerExit, 591}, {kOuterExit, 601, 250, 9}});
+  const std::string dump = put_npkit("dump", {{kCpuSync, kNpkitStart},
+                                              {kGpuSync, 500},
+                                              {kOuterEntry, 501, 7, 8},
+                                              {kInnerEntry, 501},
+                                              {kInnerExit, 591},
+                                              {kOuterExit, 601, 250, 9}});
   std::filesystem::rename(path("dump/npkit_event.h"), path("ids.h"));
   expect_refusal_of({dump}, "--npkit-header");
-  ASSERT_EQ(run_warptape({"convert", "--npkit_dump_dir=" + dump, "--npkit_event_header_path", path("ids.h"), "--output_dir", path("new/out")}).status, 0);
+  ASSERT_EQ(run_warptape({"convert", "--npkit_dump_dir=" + dump, "--npkit_event_header_path", path("ids.h"),
+                          "--output_dir", path("new/out")})
+                .status,
+            0);
   const Event outer = parse_trace(read_file(path("new/out/npkit_event_trace.json"))).only("OUTER");
   EXPECT_EQ(outer.start, kNpkitStart + 1);
   EXPECT_EQ(outer.end, kNpkitStart + 101);
-  EXPECT_EQ(outer.args, (std::map<std::string, std::string>{{"rank", "0"}, {"buf_idx", "0"}, {"seq", "0"}, {"size_0", "7"}, {"rsvd_0", "8"}, {"size", "250"}, {"rsvd", "9"}, {"bw (GB/s)", "2.5"}}));
+  EXPECT_EQ(outer.args, (std::map<std::string, std::string>{{"rank", "0"},
+                                                            {"buf_idx", "0"},
+                                                            {"seq", "0"},
+                                                            {"size_0", "7"},
+                                                            {"rsvd_0", "8"},
+                                                            {"size", "250"},
+                                                            {"rsvd", "9"},
+                                                            {"bw (GB/s)", "2.5"}}));
 }
 
 TEST_F(Npkit, WhatCrashesTheScriptIsANamedProblem) {
-  const std::string dump = put_npkit("dump", {{kInnerExit, 1}, {200, 2}, {kOuterEntry, 10}, {kInnerEntry, 20}, {kOuterExit, 30}});
+  const std::string dump =
+      put_npkit("dump", {{kInnerExit, 1}, {200, 2}, {kOuterEntry, 10}, {kInnerEntry, 20}, {kOuterExit, 30}});
   put("dump/gpu_events_rank_0_buf_0", read_file(path("dump/gpu_events_rank_0_buf_0")) + "cut");
   put("dump/gpu_events_rank_1_buf_5", std::string(16, '\3'));
   const Trace trace = trace_of({dump});
   EXPECT_EQ(trace.only("OUTER").end - trace.only("OUTER").start, 20);
   EXPECT_TRUE(trace.only("INNER").unfinished());
-  EXPECT_EQ(trace.problems, (Problems{{"damaged_records", 1}, {"events_without_sync", 4}, {"npkit_ids_unknown", 1}, {"span_begins_lost", 1}, {"unreadable_inputs", 1}}));
+  EXPECT_EQ(trace.problems, (Problems{{"damaged_records", 1},
+                                      {"events_without_sync", 4},
+                                      {"npkit_ids_unknown", 1},
+                                      {"span_begins_lost", 1},
+                                      {"unreadable_inputs", 1}}));
 }
 
 TEST_F(Npkit, ADumpWithOnlySyncEventsSaysWhyItIsEmpty) {
   const Outcome outcome = run_warptape({"stats", put_npkit("dump", {{kCpuSync, kNpkitStart}, {kGpuSync, 1}})});
-  EXPECT_THAT(outcome.errors, testing::AllOf(testing::HasSubstr("only_sync_events"), testing::HasSubstr("NPKIT_FLAGS")));
+  EXPECT_THAT(outcome.errors,
+              testing::AllOf(testing::HasSubstr("only_sync_events"), testing::HasSubstr("NPKIT_FLAGS")));
 }
 
 TEST_F(Npkit, AFullBufferIsReported) {
-  EXPECT_EQ(stats_of({put_npkit("dump", std::vector<NpkitEvent>(65536, {kCpuSync, kNpkitStart}))}).at("problems").at("npkit_buffers_full"), 1);
+  EXPECT_EQ(stats_of({put_npkit("dump", std::vector<NpkitEvent>(65536, {kCpuSync, kNpkitStart}))})
+                .at("problems")
+                .at("npkit_buffers_full"),
+            1);
 }
 
 TEST_F(Npkit, ProxySpansPairBySlot) {
   constexpr uint64_t kAt = kNpkitStart;
-  const Trace trace = trace_of({put_npkit("dump", {{kOuterEntry, kAt, 0, 1}, {kOuterEntry, kAt + 1, 0, 2}, {kOuterExit, kAt + 5, 50, 1}, {kOuterExit, kAt + 9, 90, 2}}, "cpu_events_rank_0_channel_3")});
+  const Trace trace = trace_of({put_npkit("dump",
+                                          {{kOuterEntry, kAt, 0, 1},
+                                           {kOuterEntry, kAt + 1, 0, 2},
+                                           {kOuterExit, kAt + 5, 50, 1},
+                                           {kOuterExit, kAt + 9, 90, 2}},
+                                          "cpu_events_rank_0_channel_3")});
   EXPECT_THAT(trace.of("proxy"), testing::SizeIs(2));
   EXPECT_THAT(trace.numbers("OUTER", "size"), testing::ElementsAre(50, 90));
 }
 
 TEST_F(Npkit, LaunchesThatAFastClockMakesOverlapKeepTheirLengths) {
-  const std::string dump = put_npkit("dump", {{kCpuSync, kNpkitStart}, {kOuterEntry, 0}, {kOuterExit, 110}, {kCpuSync, kNpkitStart + 100}, {kOuterEntry, 900}, {kOuterExit, 950}});
+  const std::string dump = put_npkit("dump", {{kCpuSync, kNpkitStart},
+                                              {kOuterEntry, 0},
+                                              {kOuterExit, 110},
+                                              {kCpuSync, kNpkitStart + 100},
+                                              {kOuterEntry, 900},
+                                              {kOuterExit, 950}});
   const std::vector<Event> spans = trace_of({dump}).named("OUTER");
   EXPECT_EQ(spans.at(0).end, kNpkitStart + 110);
   EXPECT_EQ(spans.at(1).start, kNpkitStart + 100);

@@ -8,8 +8,11 @@ namespace {
 using Profiles = InputTest;
 
 TEST_F(Profiles, KinetoTimesKeepTheirNanosecondsOnEitherBase) {
-  put("old.json", R"({"distributedInfo": {"rank": 4}, "traceEvents": [{"ph": "X", "name": "old", "pid": 1, "tid": 1, "ts": 1700000000000000.123, "dur": 0.001}]})");
-  put("new.json", "\xef\xbb\xbf{\"traceEvents\": [{\"ph\": \"X\", \"name\": \"new\xff\", \"ts\": 8000000000000.007, \"dur\": 2}],\r\n\"baseTimeNanoseconds\": 1692000000000000000}");
+  put("old.json",
+      R"({"distributedInfo": {"rank": 4}, "traceEvents": [{"ph": "X", "name": "old", "pid": 1, "tid": 1, "ts": 1700000000000000.123, "dur": 0.001}]})");
+  put("new.json",
+      "\xef\xbb\xbf{\"traceEvents\": [{\"ph\": \"X\", \"name\": \"new\xff\", \"ts\": 8000000000000.007, \"dur\": "
+      "2}],\r\n\"baseTimeNanoseconds\": 1692000000000000000}");
   const Trace trace = trace_of({path()});
   EXPECT_EQ(trace.only("old").start, 1'700'000'000'000'000'123);
   EXPECT_EQ(trace.only("old").process, "rank 4");
@@ -18,7 +21,9 @@ TEST_F(Profiles, KinetoTimesKeepTheirNanosecondsOnEitherBase) {
 }
 
 TEST_F(Profiles, SpansThatOverlapGetLanesAndTheRestNest) {
-  const std::string file = put("trace.json", R"({"traceEvents": [{"ph": "X", "name": "inner", "ts": 10, "dur": 2}, {"ph": "X", "name": "crossing", "ts": 15, "dur": 10},
+  const std::string file = put(
+      "trace.json",
+      R"({"traceEvents": [{"ph": "X", "name": "inner", "ts": 10, "dur": 2}, {"ph": "X", "name": "crossing", "ts": 15, "dur": 10},
       {"ph": "X", "name": "outer", "ts": 10, "dur": 10}, {"ph": "X", "name": "no length", "ts": 1}]})");
   const Trace trace = trace_of({file});
   EXPECT_EQ(trace.only("inner").track, trace.only("outer").track);
@@ -50,11 +55,14 @@ TEST_F(Profiles, OurOwnTraceGivesTheSameCounts) {
   const nlohmann::json first = stats_of({sample_path(), "--by", "rank"});
   for (const nlohmann::json& row : first.at("rows")) {
     if (row.at("name") == "executor") continue;
-    for (const char* key : {"category", "rank", "count", "unfinished", "total_ns"}) EXPECT_EQ(row_of(again, row.at("name")).at(key), row.at(key));
+    for (const char* key : {"category", "rank", "count", "unfinished", "total_ns"})
+      EXPECT_EQ(row_of(again, row.at("name")).at(key), row.at(key));
   }
 }
 
-TEST_F(Profiles, NestingPastTheLimitIsRefused) { expect_refusal_of({put("deep", R"({"traceEvents":)" + std::string(1'000'000, '['))}, "nested more than 64 deep"); }
+TEST_F(Profiles, NestingPastTheLimitIsRefused) {
+  expect_refusal_of({put("deep", R"({"traceEvents":)" + std::string(1'000'000, '['))}, "nested more than 64 deep");
+}
 
 TEST_F(Profiles, PublicOnesConvert) {
   const std::filesystem::path folder = "../../shared/data/public";

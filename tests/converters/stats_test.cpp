@@ -15,7 +15,9 @@ class Stats : public InputTest {
     for (uint64_t index = 0; index < 100; ++index) {
       const uint64_t start = index * 1'000'000;
       const uint64_t end = start + (index + 1) * unit;
-      events.insert(events.end(), {{kOuterEntry, start}, {kInnerEntry, start}, {kInnerExit, end, 2 * (end - start)}, {kOuterExit, end + 10}});
+      events.insert(
+          events.end(),
+          {{kOuterEntry, start}, {kInnerEntry, start}, {kInnerExit, end, 2 * (end - start)}, {kOuterExit, end + 10}});
     }
     return put_npkit(name, events);
   }
@@ -23,7 +25,9 @@ class Stats : public InputTest {
 
 TEST_F(Stats, GiveEachFigure) {
   const nlohmann::json stats = stats_of({put_run("run", 100)});
-  const nlohmann::json expected = {{"count", 100}, {"total_ns", 505'000}, {"self_ns", 505'000}, {"mean_ns", 5050}, {"p50_ns", 5000}, {"p99_ns", 9900}, {"max_ns", 10'000}, {"bandwidth_gb_s", 2}};
+  const nlohmann::json expected = {{"count", 100},     {"total_ns", 505'000}, {"self_ns", 505'000},
+                                   {"mean_ns", 5050},  {"p50_ns", 5000},      {"p99_ns", 9900},
+                                   {"max_ns", 10'000}, {"bandwidth_gb_s", 2}};
   for (const auto& [key, value] : expected.items()) EXPECT_EQ(row_of(stats, "INNER").at(key), value) << key;
   EXPECT_EQ(row_of(stats, "OUTER").at("self_ns"), 1000);
   EXPECT_DOUBLE_EQ(row_of(stats, "OUTER").at("share"), 1000.0 / 506'000);
@@ -35,14 +39,19 @@ TEST_F(Stats, SubtractTheCostOfRecording) {
   EXPECT_EQ(row_of(stats, "OUTER").at("total_ns"), 506'000 - 100 * 9);
   EXPECT_EQ(row_of(stats, "OUTER").at("self_ns"), 1000 - 100 * 6);
 
-  const auto total = [](const std::vector<std::string>& arguments) { return row_of(stats_of(arguments), "load").at("total_ns").get<int64_t>(); };
-  EXPECT_THAT(total({sample_path()}) - total({sample_path(), "--subtract-cost"}), testing::AllOf(testing::Gt(8), testing::Lt(8 * 100)));
+  const auto total = [](const std::vector<std::string>& arguments) {
+    return row_of(stats_of(arguments), "load").at("total_ns").get<int64_t>();
+  };
+  EXPECT_THAT(total({sample_path()}) - total({sample_path(), "--subtract-cost"}),
+              testing::AllOf(testing::Gt(8), testing::Lt(8 * 100)));
 }
 
 TEST_F(Stats, GiveACollectivesBandwidths) {
-  const nlohmann::json row = row_of(stats_of({"samples/flight/nccl_healthy/json", "--collective", "0:2"}), "nccl:all_reduce");
+  const nlohmann::json row =
+      row_of(stats_of({"samples/flight/nccl_healthy/json", "--collective", "0:2"}), "nccl:all_reduce");
   EXPECT_EQ(row.at("bytes"), 4 * 262'144 * 4);
-  EXPECT_DOUBLE_EQ(row.at("algorithm_bandwidth_gb_s"), row.at("bytes").get<double>() / row.at("total_ns").get<double>());
+  EXPECT_DOUBLE_EQ(row.at("algorithm_bandwidth_gb_s"),
+                   row.at("bytes").get<double>() / row.at("total_ns").get<double>());
   EXPECT_DOUBLE_EQ(row.at("bus_bandwidth_gb_s"), 1.5 * row.at("algorithm_bandwidth_gb_s").get<double>());
 }
 
@@ -55,8 +64,10 @@ TEST_F(Stats, SplitByRankKernelOrChannel) {
 }
 
 TEST_F(Stats, KeepUsersTextAsText) {
-  const std::string file = put("trace.json", R"({"traceEvents": [{"ph": "X", "name": "=a,\"b\"\u001b[2J\u009b", "ts": 1, "dur": 1}]})");
-  EXPECT_THAT(run_warptape({"stats", "--csv", file}).output, testing::HasSubstr("\n\"'=a,\"\"b\"\"\x1b[2J\xc2\x9b\",\"host\",1,0,1000,"));
+  const std::string file =
+      put("trace.json", R"({"traceEvents": [{"ph": "X", "name": "=a,\"b\"\u001b[2J\u009b", "ts": 1, "dur": 1}]})");
+  EXPECT_THAT(run_warptape({"stats", "--csv", file}).output,
+              testing::HasSubstr("\n\"'=a,\"\"b\"\"\x1b[2J\xc2\x9b\",\"host\",1,0,1000,"));
   EXPECT_THAT(run_warptape({"stats", file}).output, testing::HasSubstr("=a,\"b\"?[2J?  host"));
 }
 
@@ -66,7 +77,8 @@ TEST_F(Stats, CoverOnlyWhatTheFiltersLetThrough) {
   const Trace slice = trace_of({"samples/flight/nccl_ddp_with_kineto", "--collective", "10", "--rank", "1"});
   ASSERT_THAT(slice.of("collective"), testing::SizeIs(1));
   EXPECT_THAT(slice.of("kernel"), testing::Not(testing::IsEmpty()));
-  for (const Event& event : slice.events) EXPECT_TRUE(event.end >= slice.of("collective")[0].start && event.start <= slice.of("collective")[0].end);
+  for (const Event& event : slice.events)
+    EXPECT_TRUE(event.end >= slice.of("collective")[0].start && event.start <= slice.of("collective")[0].end);
   expect_refusal_of({path("run"), "--from", "5"}, "not a time");
   expect_refusal_of({path("run"), "--rank", "3-1"}, "not a number or a range");
 }
@@ -98,7 +110,9 @@ TEST(Distribution, CoarsePercentilesStayClose) {
       coarse.add(ns);
       if (index == count / 2) coarse.coarsen();
     }
-    for (const uint64_t share : {50, 99}) RC_ASSERT(std::abs(coarse.percentile(share, count) - exact.percentile(share, count)) <= exact.percentile(share, count) / 250);
+    for (const uint64_t share : {50, 99})
+      RC_ASSERT(std::abs(coarse.percentile(share, count) - exact.percentile(share, count)) <=
+                exact.percentile(share, count) / 250);
   }));
 }
 

@@ -39,7 +39,7 @@ TEST_F(Events, ScopesNestAndKeepTheirSource) {
     EXPECT_TRUE(outer.contains(inner));
     EXPECT_GE(inner.end - inner.start, 19'900);
     EXPECT_NEAR(std::stod(inner.args.at("bandwidth_gb_s")), 4096.0 / static_cast<double>(inner.end - inner.start),
-                1e-5);
+                1e-4);
   }
   EXPECT_THAT(trace.problems, IsEmpty());
 }

@@ -1,4 +1,5 @@
-// Converts a sample of each format after the edits that the input asks for. Most of a capture's go in under its checksums.
+// Converts a sample of each format after the edits that the input asks for. Most of a capture's go in under its
+// checksums.
 #include <fuzzer/FuzzedDataProvider.h>
 
 #include <array>
@@ -70,28 +71,35 @@ std::string edited(std::string bytes, FuzzedDataProvider& input) {
   return bytes;
 }
 
-std::string sample_text(const std::string& name) { return readers::read_whole(readers::open_file("samples/" + name), 1 << 24); }
+std::string sample_text(const std::string& name) {
+  return readers::read_whole(readers::open_file("samples/" + name), 1 << 24);
+}
 
 void add_npkit(Sources& sources, FuzzedDataProvider& input, model::Texts& texts) {
   const std::string header = edited(
       "#define NPKIT_EVENT_TIME_SYNC_CPU 1\n#define NPKIT_EVENT_TIME_SYNC_GPU 2 /* a */\n#define NPKIT_EVENT_A 3 // b\n"
-      "#define NPKIT_EVENT_EXECUTOR_OP_BASE_ENTRY 4\n#define NPKIT_EVENT_EXECUTOR_OP_BASE_EXIT 7\n", input);
+      "#define NPKIT_EVENT_EXECUTOR_OP_BASE_ENTRY 4\n#define NPKIT_EVENT_EXECUTOR_OP_BASE_EXIT 7\n",
+      input);
   std::map<readers::NpkitFileName, readers::InputFile> files;
   const auto add = [&](const std::string& name, std::string bytes) {
-    if (const auto parsed = readers::parse_npkit_file_name(name)) files.emplace(*parsed, file_of(name, std::move(bytes)));
+    if (const auto parsed = readers::parse_npkit_file_name(name))
+      files.emplace(*parsed, file_of(name, std::move(bytes)));
   };
   add("gpu_clock_rate_rank_0", edited("1980000", input));
   add("cpu_clock_period_num_rank_0", edited("1", input));
   add("cpu_clock_period_den_rank_0", edited("1000000000", input));
-  add(input.ConsumeBool() ? "gpu_events_rank_0_buf_0" : "cpu_events_rank_0_channel_0", input.ConsumeRemainingBytesAsString());
-  sources.push_back(readers::open_npkit_rank(files, std::make_shared<readers::NpkitEvents>(readers::parse_npkit_header(header, texts)), texts));
+  add(input.ConsumeBool() ? "gpu_events_rank_0_buf_0" : "cpu_events_rank_0_channel_0",
+      input.ConsumeRemainingBytesAsString());
+  sources.push_back(readers::open_npkit_rank(
+      files, std::make_shared<readers::NpkitEvents>(readers::parse_npkit_header(header, texts)), texts));
 }
 
 Sources open_some(FuzzedDataProvider& input, const readers::Context& context) {
   static const std::string kPickle = sample_text("flight/nccl_missing_rank/pickle/nccl_trace_rank_0");
   static const std::string kJsonDump = sample_text("flight/gloo_healthy/json/trace_1.json");
   static const std::string kRocprof = sample_text("rocprofv3.json");
-  const std::string kineto = R"({"distributedInfo": {"rank": 1}, "baseTimeNanoseconds": 1798192000000000000, "traceEvents": [
+  const std::string kineto =
+      R"({"distributedInfo": {"rank": 1}, "baseTimeNanoseconds": 1798192000000000000, "traceEvents": [
       {"ph": "X", "cat": "cuda_runtime", "name": "launch", "pid": 1, "tid": 1, "ts": 900000000, "dur": 2, "args": {"correlation": 4}},
       {"ph": "s", "id": 4, "pid": 1, "tid": 1, "ts": 900000000}, {"ph": "C", "name": "c", "ts": 5, "args": {"a": 1.5}},
       {"ph": "X", "cat": "kernel", "name": "ncclAllReduce", "ts": 900000005, "dur": 9, "args": {"correlation": 4, "Process Group Name": "0", "Seq": 7}}]})";
@@ -102,7 +110,8 @@ Sources open_some(FuzzedDataProvider& input, const readers::Context& context) {
     case 2: sources.push_back(readers::open_rocprof(file_of("", edited(kRocprof, input)), context)); break;
     case 3: add_npkit(sources, input, context.texts); break;
     default:
-      for (const char* rank : {"0", "1"}) sources.push_back(readers::open_flight_dump(file_of(rank, edited(kPickle, input)), context));
+      for (const char* rank : {"0", "1"})
+        sources.push_back(readers::open_flight_dump(file_of(rank, edited(kPickle, input)), context));
       sources.push_back(readers::open_kineto(file_of("", edited(kineto, input)), context));
   }
   return sources;

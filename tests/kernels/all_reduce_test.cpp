@@ -24,7 +24,8 @@ TEST_P(AllReduce, SumsAnyCountAndTracesEveryByte) {
   for (const int64_t bytes : trace.numbers("reduce", "bytes")) reduced += bytes;
   EXPECT_EQ(reduced, (1 + 1025 + 40'001) * sizeof(kernels::Floats) * (ranks - 1));
   EXPECT_THAT(trace.of("collective"), testing::SizeIs(4 * ranks));
-  EXPECT_THAT(trace.flows, testing::SizeIs(4 * ranks));
+  // One to each kernel, and a chain through the ranks.
+  EXPECT_THAT(trace.flows, testing::SizeIs(4 * (ranks + ranks - 1)));
   EXPECT_THAT(trace.problems, testing::IsEmpty());
 }
 

@@ -58,7 +58,8 @@ class InputTest : public testing::Test {
   static constexpr int64_t kNpkitStart = 1'800'000'000'000'000'001;
 
   /// One file of rank 0 of a dump in `folder`, with the rest of the dump. The GPU's tick is 1 ns.
-  std::string put_npkit(const std::string& folder, const std::vector<NpkitEvent>& events, const std::string& name = "gpu_events_rank_0_buf_0") const {
+  std::string put_npkit(const std::string& folder, const std::vector<NpkitEvent>& events,
+                        const std::string& name = "gpu_events_rank_0_buf_0") const {
     std::string bytes;
     for (const NpkitEvent& event : events) {
       const std::array words = {event.id | event.size << 8 | event.reserved << 40, event.ticks};
@@ -71,7 +72,8 @@ class InputTest : public testing::Test {
     put(folder + "/npkit_event.h",
         "#ifndef NPKIT_EVENT_H_\r\n#define NPKIT_EVENT_H_\r\n#define NPKIT_EVENT_INVALID 0x0\r\n"
         "#define NPKIT_EVENT_TIME_SYNC_GPU 0x1\n#define NPKIT_EVENT_TIME_SYNC_CPU 2 // the host\n"
-        "/* #define NPKIT_EVENT_OLD_ENTRY 3 */\n#define NPKIT_EVENT_OUTER_ENTRY (3)\n#  define NPKIT_EVENT_OUTER_EXIT 4u\n"
+        "/* #define NPKIT_EVENT_OLD_ENTRY 3 */\n#define NPKIT_EVENT_OUTER_ENTRY (3)\n#  define NPKIT_EVENT_OUTER_EXIT "
+        "4u\n"
         "#define NPKIT_EVENT_INNER_EXIT 5\n#define NPKIT_EVENT_INNER_ENTRY 6\n"
         "#define NPKIT_EVENT_EXECUTOR_OP_BASE_ENTRY 0x1D\n#define NPKIT_EVENT_EXECUTOR_OP_BASE_EXIT 0x37\n#endif");
     return path(folder);

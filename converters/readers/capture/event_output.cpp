@@ -17,7 +17,8 @@ std::optional<model::Value> WholeEvent::field(Meaning wanted) const {
 
 uint64_t WholeEvent::bytes() const {
   if (!site->has_bytes) return 0;
-  constexpr u64 kOnlyUnsignedBytes = static_cast<u64>(Meaning::bytes) << 4 | static_cast<u64>(detail::NumberType::uint32);
+  constexpr u64 kOnlyUnsignedBytes =
+      static_cast<u64>(Meaning::bytes) << 4 | static_cast<u64>(detail::NumberType::uint32);
   if (site->schema == kOnlyUnsignedBytes) return payload.words[0];
   const model::Value value = field(Meaning::bytes).value_or(int64_t{0});
   const int64_t* const count = std::get_if<int64_t>(&value);
@@ -28,7 +29,7 @@ EventContext::EventContext(Catalog& notes, model::Sink& output, model::Problems&
     : catalog(notes),
       sink(output),
       wall_offset(notes.wall_time(0)),
- reads_args(output.reads_args()),
+      reads_args(output.reads_args()),
       problems(counts),
       source_key(notes.texts.intern("source")),
       bandwidth_key(notes.texts.intern("bandwidth_gb_s")) {
@@ -83,7 +84,8 @@ void EventOutput::span(u32 lane, const WholeEvent& begin, int64_t end, Ending en
                    .parent_follows = around.parent_follows,
                    .inside = around.inside,
                    .bytes = ending == Ending::recorded ? begin.bytes() : 0};
-  if (around.end_event != nullptr && around.end_event->site->has_bytes && ending == Ending::recorded) span.bytes = around.end_event->bytes();
+  if (around.end_event != nullptr && around.end_event->site->has_bytes && ending == Ending::recorded)
+    span.bytes = around.end_event->bytes();
   if (context_->reads_args) {
     add_span_args(begin, span, ending, around.end_event);
     span.args = context_->args;
@@ -91,12 +93,14 @@ void EventOutput::span(u32 lane, const WholeEvent& begin, int64_t end, Ending en
   context_->sink.span(span);
 }
 
-void EventOutput::add_span_args(const WholeEvent& begin, const model::Span& span, Ending ending, const WholeEvent* end_event) {
+void EventOutput::add_span_args(const WholeEvent& begin, const model::Span& span, Ending ending,
+                                const WholeEvent* end_event) {
   std::vector<model::Arg>& args = context_->args;
   args.clear();
   add_fields(begin);
   if (end_event != nullptr) add_fields(*end_event);
-  if (span.bytes != 0 && span.end > span.start) args.push_back({context_->bandwidth_key, model::bandwidth(span.bytes, span.end - span.start)});
+  if (span.bytes != 0 && span.end > span.start)
+    args.push_back({context_->bandwidth_key, model::bandwidth(span.bytes, span.end - span.start)});
   if (ending == Ending::lost || ending == Ending::doubtful) {
     model::Texts& texts = context_->catalog.texts;
     args.push_back({texts.intern("end"), texts.intern(ending == Ending::lost ? "lost" : "doubtful")});
@@ -107,9 +111,9 @@ void EventOutput::add_span_args(const WholeEvent& begin, const model::Span& span
 void EventOutput::mark(const WholeEvent& event) {
   context_->args.clear();
   if (context_->reads_args) {
- add_fields(event);
-  add_origin(event);
-}
+    add_fields(event);
+    add_origin(event);
+  }
   context_->sink.mark({{track_, 0}, category_, event.site->name, event.time + context_->wall_offset, context_->args});
 }
 

@@ -32,11 +32,13 @@ uint64_t total_bytes(const std::vector<capture::Tensor>& tensors) {
 
 std::vector<model::Collective> Overview::find_collectives() {
   std::map<std::pair<u32, u32>, const capture::FlightEntry*> entries;
-  for (const auto& [id, entry] : catalog_.entries) entries[{entry.note.group, static_cast<u32>(entry.note.sequence)}] = &entry.note;
+  for (const auto& [id, entry] : catalog_.entries)
+    entries[{entry.note.group, static_cast<u32>(entry.note.sequence)}] = &entry.note;
   for (const auto& [group, sequence, execution, activity] : survey_.named_work()) {
     const auto found = entries.find({group, sequence});
     const bool known = found != entries.end();
-    add_work({group, known ? found->second->sequence : sequence, known ? found->second->id : 0, execution->replay}, *execution, activity);
+    add_work({group, known ? found->second->sequence : sequence, known ? found->second->id : 0, execution->replay},
+             *execution, activity);
   }
   for (const Execution* execution : survey_.executions()) {
     const auto entry = catalog_.entries.find(execution->launch->collective);
@@ -62,10 +64,12 @@ void Overview::add_work(const Key& key, const Execution& execution, const Activi
   work.end = std::max(work.end, end);
   work.error_ns = std::max(work.error_ns, clock.worst_error_ns(activity.begin, activity.end));
   if (activity.unfinished) work.state = State::started;
-  if (execution.launch->kind != capture::LaunchKind::host && std::ranges::count(work.kernels, &execution) == 0) work.kernels.push_back(&execution);
+  if (execution.launch->kind != capture::LaunchKind::host && std::ranges::count(work.kernels, &execution) == 0)
+    work.kernels.push_back(&execution);
 }
 
-// One that was never seen to start is drawn from its creation to that of its group's next, so that such entries do not pile up.
+// One that was never seen to start is drawn from its creation to that of its group's next, so that such entries do not
+// pile up.
 void Overview::add_entries_without_kernels() {
   std::set<u64> with_kernels;
   for (const auto& [key, work] : work_) with_kernels.insert(key.entry);
@@ -73,7 +77,8 @@ void Overview::add_entries_without_kernels() {
   for (const auto& [id, entry] : std::views::reverse(catalog_.entries)) {
     const auto& [note, started, completed] = entry;
     const int64_t created = steady_time(note.host_time);
-    const int64_t next = std::exchange(next_in_group.try_emplace(note.group, catalog_.last_noted).first->second, created);
+    const int64_t next =
+        std::exchange(next_in_group.try_emplace(note.group, catalog_.last_noted).first->second, created);
     if (with_kernels.contains(note.id)) continue;
     const int64_t start = started.value_or(created);
     const int64_t end = std::max(start, completed.value_or(started ? catalog_.last_noted : next));
@@ -105,8 +110,10 @@ model::Collective Overview::collective_of(const Key& key, const Work& work) {
     const capture::FlightEntry& entry = catalog_.entries.at(key.entry).note;
     collective.name = texts.intern(entry.name);
     collective.bytes = std::max(total_bytes(entry.inputs), total_bytes(entry.outputs));
-    collective.details = details_.of(texts, {{"input_sizes", list_of(entry.inputs, &capture::Tensor::sizes)}, {"input_dtypes", list_of(entry.inputs, &capture::Tensor::dtype)},
-        {"output_sizes", list_of(entry.outputs, &capture::Tensor::sizes)}, {"output_dtypes", list_of(entry.outputs, &capture::Tensor::dtype)}});
+    collective.details = details_.of(texts, {{"input_sizes", list_of(entry.inputs, &capture::Tensor::sizes)},
+                                             {"input_dtypes", list_of(entry.inputs, &capture::Tensor::dtype)},
+                                             {"output_sizes", list_of(entry.outputs, &capture::Tensor::sizes)},
+                                             {"output_dtypes", list_of(entry.outputs, &capture::Tensor::dtype)}});
     if (!repeated || launch->collective == 0) collective.created = catalog_.wall_time(steady_time(entry.host_time));
   }
   collective.operation = model::operation_of(collective.name.string());
@@ -121,8 +128,12 @@ model::Collective Overview::collective_of(const Key& key, const Work& work) {
 void Overview::add_tracks(model::Sink& sink) {
   for (auto& [kernel, tracks] : survey_.kernels()) {
     const capture::Device& device = catalog_.device(kernel.device).description;
-    model::Track track{kernel.rank, {kernel.name}, kernel.is_kernel ? kernel.name : "", static_cast<double>(device.event_cost_ps) / 1000};
-    if (kernel.is_kernel) track.path.insert(track.path.begin(), kernel.device == 0 ? "CPU" : fmt::format("GPU {}", kernel.device - 1));
+    model::Track track{kernel.rank,
+                       {kernel.name},
+                       kernel.is_kernel ? kernel.name : "",
+                       static_cast<double>(device.event_cost_ps) / 1000};
+    if (kernel.is_kernel)
+      track.path.insert(track.path.begin(), kernel.device == 0 ? "CPU" : fmt::format("GPU {}", kernel.device - 1));
     tracks.declare(sink, track, std::max(device.warp_size, 1U), catalog_.sites);
   }
 }
@@ -134,10 +145,13 @@ void Overview::emit_kernels(model::Sink& sink) {
     if (launch.kind == capture::LaunchKind::host) continue;
     const Activity& activity = execution->activity;
     std::vector<model::Arg> args = {{texts.intern("channels"), activity.channels}};
-    if (launch.kind == capture::LaunchKind::repeated) args.push_back({texts.intern("replay"), int64_t{execution->replay}});
+    if (launch.kind == capture::LaunchKind::repeated)
+      args.push_back({texts.intern("replay"), int64_t{execution->replay}});
     if (launch.stream != 0) args.push_back({texts.intern("stream"), texts.intern(fmt::format("{:#x}", launch.stream))});
     if (execution->device != 0) {
-      args.push_back({texts.intern("clock_error_ns"), std::ceil(catalog_.device(execution->device).clock.worst_error_ns(activity.begin, activity.end))});
+      args.push_back(
+          {texts.intern("clock_error_ns"),
+           std::ceil(catalog_.device(execution->device).clock.worst_error_ns(activity.begin, activity.end))});
     }
     const auto arrivals = arrivals_.find(execution);
     sink.span({.row = {execution->tracks->kernel_track(), execution->lane},

@@ -150,7 +150,8 @@ void Pairing::end_pair(const WholeEvent& event) {
     return;
   }
   // With no key, the end of a begin that was lost takes the next one, and so on for good.
-  output_.span(pair->lane + 1, pair->begin, event.time, has_lost_ && !key ? Ending::doubtful : Ending::recorded, {.end_event = &event});
+  output_.span(pair->lane + 1, pair->begin, event.time, has_lost_ && !key ? Ending::doubtful : Ending::recorded,
+               {.end_event = &event});
   pair_lanes_.release(pair->lane);
   pairs_.erase(pair);
 }

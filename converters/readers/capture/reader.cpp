@@ -15,7 +15,8 @@ using capture::ChunkType;
 
 class CaptureSource final : public model::Source {
  public:
-  CaptureSource(Open open, model::Texts& texts) : open_(std::move(open)), catalog_(texts), survey_(catalog_), overview_(catalog_, survey_) {
+  CaptureSource(Open open, model::Texts& texts)
+      : open_(std::move(open)), catalog_(texts), survey_(catalog_), overview_(catalog_, survey_) {
     read_notes();
     if (catalog_.process.writer.empty()) guess_start();
     damaged_chunks_ += read_events([&](const capture::EventBlock& block) { survey_.add(block); });
@@ -35,7 +36,8 @@ class CaptureSource final : public model::Source {
         auto pairing = open.find(ring);
         if (pairing == open.end() || pairing->second.channel() != run.channel) {
           if (pairing != open.end()) pairing->second.end_unseen();
-          pairing = open.insert_or_assign(ring, Pairing(context, survey_.execution_of(block.device, run.channel), run.channel))
+          pairing = open.insert_or_assign(
+                            ring, Pairing(context, survey_.execution_of(block.device, run.channel), run.channel))
                         .first;
         }
         pairing->second.add(run, rest.first(run.count));
@@ -116,7 +118,12 @@ class CaptureSource final : public model::Source {
     std::set<int> ranks = {process.rank};
     for (const auto& [id, group] : catalog_.groups) ranks.insert(group.rank);
     for (const auto& [kernel, tracks] : survey_.kernels()) ranks.insert(kernel.rank);
-    summary = {.format = "capture", .job = process.job, .attempt = process.attempt, .host = process.host, .pid = process.pid, .ranks = {ranks.begin(), ranks.end()},
+    summary = {.format = "capture",
+               .job = process.job,
+               .attempt = process.attempt,
+               .host = process.host,
+               .pid = process.pid,
+               .ranks = {ranks.begin(), ranks.end()},
                .start = catalog_.wall_time(steady_time(process.host_time)),
                // The boot id alone will not do: clones of one running machine share it.
                .clock = process.boot_id.empty() ? "" : process.boot_id + process.host,

@@ -40,7 +40,8 @@ void SiteTable::add(const capture::Site& site) {
   const u32 words = word_count(site.schema);
   SiteInfo info{texts_.intern(""), texts_.intern(fmt::format("{}:{}", site.file, site.line)),
                 words == 0 ? 0 : site.schema, words};
-  for (u64 rest = info.schema; rest != 0; rest >>= 8) info.has_bytes |= (rest >> 4 & 15) == static_cast<u32>(detail::Meaning::bytes);
+  for (u64 rest = info.schema; rest != 0; rest >>= 8)
+    info.has_bytes |= (rest >> 4 & 15) == static_cast<u32>(detail::Meaning::bytes);
   u32 id = site.id;
   for (const std::string& name : site.names) {
     info.name = texts_.intern(name);

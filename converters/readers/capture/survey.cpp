@@ -40,7 +40,8 @@ void Survey::end_work(u32 device, OpenChannel& open, bool unfinished) {
   if (!named) return;
   const bool repeated = catalog_.launch(open.channel.probe).kind == LaunchKind::repeated;
   Grid& grid = grids_[{device, open.channel.probe, open.channel.grid}];
-  grid.work[{detail::data_of(named->site), named->payload}].add({named->time, open.last_time, 1, 0, unfinished}, repeated);
+  grid.work[{detail::data_of(named->site), named->payload}].add({named->time, open.last_time, 1, 0, unfinished},
+                                                                repeated);
 }
 
 void Survey::end_channel(u32 device, OpenChannel open, bool unfinished) {
@@ -85,7 +86,8 @@ void Survey::finish() {
     }
     for (Execution& execution : grid.executions) in_order_.push_back(&execution);
     for (const auto& [collective, work] : std::exchange(grid.work, {})) {
-      for (const Activity& part : work.split()) named_work_.push_back({collective.first, collective.second, &execution_at(grid, part.begin), part});
+      for (const Activity& part : work.split())
+        named_work_.push_back({collective.first, collective.second, &execution_at(grid, part.begin), part});
     }
   }
   std::ranges::stable_sort(in_order_, {}, &Execution::start);
@@ -101,8 +103,8 @@ const Execution& Survey::execution_of(u32 device, const capture::Channel& channe
 
 const Execution& Survey::execution_at(const Grid& grid, u64 ticks) {
   const std::vector<Execution>& executions = grid.executions;
-  const auto after = std::ranges::upper_bound(executions, ticks, {},
-                                              [](const Execution& each) { return each.activity.begin; });
+  const auto after =
+      std::ranges::upper_bound(executions, ticks, {}, [](const Execution& each) { return each.activity.begin; });
   return after == executions.begin() ? *after : after[-1];
 }
 

@@ -56,7 +56,8 @@ Json Json::operator[](std::string_view key) const {
 }
 
 Json Json::operator[](int index) const {
-  return value_ != nullptr && value_->IsArray() && static_cast<unsigned>(index) < value_->Size() ? &(*value_)[index] : nullptr;
+  return value_ != nullptr && value_->IsArray() && static_cast<unsigned>(index) < value_->Size() ? &(*value_)[index]
+                                                                                                 : nullptr;
 }
 
 std::optional<int64_t> Json::integer() const {
@@ -95,7 +96,8 @@ std::vector<std::pair<std::string_view, Json>> Json::members() const {
 void Document::read_json(const Read& read) {
   Bytes bytes(read);
   rapidjson::EncodedInputStream<rapidjson::UTF8<>, Bytes> stream(bytes);
-  constexpr unsigned kFlags = rapidjson::kParseNumbersAsStringsFlag | rapidjson::kParseTrailingCommasFlag | rapidjson::kParseNanAndInfFlag;
+  constexpr unsigned kFlags =
+      rapidjson::kParseNumbersAsStringsFlag | rapidjson::kParseTrailingCommasFlag | rapidjson::kParseNanAndInfFlag;
   const rapidjson::ParseResult result = rapidjson::Reader().Parse<kFlags>(stream, *this);
   if (result.IsError() || !bytes.has_ended()) {
     damage_ = bytes.has_ended() ? "it is cut short" : "its JSON is broken at byte " + std::to_string(bytes.Tell());
@@ -113,7 +115,9 @@ bool Document::Null() { return add(rapidjson::Value()); }
 bool Document::Bool(bool value) { return add(rapidjson::Value(value)); }
 bool Document::Int64(int64_t value) { return add(rapidjson::Value(value)); }
 bool Document::Double(double value) { return add(rapidjson::Value(value)); }
-bool Document::String(const char* text, unsigned size, bool /*copy*/) { return add(rapidjson::Value(text, size, allocator())); }
+bool Document::String(const char* text, unsigned size, bool /*copy*/) {
+  return add(rapidjson::Value(text, size, allocator()));
+}
 
 // A double would round microseconds since 1970 to 250 ns.
 bool Document::RawNumber(const char* text, unsigned size, bool /*copy*/) {
@@ -137,7 +141,8 @@ bool Document::Key(const char* text, unsigned size, bool /*copy*/) {
 bool Document::open(rapidjson::Type type) {
   if (levels_.size() == kMostDepth) throw std::runtime_error("it is nested more than 64 deep");
   const bool in_list = !levels_.empty() && levels_.back().value.IsArray();
-  if (item_depth_ == 0 && in_list && type == rapidjson::kObjectType && std::ranges::count(lists_, levels_.back().key) != 0) {
+  if (item_depth_ == 0 && in_list && type == rapidjson::kObjectType &&
+      std::ranges::count(lists_, levels_.back().key) != 0) {
     item_depth_ = levels_.size();
   }
   levels_.push_back({rapidjson::Value(type), in_list ? "[]" : std::move(key_)});
@@ -162,9 +167,11 @@ bool Document::add(rapidjson::Value&& value) {
   } else if (rapidjson::Value& parent = levels_.back().value; parent.IsArray()) {
     parent.PushBack(value, allocator());
   } else {
-    parent.AddMember(rapidjson::Value(key_.data(), static_cast<unsigned>(key_.size()), allocator()), value, allocator());
+    parent.AddMember(rapidjson::Value(key_.data(), static_cast<unsigned>(key_.size()), allocator()), value,
+                     allocator());
   }
-  if (++values_ % (1 << 16) == 0 && allocator().Size() > kMostBytes) throw std::runtime_error("one of its parts takes more than 256 MiB");
+  if (++values_ % (1 << 16) == 0 && allocator().Size() > kMostBytes)
+    throw std::runtime_error("one of its parts takes more than 256 MiB");
   return true;
 }
 

@@ -41,7 +41,8 @@ class Document {
   using Take = std::function<void(std::string_view list, Json item)>;
 
   /// The objects in lists under these keys go to `take`, and not into the document. "" is a list at the top.
-  Document(std::vector<std::string_view> streamed_lists, Take take) : lists_(std::move(streamed_lists)), take_(std::move(take)) {}
+  Document(std::vector<std::string_view> streamed_lists, Take take)
+      : lists_(std::move(streamed_lists)), take_(std::move(take)) {}
 
   /// Each reads up to the end or the first damage. Throws std::runtime_error if the data is nested too deep.
   void read_json(const Read& read);

@@ -59,22 +59,37 @@ class Unpickler {
       case 'J': push(signed_number(4)); break;
       case '\x8a': push(signed_number(number(1))); break;
       case 'G': push(std::bit_cast<double>(__builtin_bswap64(number(8)))); break;
-      case 'U': case 'C': case '\x8c': push(take(number(1))); break;
-      case 'T': case 'B': case 'X': push(take(number(4))); break;
+      case 'U':
+      case 'C':
+      case '\x8c': push(take(number(1))); break;
+      case 'T':
+      case 'B':
+      case 'X': push(take(number(4))); break;
       case '}': push(Container{true, {}}); break;
-      case ']': case ')': case '\x8f': push(Container{false, {}}); break;
-      case '\x85': case '\x86': case '\x87': push(Container{false, pop(static_cast<unsigned char>(opcode) - 0x84)}); break;
+      case ']':
+      case ')':
+      case '\x8f': push(Container{false, {}}); break;
+      case '\x85':
+      case '\x86':
+      case '\x87': push(Container{false, pop(static_cast<unsigned char>(opcode) - 0x84)}); break;
       case 't': push(Container{false, pop_to_mark()}); break;
       case 'a': extend(pop(1)); break;
       case 's': extend(pop(2)); break;
-      case 'e': case 'u': case '\x90': extend(pop_to_mark()); break;
+      case 'e':
+      case 'u':
+      case '\x90': extend(pop_to_mark()); break;
       case 'q': memo_[number(1)] = top(); break;
       case 'r': memo_[number(4)] = top(); break;
       case '\x94': memo_.emplace(memo_.size(), top()); break;
       case 'h': recall(number(1)); break;
       case 'j': recall(number(4)); break;
-      case 'c': case '\x93': case 'R': case 'i': case 'o': case '\x81': case '\x92':
-        throw std::runtime_error("its pickle names Python code, or is corrupt; only plain data is read");
+      case 'c':
+      case '\x93':
+      case 'R':
+      case 'i':
+      case 'o':
+      case '\x81':
+      case '\x92': throw std::runtime_error("its pickle names Python code, or is corrupt; only plain data is read");
       default: throw Damage("its pickle is broken");
     }
     return true;
@@ -133,7 +148,8 @@ class Unpickler {
 
   void extend(const std::vector<uint32_t>& items) {
     auto* const container = std::get_if<Container>(&objects_[top()]);
-    if (container == nullptr || (container->is_dictionary && items.size() % 2 != 0)) throw Damage("its pickle is broken");
+    if (container == nullptr || (container->is_dictionary && items.size() % 2 != 0))
+      throw Damage("its pickle is broken");
     container->items.insert(container->items.end(), items.begin(), items.end());
   }
 
@@ -181,7 +197,8 @@ class Unpickler {
     for (size_t index = 0; index < container.items.size(); index += 2) {
       std::string key;
       if (const auto* const text = std::get_if<std::string_view>(&objects_[container.items[index]])) key = *text;
-      if (const auto* const whole = std::get_if<int64_t>(&objects_[container.items[index]])) key = std::to_string(*whole);
+      if (const auto* const whole = std::get_if<int64_t>(&objects_[container.items[index]]))
+        key = std::to_string(*whole);
       spend(key.size());
       document.Key(key.data(), static_cast<unsigned>(key.size()), true);
       replay(objects_[container.items[index + 1]], document);

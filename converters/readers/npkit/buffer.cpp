@@ -43,12 +43,17 @@ class NpkitOutput {
   NpkitOutput(const NpkitBuffer& buffer, const NpkitRank& rank, model::Texts& texts, model::Sink& sink)
       : events_(*rank.events), sink_(sink), reads_args_(sink.reads_args()), is_on_gpu_(buffer.is_on_gpu) {
     const std::string number = std::to_string(buffer.index);
-    track_ = sink.add_track({rank.rank, {is_on_gpu_ ? "GPU" : "proxy", (is_on_gpu_ ? "buffer " : "channel ") + number}});
-    args_ = {{texts.intern("rank"), int64_t{rank.rank}}, {texts.intern(is_on_gpu_ ? "buf_idx" : "channel"), int64_t{buffer.index}}};
-    for (const char* key : {"seq", is_on_gpu_ ? "rsvd_0" : "slot", "size_0", "size", "bw (GB/s)", "rsvd"}) args_.push_back({texts.intern(key), {}});
+    track_ =
+        sink.add_track({rank.rank, {is_on_gpu_ ? "GPU" : "proxy", (is_on_gpu_ ? "buffer " : "channel ") + number}});
+    args_ = {{texts.intern("rank"), int64_t{rank.rank}},
+             {texts.intern(is_on_gpu_ ? "buf_idx" : "channel"), int64_t{buffer.index}}};
+    for (const char* key : {"seq", is_on_gpu_ ? "rsvd_0" : "slot", "size_0", "size", "bw (GB/s)", "rsvd"})
+      args_.push_back({texts.intern(key), {}});
   }
 
-  Begun begin(NpkitRecord record, Time time, uint32_t lane) { return {record, time, sequences_[record.id()]++, lane, {}}; }
+  Begun begin(NpkitRecord record, Time time, uint32_t lane) {
+    return {record, time, sequences_[record.id()]++, lane, {}};
+  }
 
   /// With no exit, the span is unfinished.
   void span(const Begun& begun, Time end, const NpkitRecord* exit, bool parent_follows = false) {
@@ -71,7 +76,9 @@ class NpkitOutput {
   }
 
  private:
-  [[nodiscard]] model::Category category() const { return is_on_gpu_ ? model::Category::device : model::Category::proxy; }
+  [[nodiscard]] model::Category category() const {
+    return is_on_gpu_ ? model::Category::device : model::Category::proxy;
+  }
   // NOLINTNEXTLINE(bugprone-unchecked-optional-access): only unknown ids have no name.
   [[nodiscard]] model::Text name_of(NpkitRecord record) const { return *events_[record.id()].name; }
 
@@ -110,7 +117,8 @@ class GpuPairing {
     if (!has_base_ticks_) base_ticks_ = record.ticks;
     has_base_ticks_ = true;
     if (event.role == NpkitEvent::Role::gpu_sync) return;
-    const double ns = std::floor(static_cast<double>(static_cast<int64_t>(record.ticks - base_ticks_)) * rank_.gpu_tick_ns);
+    const double ns =
+        std::floor(static_cast<double>(static_cast<int64_t>(record.ticks - base_ticks_)) * rank_.gpu_tick_ns);
     if (!(std::abs(ns) < static_cast<double>(kLongestRunNs))) {
       ++problems_["damaged_records"];
       return;
@@ -122,7 +130,9 @@ class GpuPairing {
       time = now_;
     }
     if (event.role == NpkitEvent::Role::mark) return output_.mark(record, time);
-    const auto same = std::ranges::find(open_, event.family, [&](const NpkitOutput::Begun& begun) { return (*rank_.events)[begun.record.id()].family; });
+    const auto same = std::ranges::find(open_, event.family, [&](const NpkitOutput::Begun& begun) {
+      return (*rank_.events)[begun.record.id()].family;
+    });
     if (event.role == NpkitEvent::Role::entry) {
       // Nothing that NPKit times calls itself, so the one before never ended.
       unwind(same - open_.begin());
@@ -156,7 +166,8 @@ class GpuPairing {
   // A GPU that runs above its nominal rate stretches a launch over the start of the next. That one takes another lane.
   void begin(NpkitRecord record, Time time) {
     if (open_.empty()) {
-      lane_ = static_cast<uint32_t>(std::ranges::find_if(lane_ends_, [&](Time end) { return end <= time; }) - lane_ends_.begin());
+      lane_ = static_cast<uint32_t>(std::ranges::find_if(lane_ends_, [&](Time end) { return end <= time; }) -
+                                    lane_ends_.begin());
       if (lane_ == kMostOpenSlots) {
         ++problems_["times_out_of_order"];
         time = lane_ends_[--lane_];
@@ -197,7 +208,8 @@ class GpuPairing {
 /// The proxy's spans overlap. An exit ends the entry of its name and slot.
 class ProxyPairing {
  public:
-  ProxyPairing(const NpkitRank& rank, NpkitOutput& output, model::Problems& problems) : rank_(rank), output_(output), problems_(problems) {}
+  ProxyPairing(const NpkitRank& rank, NpkitOutput& output, model::Problems& problems)
+      : rank_(rank), output_(output), problems_(problems) {}
 
   void add(NpkitRecord record, const NpkitEvent& event) {
     const std::optional<Time> time = host_time(record.ticks, rank_);
@@ -206,11 +218,13 @@ class ProxyPairing {
       return;
     }
     now_ = std::max(now_, *time);
-    if (event.role != NpkitEvent::Role::entry && event.role != NpkitEvent::Role::exit) return output_.mark(record, *time);
+    if (event.role != NpkitEvent::Role::entry && event.role != NpkitEvent::Role::exit)
+      return output_.mark(record, *time);
     const int64_t key = record.reserved() << 8 | event.family;
     const auto same = std::ranges::find(open_, key, &Open::key);
     if (event.role == NpkitEvent::Role::entry) {
-      if (same != open_.end() || open_.size() == kMostOpenSlots) end(same != open_.end() ? same : open_.begin(), *time, nullptr);
+      if (same != open_.end() || open_.size() == kMostOpenSlots)
+        end(same != open_.end() ? same : open_.begin(), *time, nullptr);
       begin(key, record, *time);
     } else if (same == open_.end()) {
       ++problems_["span_begins_lost"];
@@ -231,7 +245,8 @@ class ProxyPairing {
 
   // The proxy reads a clock that another thread updates, so its times can fall a little.
   void begin(int64_t key, NpkitRecord record, Time time) {
-    auto lane = static_cast<size_t>(std::ranges::find_if(lane_ends_, [&](Time end) { return end <= time; }) - lane_ends_.begin());
+    auto lane = static_cast<size_t>(std::ranges::find_if(lane_ends_, [&](Time end) { return end <= time; }) -
+                                    lane_ends_.begin());
     if (lane == 2 * kMostOpenSlots) {
       ++problems_["times_out_of_order"];
       lane = std::ranges::min_element(lane_ends_) - lane_ends_.begin();
@@ -258,7 +273,8 @@ class ProxyPairing {
 };
 
 template <class Pairing>
-uint64_t pair_records(const Read& read, uint64_t capacity, const NpkitRank& rank, NpkitOutput& output, model::Problems& problems) {
+uint64_t pair_records(const Read& read, uint64_t capacity, const NpkitRank& rank, NpkitOutput& output,
+                      model::Problems& problems) {
   Pairing pairing(rank, output, problems);
   constexpr size_t kBatch = 4096;
   const auto records = std::make_unique_for_overwrite<NpkitRecord[]>(kBatch);
@@ -290,12 +306,14 @@ std::optional<Time> NpkitBuffer::first_time(const NpkitRank& rank) const {
   const size_t count = file.open()(reinterpret_cast<char*>(records.data()), sizeof records) / sizeof(NpkitRecord);
   for (const NpkitRecord record : std::span(records).first(count)) {
     const NpkitEvent::Role role = (*rank.events)[record.id()].role;
-    if (is_on_gpu ? role == NpkitEvent::Role::cpu_sync : role != NpkitEvent::Role::unknown) return host_time(record.ticks, rank);
+    if (is_on_gpu ? role == NpkitEvent::Role::cpu_sync : role != NpkitEvent::Role::unknown)
+      return host_time(record.ticks, rank);
   }
   return std::nullopt;
 }
 
-uint64_t NpkitBuffer::emit(const NpkitRank& rank, model::Texts& texts, model::Sink& sink, model::Problems& problems) const {
+uint64_t NpkitBuffer::emit(const NpkitRank& rank, model::Texts& texts, model::Sink& sink,
+                           model::Problems& problems) const {
   NpkitOutput output(*this, rank, texts, sink);
   return is_on_gpu ? pair_records<GpuPairing>(file.open(), kGpuCapacity, rank, output, problems)
                    : pair_records<ProxyPairing>(file.open(), kCpuCapacity, rank, output, problems);

@@ -12,10 +12,15 @@ struct Pattern {
   std::string_view before_rank;
   std::string_view before_index;
 };
-constexpr std::array<Pattern, 5> kPatterns = {{{"gpu_events_rank_", "_buf_"}, {"cpu_events_rank_", "_channel_"}, {"gpu_clock_rate_rank_", ""},
-                                              {"cpu_clock_period_num_rank_", ""}, {"cpu_clock_period_den_rank_", ""}}};
+constexpr std::array<Pattern, 5> kPatterns = {{{"gpu_events_rank_", "_buf_"},
+                                               {"cpu_events_rank_", "_channel_"},
+                                               {"gpu_clock_rate_rank_", ""},
+                                               {"cpu_clock_period_num_rank_", ""},
+                                               {"cpu_clock_period_den_rank_", ""}}};
 
-std::string unzipped_name(const std::filesystem::path& path) { return path.extension() == ".gz" ? path.stem() : path.filename(); }
+std::string unzipped_name(const std::filesystem::path& path) {
+  return path.extension() == ".gz" ? path.stem() : path.filename();
+}
 
 bool take_number(std::string_view& text, std::string_view prefix, int& number) {
   if (!text.starts_with(prefix)) return false;
@@ -33,18 +38,22 @@ long double clock_number(const std::map<NpkitFileName, InputFile>& files, FileKi
   char* end = nullptr;
   const long double number = std::strtold(text.c_str() + (text.starts_with("\xef\xbb\xbf") ? 3 : 0), &end);
   const bool is_all = text.find_first_not_of(" \t\r\n", end - text.c_str()) == std::string::npos;
-  if (!is_all || !(number >= 1 && number < 1e19L)) throw std::runtime_error(name + " holds no clock rate; copy it again");
+  if (!is_all || !(number >= 1 && number < 1e19L))
+    throw std::runtime_error(name + " holds no clock rate; copy it again");
   return number;
 }
 
 class NpkitSource final : public model::Source {
  public:
-  NpkitSource(const std::map<NpkitFileName, InputFile>& files, std::shared_ptr<const NpkitEvents> events, model::Texts& texts)
+  NpkitSource(const std::map<NpkitFileName, InputFile>& files, std::shared_ptr<const NpkitEvents> events,
+              model::Texts& texts)
       : texts_(texts),
-        rank_{files.begin()->first.rank, clock_number(files, FileKind::cpu_numerator) * 1e9L / clock_number(files, FileKind::cpu_denominator),
+        rank_{files.begin()->first.rank,
+              clock_number(files, FileKind::cpu_numerator) * 1e9L / clock_number(files, FileKind::cpu_denominator),
               static_cast<double>(1e6L / clock_number(files, FileKind::gpu_rate)), std::move(events)} {
     // Every GPU that NPKit runs on counts at between 10 MHz and 10 GHz. A file that was cut short gives less.
-    if (rank_.gpu_tick_ns > 100 || rank_.gpu_tick_ns < 0.1 || rank_.cpu_tick_ns > 1000) throw std::runtime_error("its clock rates are not those of any machine; copy the dump again");
+    if (rank_.gpu_tick_ns > 100 || rank_.gpu_tick_ns < 0.1 || rank_.cpu_tick_ns > 1000)
+      throw std::runtime_error("its clock rates are not those of any machine; copy the dump again");
     std::vector<model::Time> starts;
     for (const auto& [name, file] : files) {
       std::error_code error;
@@ -85,7 +94,9 @@ std::optional<NpkitFileName> parse_npkit_file_name(const std::filesystem::path& 
     const auto [before_rank, before_index] = kPatterns.at(kind);
     NpkitFileName parsed{0, static_cast<FileKind>(kind), 0};
     std::string_view rest = name;
-    if (take_number(rest, before_rank, parsed.rank) && (before_index.empty() || take_number(rest, before_index, parsed.index)) && rest.empty()) return parsed;
+    if (take_number(rest, before_rank, parsed.rank) &&
+        (before_index.empty() || take_number(rest, before_index, parsed.index)) && rest.empty())
+      return parsed;
   }
   return std::nullopt;
 }
@@ -95,7 +106,8 @@ bool is_npkit_header(const std::filesystem::path& path) {
   return name == "npkit_event.h" || name == "npkit_event.hpp";
 }
 
-std::unique_ptr<model::Source> open_npkit_rank(const std::map<NpkitFileName, InputFile>& files, std::shared_ptr<const NpkitEvents> events, model::Texts& texts) {
+std::unique_ptr<model::Source> open_npkit_rank(const std::map<NpkitFileName, InputFile>& files,
+                                               std::shared_ptr<const NpkitEvents> events, model::Texts& texts) {
   return std::make_unique<NpkitSource>(files, std::move(events), texts);
 }
 

@@ -19,6 +19,7 @@ std::optional<NpkitFileName> parse_npkit_file_name(const std::filesystem::path& 
 bool is_npkit_header(const std::filesystem::path& path);
 
 /// `files` are those of one rank. Throws std::runtime_error if its clocks cannot be read.
-std::unique_ptr<model::Source> open_npkit_rank(const std::map<NpkitFileName, InputFile>& files, std::shared_ptr<const NpkitEvents> events, model::Texts& texts);
+std::unique_ptr<model::Source> open_npkit_rank(const std::map<NpkitFileName, InputFile>& files,
+                                               std::shared_ptr<const NpkitEvents> events, model::Texts& texts);
 
 }  // namespace warptape::readers

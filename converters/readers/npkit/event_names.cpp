@@ -20,12 +20,36 @@ std::vector<std::string> executor_operations(int count) {
     int since = 0;
     const char* before_28 = nullptr;
   };
-  const std::vector<Operation> all = {{"NOP", 19}, {"BARRIER"}, {"PUT"}, {"PUT_PACKETS", 0, "PUT_PACKET"}, {"READ_PUT_PACKETS", 20, "READ_PUT_PACKET"},
-      {"PUT_WITH_SIGNAL"}, {"PUT_WITH_SIGNAL_AND_FLUSH"}, {"GET"}, {"COPY"}, {"COPY_PACKETS", 0, "COPY_PACKET"}, {"UNPACK_PACKETS", 0, "TRANSFORM_TO_PACKET"},
-      {"SIGNAL"}, {"WAIT"}, {"FLUSH"}, {"REDUCE"}, {"REDUCE_PACKETS", 0, "REDUCE_PACKET"}, {"REDUCE_COPY_PACKETS", 28}, {"REDUCE_SEND"},
-      {"REDUCE_SEND_PACKETS", 0, "REDUCE_SEND_PACKET"}, {"REDUCE_COPY_SEND_PACKETS", 28}, {"READ_REDUCE", 0, "READ_REDUCE_COPY"},
-      {"READ_REDUCE_SEND", 0, "READ_REDUCE_COPY_SEND"}, {"MULTI_LOAD_REDUCE_STORE", 26}, {"RELAXED_SIGNAL", 26}, {"RELAXED_WAIT", 26}, {"PIPELINE", 26},
-      {"SEM_RELEASE", 26}, {"SEM_ACQUIRE", 26}, {"MULTI_STORE", 29}, {"MULTI_STORE_PKT", 30}};
+  const std::vector<Operation> all = {{"NOP", 19},
+                                      {"BARRIER"},
+                                      {"PUT"},
+                                      {"PUT_PACKETS", 0, "PUT_PACKET"},
+                                      {"READ_PUT_PACKETS", 20, "READ_PUT_PACKET"},
+                                      {"PUT_WITH_SIGNAL"},
+                                      {"PUT_WITH_SIGNAL_AND_FLUSH"},
+                                      {"GET"},
+                                      {"COPY"},
+                                      {"COPY_PACKETS", 0, "COPY_PACKET"},
+                                      {"UNPACK_PACKETS", 0, "TRANSFORM_TO_PACKET"},
+                                      {"SIGNAL"},
+                                      {"WAIT"},
+                                      {"FLUSH"},
+                                      {"REDUCE"},
+                                      {"REDUCE_PACKETS", 0, "REDUCE_PACKET"},
+                                      {"REDUCE_COPY_PACKETS", 28},
+                                      {"REDUCE_SEND"},
+                                      {"REDUCE_SEND_PACKETS", 0, "REDUCE_SEND_PACKET"},
+                                      {"REDUCE_COPY_SEND_PACKETS", 28},
+                                      {"READ_REDUCE", 0, "READ_REDUCE_COPY"},
+                                      {"READ_REDUCE_SEND", 0, "READ_REDUCE_COPY_SEND"},
+                                      {"MULTI_LOAD_REDUCE_STORE", 26},
+                                      {"RELAXED_SIGNAL", 26},
+                                      {"RELAXED_WAIT", 26},
+                                      {"PIPELINE", 26},
+                                      {"SEM_RELEASE", 26},
+                                      {"SEM_ACQUIRE", 26},
+                                      {"MULTI_STORE", 29},
+                                      {"MULTI_STORE_PKT", 30}};
   std::vector<std::string> names;
   for (const auto& [name, since, before_28] : all) {
     if (since <= count) names.emplace_back(count < 28 && before_28 != nullptr ? before_28 : name);
@@ -62,7 +86,8 @@ std::map<std::string, int> defined_ids(std::string_view header) {
     if (!words[index - 2].ends_with("define") || !words[index - 1].starts_with(kPrefix)) continue;
     char* end = nullptr;
     const long id = std::strtol(words[index].c_str(), &end, 0);
-    const bool is_number = end != words[index].c_str() && std::string_view(end).find_first_not_of("uUlL") == std::string_view::npos;
+    const bool is_number =
+        end != words[index].c_str() && std::string_view(end).find_first_not_of("uUlL") == std::string_view::npos;
     if (is_number && id >= 0 && id <= UINT8_MAX) ids[words[index - 1].substr(kPrefix.size())] = static_cast<int>(id);
   }
   ids.erase("INVALID");
@@ -90,7 +115,8 @@ NpkitEvents parse_npkit_header(std::string_view header, model::Texts& texts) {
   std::map<std::string, uint8_t> families;
   for (const auto& [whole_name, id] : ids) {
     NpkitEvent& event = events.at(id);
-    if (event.name) throw std::runtime_error("it gives " + event.name->string() + " and " + whole_name + " the same id");
+    if (event.name)
+      throw std::runtime_error("it gives " + event.name->string() + " and " + whole_name + " the same id");
     event.role = Role::mark;
     if (whole_name.ends_with("_ENTRY")) event.role = Role::entry;
     if (whole_name.ends_with("_EXIT")) event.role = Role::exit;
