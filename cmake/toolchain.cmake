@@ -32,6 +32,8 @@ set(warnings -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wno-missi
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   # It finds fault with libstdc++ 12's own stable_sort.
   list(APPEND warnings -Wno-deprecated-declarations)
+  # RapidJSON 1.1.0 has a member that is never used and does not compile.
+  list(APPEND warnings -fdelayed-template-parsing -Wno-unknown-warning-option -Wno-delayed-template-parsing-in-cxx20)
 elseif(CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   # GCC 12 sees overlapping copies in std::string that are not there.
   list(APPEND warnings -Wno-restrict)

@@ -69,8 +69,28 @@ void write_npkit_dump(const fs::path& folder, u64 steps) {
   }
 }
 
+constexpr u64 kStepsInRun = 256;
+
+capture::EventBlock next_block(std::vector<Steps>& work, u64 first, u64 steps) {
+  capture::EventBlock block{1, {}, {}};
+  const u64 count = std::min(kStepsInRun, steps - first);
+  for (u32 channel = 0; channel < kChannels; ++channel) {
+    for (u64 step = 0; step < count; ++step) {
+      work[channel].next([&](u32 span, bool is_end, u64 ns, u32 bytes) {
+        block.events.push_back(
+            {ns / 32 * 32, is_end ? 0 : site_word(span + 1, detail::Kind::scope_begin), is_end ? 0 : bytes});
+      });
+    }
+    block.runs.push_back({{.ring = channel, .probe = 1, .block_x = channel},
+                          first * Steps::kRecords,
+                          static_cast<u32>(count * Steps::kRecords),
+                          0,
+                          first + count == steps ? block.events.back().time : 0});
+  }
+  return block;
+}
+
 void write_captures(const fs::path& folder, u64 steps) {
-  constexpr u64 kStepsInRun = 256;
   constexpr u64 kBytesSchema = 0x11;
   for (u64 rank = 0; rank < kRanks; ++rank) {
     capture::Notes notes{.processes = {{.writer = "bench", .rank = static_cast<int>(rank), .wall_time = kStart}},
@@ -85,24 +105,10 @@ void write_captures(const fs::path& folder, u64 steps) {
     std::ofstream file(folder / (std::to_string(rank) + ".wtape"), std::ios::binary);
     file << capture::file_header() << seal(encode(notes, 0, 0));
     std::vector<Steps> work;
+    work.reserve(kChannels);
     for (u64 channel = 0; channel < kChannels; ++channel) work.emplace_back(rank * kChannels + channel + 1);
     for (u64 first = 0; first < steps; first += kStepsInRun) {
-      capture::EventBlock block{1, {}, {}};
-      const u64 count = std::min(kStepsInRun, steps - first);
-      for (u32 channel = 0; channel < kChannels; ++channel) {
-        for (u64 step = 0; step < count; ++step) {
-          work[channel].next([&](u32 span, bool is_end, u64 ns, u32 bytes) {
-            block.events.push_back(
-                {ns / 32 * 32, is_end ? 0 : site_word(span + 1, detail::Kind::scope_begin), is_end ? 0 : bytes});
-          });
-        }
-        block.runs.push_back({{.ring = channel, .probe = 1, .block_x = channel},
-                              first * Steps::kRecords,
-                              static_cast<u32>(count * Steps::kRecords),
-                              0,
-                              first + count == steps ? block.events.back().time : 0});
-      }
-      file << seal(encode(block));
+      file << seal(encode(next_block(work, first, steps)));
     }
   }
 }

@@ -14,6 +14,8 @@ struct Change {
   uint64_t count_after = 0;
   std::optional<double> before_ns;
   std::optional<double> after_ns;
+  uint64_t unfinished_before = 0;
+  uint64_t unfinished_after = 0;
 
   /// A time of zero counts as 1 ns.
   [[nodiscard]] std::optional<double> percent() const;

@@ -56,6 +56,9 @@ class StatsSink final : public model::Sink {
       self_ns -= cost_of(span.inside.events + 1 - span.inside.childrens_events);
     }
     ++row.count;
+    if (!span.is_measured) ++row.unmeasured;
+    if (!span.is_measured && ns == 0) return;
+    ++row.timed;
     add_saturating(row.total_ns, ns);
     add_saturating(row.self_ns, std::clamp<int64_t>(self_ns, 0, ns));
     row.max_ns = std::max(row.max_ns, ns);
@@ -78,8 +81,8 @@ class StatsSink final : public model::Sink {
       for (auto& [name, tally] : tallies) {
         StatsRow& row = all.emplace_back(std::move(tally.row));
         row.key = {tally.category, tally.name.string(), key.rank, key.kernel, key.channel};
-        row.p50_ns = std::min(tally.durations.percentile(50, row.count), row.max_ns);
-        row.p99_ns = std::min(tally.durations.percentile(99, row.count), row.max_ns);
+        row.p50_ns = std::min(tally.durations.percentile(50, row.timed), row.max_ns);
+        row.p99_ns = std::min(tally.durations.percentile(99, row.timed), row.max_ns);
         self_totals[row.key.category] += static_cast<double>(row.self_ns);
       }
     }

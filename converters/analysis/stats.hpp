@@ -28,6 +28,8 @@ struct StatsRow {
   StatsKey key;
   uint64_t count = 0;
   uint64_t unfinished = 0;
+  uint64_t unmeasured = 0;  ///< Finished spans whose length is only a bound, or is not known.
+  uint64_t timed = 0;       ///< Those that have any length. The mean and the percentiles are theirs.
   int64_t total_ns = 0;
   int64_t self_ns = 0;
   double share = 0;  ///< Of its category's self time.
@@ -39,7 +41,7 @@ struct StatsRow {
   double moving_ns = 0;  ///< The total of the spans that have bytes.
 
   [[nodiscard]] double mean_ns() const {
-    return count == 0 ? 0 : static_cast<double>(total_ns) / static_cast<double>(count);
+    return timed == 0 ? 0 : static_cast<double>(total_ns) / static_cast<double>(timed);
   }
 };
 

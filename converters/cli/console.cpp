@@ -14,8 +14,12 @@ std::string_view meaning_of(const std::string& problem) {
       {"captures_not_closed", "the process still runs or was killed, so its last events may be missing"},
       {"channels_full", "these keep their oldest events, and will count the rest only when they close"},
       {"channels_refused", "no ring was free; raise WARPTAPE_MEMORY_MIB, or open fewer channels"},
+      {"clocks_aligned_by_order",
+       "the profiles number no collective, so this holds only if all ranks profiled the same steps; else use "
+       "--no-align"},
       {"clocks_contradicted",
        "no offset and drift explain these hosts' collectives, so their clocks were left; are the inputs of one run?"},
+      {"collectives_not_matched", "the profiles number no collective, and their times disagree; add the flight dumps"},
       {"damaged_chunks", "parts of a capture are cut short or corrupt, and were skipped"},
       {"damaged_inputs", "these files were read up to their damage"},
       {"damaged_records", "these are cut short, lack a field or have an impossible time, and were skipped"},
@@ -31,6 +35,9 @@ std::string_view meaning_of(const std::string& problem) {
       {"inputs_without_rank", "they were given the lowest ranks that are free"},
       {"notes_dropped", "the disk fell behind, so some launches have no name"},
       {"npkit_buffers_full", "NPKit stopped recording in these, so later events are missing"},
+      {"npkit_files_missing", "a rank's buffers have gaps in their numbers; copy the whole dump"},
+      {"npkit_gpu_rate_doubtful",
+       "these buffers last over twice as long as the host says; check gpu_clock_rate_rank_N"},
       {"npkit_ids_unknown", "npkit_event.h does not define them; give that of the traced library with --npkit-header"},
       {"npkit_ranks_with_only_sync_events",
        "nothing else was recorded; add -DENABLE_NPKIT_EVENT_<name>_ENTRY and _EXIT to NPKIT_FLAGS, for an algorithm "
@@ -39,6 +46,8 @@ std::string_view meaning_of(const std::string& problem) {
       {"pairs_in_doubt", "after a loss, an end may have taken the wrong begin; give such pairs a warptape::key"},
       {"picks_outside_table", "warptape::pick had an index past its table of names"},
       {"scopes_outliving_channel", "the channel was parked or closed inside them, so they have no end"},
+      {"several_runs",
+       "a rank has one collective at two times, so ranks are linked and aligned only within each folder"},
       {"span_begins_lost", "an end has no begin: that was lost, or has another name or key"},
       {"span_ends_lost", "these spans are drawn as unfinished, up to the loss"},
       {"times_out_of_order", "these records go back in time, and were moved forward"},
@@ -56,7 +65,7 @@ std::string_view meaning_of(const std::string& problem) {
 
 void print(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
-    throw std::system_error(errno, std::generic_category(), "cannot write the results");
+    throw model::UsageError("cannot write the results: " + std::generic_category().message(errno));
   }
 }
 

@@ -1,4 +1,7 @@
 #include <fmt/format.h>
+#include <unistd.h>
+
+#include <csignal>
 
 #include "cli/console.hpp"
 #include "cli/job.hpp"
@@ -9,6 +12,14 @@
 
 namespace warptape::cli {
 namespace {
+
+std::array<char, 4096> partial_output{};
+
+extern "C" void remove_partial_output(int number) {
+  unlink(partial_output.data());
+  static_cast<void>(std::signal(number, SIG_DFL));
+  static_cast<void>(std::raise(number));
+}
 
 struct Ending {
   std::string_view text;
@@ -34,6 +45,8 @@ std::string write_trace(const Request& request, const std::filesystem::path& out
   }
   Job job(request, "Writing");
   writers::OutputFile file(output);
+  file.partial_path().native().copy(partial_output.data(), partial_output.size() - 1);
+  for (const int number : {SIGINT, SIGTERM}) static_cast<void>(std::signal(number, remove_partial_output));
   const writers::Written written = ending->write(job.timeline(), [&](std::string_view bytes) { file.write(bytes); });
   file.commit();
   job.finish(written.problems);

@@ -40,7 +40,7 @@ ordered_json if_there(bool is_there, T value) {
   return is_there ? ordered_json(value) : ordered_json();
 }
 
-void print_table(const Table& table, Form form, ordered_json more) {
+void print_table(const Table& table, Form form, const ordered_json& more) {
   if (form != Form::json) return print(form == Form::csv ? table.csv() : table.text());
   ordered_json whole = {{"rows", table.json()}};
   whole.update(more);
@@ -55,6 +55,19 @@ analysis::Stats stats_of(Job& job, const analysis::StatsOptions& options) {
   return stats;
 }
 
+std::string_view verdict_on(const analysis::Change& change, const DiffOptions& options) {
+  if (change.unfinished_after > change.unfinished_before) return "hangs";
+  if (!change.before_ns || !change.after_ns) {
+    if (change.count_before + change.unfinished_before == 0) return "only in B";
+    return change.count_after + change.unfinished_after == 0 ? "only in A" : "unmeasured";
+  }
+  const double moved = change.percent().value_or(0);
+  if (std::abs(moved) <= options.threshold_percent.value_or(0) ||
+      std::abs(*change.after_ns - *change.before_ns) < static_cast<double>(options.least_change_ns))
+    return "same";
+  return moved > 0 ? "slower" : "faster";
+}
+
 }  // namespace
 
 void stats(const Request& request, const analysis::StatsOptions& options, Form form) {
@@ -62,6 +75,7 @@ void stats(const Request& request, const analysis::StatsOptions& options, Form f
   const analysis::Stats stats = stats_of(job, options);
   Table table = keyed_table(options, {{"count", "count", count},
                                       {"unfinished", "unfinished", count},
+                                      {"unmeasured", "unmeasured", count},
                                       {"total_ns", "total", nanoseconds},
                                       {"self_ns", "self", nanoseconds},
                                       {"share", "share", share},
@@ -77,10 +91,10 @@ void stats(const Request& request, const analysis::StatsOptions& options, Form f
     const bool moves = row.moving_ns > 0;
     const bool is_collective = moves && row.key.category == model::Category::collective;
     add_row(table, options, row.key,
-            {row.count, if_there(form != Form::table || row.unfinished != 0, row.unfinished), row.total_ns, row.self_ns,
-             row.share, row.mean_ns(), row.p50_ns, row.p99_ns, row.max_ns,
-             static_cast<uint64_t>(std::min(row.bytes, 1.8e19)), if_there(moves, row.bytes / row.moving_ns),
-             if_there(is_collective, row.bytes / row.moving_ns),
+            {row.count, if_there(form != Form::table || row.unfinished != 0, row.unfinished),
+             if_there(form != Form::table || row.unmeasured != 0, row.unmeasured), row.total_ns, row.self_ns, row.share,
+             row.mean_ns(), row.p50_ns, row.p99_ns, row.max_ns, static_cast<uint64_t>(std::min(row.bytes, 1.8e19)),
+             if_there(moves, row.bytes / row.moving_ns), if_there(is_collective, row.bytes / row.moving_ns),
              if_there(is_collective && row.bus_bytes > 0, row.bus_bytes / row.moving_ns)});
   }
   print_table(table, form, {{"problems", stats.problems}, {"clocks", writers::describe_clocks(job.timeline())}});
@@ -94,6 +108,8 @@ bool diff(const Request& request, const analysis::StatsOptions& stats_options, c
   }
   Table table = keyed_table(stats_options, {{"count_before", "count A", count},
                                             {"count_after", "count B", count},
+                                            {"unfinished_before", "unfinished A", count},
+                                            {"unfinished_after", "unfinished B", count},
                                             {"before_ns", "A", nanoseconds},
                                             {"after_ns", "B", nanoseconds},
                                             {"change_percent", "change", percent},
@@ -101,31 +117,24 @@ bool diff(const Request& request, const analysis::StatsOptions& stats_options, c
   size_t compared = 0;
   size_t slower = 0;
   for (const analysis::Change& change : analysis::compare(runs.at(0), runs.at(1), options.metric)) {
-    const double moved = change.percent().value_or(0);
-    const double before = change.before_ns.value_or(0);
-    const double after = change.after_ns.value_or(0);
-    std::string verdict = change.after_ns ? "only in B" : "only in A";
-    if (change.percent()) {
-      const bool matters = std::abs(moved) > options.threshold_percent.value_or(0) &&
-                           std::abs(after - before) >= static_cast<double>(options.least_change_ns);
-      verdict = moved > 0 ? "slower" : "faster";
-      if (!matters) verdict = "same";
-      ++compared;
-    }
-    if (!change.before_ns && !change.after_ns) continue;
-    if (verdict == "slower") ++slower;
+    const std::string_view verdict = verdict_on(change, options);
+    if (change.percent()) ++compared;
+    if (verdict == "slower" || verdict == "hangs") ++slower;
+    const auto number = [](std::optional<double> value) { return if_there(value.has_value(), value.value_or(0)); };
+    const bool shows_unfinished = form != Form::table || change.unfinished_before + change.unfinished_after != 0;
     add_row(table, stats_options, change.key,
-            {change.count_before, change.count_after, if_there(change.before_ns.has_value(), before),
-             if_there(change.after_ns.has_value(), after), if_there(change.percent().has_value(), moved), verdict});
+            {change.count_before, change.count_after, if_there(shows_unfinished, change.unfinished_before),
+             if_there(shows_unfinished, change.unfinished_after), number(change.before_ns), number(change.after_ns),
+             number(change.percent()), verdict});
   }
   print_table(table, form,
               {{"slower", slower}, {"problems_before", runs[0].problems}, {"problems_after", runs[1].problems}});
   if (!options.threshold_percent) return true;
-  if (compared == 0)
+  if (compared + slower == 0)
     throw model::UsageError(
-        "the two runs have no finished span in common, so the threshold checks nothing; check the inputs");
+        "the two runs have no measured span in common, so the threshold checks nothing; check the inputs");
   if (slower != 0)
-    say(fmt::format("{} of {} rows are slower by more than {}%", slower, compared, *options.threshold_percent));
+    say(fmt::format("rows that hang, or are slower by more than {1}%: {0}", slower, *options.threshold_percent));
   return slower == 0;
 }
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <deque>
+#include <set>
 
 namespace warptape::model {
 namespace {
@@ -108,29 +109,60 @@ class Aligner {
   std::deque<size_t> waiting_;
 };
 
+/// Profiles that number no collective match by order, if each rank has as many in the group, and of the same sizes.
+class OrderCheck {
+ public:
+  explicit OrderCheck(const std::vector<Collective>& collectives) : collectives_(collectives) {
+    for (const Collective& each : collectives) {
+      if (each.numbering == Numbering::counted) ++counts_[key_of(each)];
+    }
+  }
+
+  [[nodiscard]] bool passes(const std::vector<size_t>& match) const {
+    const Collective& first = collectives_[match.front()];
+    std::set<int> ranks;
+    return std::ranges::all_of(match, [&](size_t index) {
+      const Collective& part = collectives_[index];
+      return ranks.insert(part.rank).second && part.bytes == first.bytes &&
+             counts_.at(key_of(part)) == counts_.at(key_of(first));
+    });
+  }
+
+ private:
+  using Key = std::tuple<uint32_t, uint32_t, int>;
+  static Key key_of(const Collective& each) { return {each.run, each.group.index(), each.rank}; }
+
+  const std::vector<Collective>& collectives_;
+  std::map<Key, size_t> counts_;
+};
+
 }  // namespace
 
-void align(std::vector<HostClock>& clocks, const std::vector<Collective>& collectives,
+bool align(std::vector<HostClock>& clocks, const std::vector<Collective>& collectives,
            const std::vector<std::vector<size_t>>& matches) {
   std::map<int, size_t> clock_of;
   for (size_t clock = 0; clock < clocks.size(); ++clock) {
     for (const int rank : clocks[clock].ranks) clock_of[rank] = clock;
   }
+  const OrderCheck order(collectives);
+  bool relies_on_order = false;
   std::vector<Meeting> meetings;
   for (const std::vector<size_t>& match : matches) {
+    const bool is_counted = collectives[match.front()].numbering == Numbering::counted;
+    if (is_counted && !order.passes(match)) continue;
+    relies_on_order |= is_counted;
     Meeting meeting;
     for (const size_t index : match) {
       const Collective& part = collectives[index];
       // A replay's number counts from when its rank began to record.
-      if (!part.synchronizes() || part.numbering != Numbering::agreed || part.replay.value_or(0) != 0 ||
-          !part.latest_end)
-        continue;
+      if (!part.synchronizes() || part.replay.value_or(0) != 0 || !part.latest_end) continue;
       if (part.bytes == 0 && part.operation != Operation::barrier) continue;
       meeting.by_clock[clock_of.at(part.rank)].narrow({part.earliest_start, *part.latest_end});
     }
     if (meeting.by_clock.size() > 1) meetings.push_back(std::move(meeting));
   }
   Aligner(clocks, std::move(meetings)).run();
+  return relies_on_order;
 }
 
 }  // namespace warptape::model

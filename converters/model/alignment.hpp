@@ -31,7 +31,8 @@ struct HostClock {
 };
 
 /// Sets each clock's correction and bound. The first of the clocks that collectives connect is their reference.
-void align(std::vector<HostClock>& clocks, const std::vector<Collective>& collectives,
+/// Returns whether that took collectives that only their order matches.
+bool align(std::vector<HostClock>& clocks, const std::vector<Collective>& collectives,
            const std::vector<std::vector<size_t>>& matches);
 
 }  // namespace warptape::model

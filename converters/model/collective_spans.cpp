@@ -30,19 +30,23 @@ std::vector<Arg> args_of(const Collective& collective, Texts& texts) {
 
 }  // namespace
 
-void link_ranks(std::vector<Collective>& collectives, const std::vector<std::vector<size_t>>& matches) {
+uint64_t link_ranks(std::vector<Collective>& collectives, const std::vector<std::vector<size_t>>& matches) {
   uint64_t id = 0;
+  uint64_t unmatched = 0;
   for (std::vector<size_t> match : matches) {
     std::ranges::stable_sort(match, {}, [&](size_t index) { return collectives[index].start; });
     for (size_t next = 1; next < match.size(); ++next) {
       Collective& from = collectives[match[next - 1]];
       Collective& to = collectives[match[next]];
       // Counts that agree are no proof, unless the times agree too.
-      if (from.rank == to.rank || (from.numbering == Numbering::counted && from.end < to.start)) continue;
+      const bool is_doubtful = from.numbering == Numbering::counted && from.end < to.start;
+      if (is_doubtful && to.synchronizes()) ++unmatched;
+      if (from.rank == to.rank || is_doubtful) continue;
       from.flows.push_back({++id, false});
       to.flows.push_back({id, true});
     }
   }
+  return unmatched;
 }
 
 void emit_collectives(std::vector<const Collective*> collectives, Texts& texts, Sink& sink) {
@@ -67,7 +71,8 @@ void emit_collectives(std::vector<const Collective*> collectives, Texts& texts, 
                .args = args,
                .flows = each->flows,
                .bytes = has_length ? each->bytes : 0,
-               .bus_bytes = has_length ? each->bus_bytes() : 0});
+               .bus_bytes = has_length ? each->bus_bytes() : 0,
+               .is_measured = has_length});
   }
 }
 

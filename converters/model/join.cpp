@@ -11,12 +11,23 @@ constexpr Time kSkewNs = 1'000'000;
 /// Entries of other threads may come between a kernel's own and its launch.
 constexpr int kMostBetween = 16;
 
+/// A group's first launch connects its ranks, which can take this long.
+constexpr Time kLongestLaunchNs = 120'000'000'000;
+
+bool is_same_work(Operation entry, Operation kernel) {
+  const auto plain = [](Operation each) { return each == Operation::barrier ? Operation::all_reduce : each; };
+  return entry == Operation::other || kernel == Operation::other || plain(entry) == plain(kernel);
+}
+
 bool may_have_launched(const Collective& entry, const Collective& kernel) {
   const bool same_group = kernel.group.string().empty() || kernel.group == entry.group;
   const bool same_number = kernel.numbering != Numbering::agreed || entry.numbering != Numbering::agreed ||
                            kernel.sequence == entry.sequence;
   const bool in_time = kernel.end - kSkewNs <= entry.latest_end.value_or(kEndOfTime);
-  return same_group && same_number && in_time;
+  const bool is_recent = kernel.created.value_or(0) - entry.created.value_or(0) < kLongestLaunchNs;
+  // Without its group, a kernel is known only by its name, which need not be its operation's.
+  const bool same_work = kernel.group.string().empty() || is_same_work(entry.operation, kernel.operation);
+  return same_group && same_number && in_time && is_recent && same_work;
 }
 
 void join(Collective& entry, Collective& kernel) {

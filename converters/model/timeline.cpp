@@ -44,10 +44,13 @@ Timeline::Timeline(std::vector<std::unique_ptr<Source>> sources, Texts& texts, P
   join_kernels(collectives_);
   const std::vector<std::vector<size_t>> matches = match_ranks(collectives_);
   find_clocks();
-  if (options.aligns) align(clocks_, collectives_, matches);
+  if (options.aligns && align(clocks_, collectives_, matches)) {
+    problems_["clocks_aligned_by_order"] =
+        std::ranges::count_if(clocks_, [](const HostClock& clock) { return clock.correction.offset_ns != 0; });
+  }
   apply_corrections();
   stretch_unfinished(collectives_);
-  link_ranks(collectives_, matches);
+  problems_["collectives_not_matched"] = link_ranks(collectives_, matches);
 }
 
 // The order does not depend on the files' names. Of two forms of one dump, the first by its format is kept.
@@ -99,28 +102,53 @@ void Timeline::shift_sources() {
   }
 }
 
-// Most formats do not name their job. If a rank has two files of one format, each folder is taken for a run.
+// Most formats do not name their job. If two give one rank's collective different times, each folder is taken for a
+// run.
 void Timeline::gather_collectives() {
-  std::set<std::tuple<std::string, int>> seen;
-  bool has_several_runs = false;
-  for (const Entry& entry : entries_) {
-    const Summary& summary = entry.source->summary;
-    if (!entry.source->collectives.empty() && summary.job.empty())
-      has_several_runs |= !seen.emplace(summary.format, summary.ranks.front()).second;
-  }
+  const bool by_folder = repeats_a_collective();
   std::map<std::tuple<std::string, int, std::string>, uint32_t> runs;
+  // A rank that dumps twice repeats its entries. The one that has got further is kept.
+  std::map<std::tuple<int, uint32_t, Time>, size_t> dumped;
   for (const Entry& entry : entries_) {
     const Summary& summary = entry.source->summary;
-    const std::string folder = has_several_runs && summary.job.empty() ? summary.folder : "";
-    const uint32_t run = runs.try_emplace({summary.job, summary.attempt, folder}, runs.size()).first->second;
+    const std::string folder = by_folder && summary.job.empty() ? summary.folder : "";
+    const auto run = runs.try_emplace({summary.job, summary.attempt, folder}, runs.size()).first->second;
+    const size_t earlier = collectives_.size();
     for (Collective& collective : std::exchange(entry.source->collectives, {})) {
       collective.run = run;
       collective.rank = entry.placement.rank.value_or(collective.rank);
       for (Flow& flow : collective.flows) flow.id += entry.placement.first_flow;
       move_times(collective, [&](Time time) { return entry.placement.apply(time); });
-      collectives_.push_back(std::move(collective));
+      size_t place = collectives_.size();
+      if (collective.timing != Timing::exact) {
+        place = dumped.try_emplace({collective.rank, collective.name.index(), collective.earliest_start}, place)
+                    .first->second;
+      }
+      if (place >= earlier) {
+        collectives_.push_back(std::move(collective));
+      } else if (collectives_[place].unfinished) {
+        collectives_[place] = std::move(collective);
+      }
     }
   }
+  if (by_folder) ++problems_["several_runs"];
+}
+
+bool Timeline::repeats_a_collective() const {
+  std::map<std::tuple<int, bool, uint32_t, uint64_t, Operation>, Time> seen;
+  for (const Entry& entry : entries_) {
+    if (!entry.source->summary.job.empty()) continue;
+    decltype(seen) own;
+    for (const Collective& each : entry.source->collectives) {
+      if (each.numbering != Numbering::agreed) continue;
+      own[{entry.source->summary.ranks.front(), each.is_bare_kernel, each.group.index(), each.sequence,
+           each.operation}] = each.earliest_start;
+    }
+    for (const auto& [key, time] : own) {
+      if (seen.try_emplace(key, time).first->second != time) return true;
+    }
+  }
+  return false;
 }
 
 void Timeline::find_clocks() {

@@ -36,6 +36,7 @@ class Timeline {
   void give_ranks();
   void shift_sources();
   void gather_collectives();
+  [[nodiscard]] bool repeats_a_collective() const;
   void find_clocks();
   void apply_corrections();
 

@@ -86,7 +86,8 @@ struct Span {
   bool parent_follows = false;  ///< The span around it starts at the same time, and has yet to be given.
   Inside inside;
   uint64_t bytes = 0;
-  double bus_bytes = 0;  ///< Of a collective: what each link carries.
+  double bus_bytes = 0;     ///< Of a collective: what each link carries.
+  bool is_measured = true;  ///< If not, its length is an upper bound, or zero for none.
 };
 
 struct Mark {

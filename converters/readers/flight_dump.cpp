@@ -160,10 +160,11 @@ class FlightDump final : public model::Source {
         each.end = each.latest_end.value_or(each.start);
       } else if (duration) {
         each.timing = Timing::earliest;
-        model::Time unordered = 0;
-        model::Time& busy = each.numbering == model::Numbering::agreed ? busy_until[each.group.index()] : unordered;
+        const bool is_ordered = each.numbering == model::Numbering::agreed;
+        const model::Time busy = is_ordered ? busy_until[each.group.index()] : 0;
         each.start = std::max(each.start, std::min(busy, each.latest_end.value_or(model::kEndOfTime) - *duration));
-        busy = each.end = std::min(each.start + *duration, model::kEndOfTime);
+        each.end = std::min(each.start + *duration, model::kEndOfTime);
+        if (is_ordered) busy_until[each.group.index()] = each.end;
       } else {
         each.timing = Timing::created;
       }

@@ -19,10 +19,10 @@ namespace {
 
 }  // namespace
 
-Read open_file(const std::filesystem::path& path, const Progress& progress) {
+Read open_file(const std::filesystem::path& path, const Progress& progress, const std::shared_ptr<bool>& is_cut) {
   const std::shared_ptr<gzFile_s> file(gzopen(path.c_str(), "rbe"), gzclose);
   if (!file) fail(path);
-  return [file, path, progress, offset = z_off_t{0}](char* buffer, size_t size) mutable -> size_t {
+  return [file, path, progress, is_cut, offset = z_off_t{0}](char* buffer, size_t size) mutable -> size_t {
     const size_t done = gzfread(buffer, 1, size, file.get());
     int error = Z_OK;
     gzerror(file.get(), &error);
@@ -30,6 +30,7 @@ Read open_file(const std::filesystem::path& path, const Progress& progress) {
     // What came out before the checksum failed may be wrong too.
     if (error == Z_DATA_ERROR)
       throw model::UsageError("cannot read " + path.string() + ": its gzip data is corrupt; copy it again");
+    if (error == Z_BUF_ERROR && is_cut) *is_cut = true;
     if (progress) {
       const z_off_t before = std::exchange(offset, gzoffset(file.get()));
       progress(offset - before);

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <string>
 
 namespace warptape::readers {
@@ -19,11 +20,14 @@ using Progress = std::function<void(uint64_t bytes)>;
 struct InputFile {
   std::filesystem::path path;
   Open open;
+  /// Set once a pass has found its gzip stream to end early.
+  std::shared_ptr<bool> is_cut = std::make_shared<bool>();
 };
 
 /// Throws UsageError if the file cannot be read, or if it is gzipped and corrupt. A gzip stream that is cut short ends
 /// there.
-Read open_file(const std::filesystem::path& path, const Progress& progress = {});
+Read open_file(const std::filesystem::path& path, const Progress& progress = {},
+               const std::shared_ptr<bool>& is_cut = {});
 
 /// Throws std::runtime_error if there are more than `most` bytes.
 std::string read_whole(const Read& read, size_t most);

@@ -188,7 +188,8 @@ class Gatherer {
   }
 
   [[nodiscard]] InputFile input_file(const fs::path& path) const {
-    return {path, [path, progress = options_.progress] { return open_file(path, progress); }};
+    auto is_cut = std::make_shared<bool>();
+    return {path, [path, progress = options_.progress, is_cut] { return open_file(path, progress, is_cut); }, is_cut};
   }
 
   void keep(std::unique_ptr<model::Source> source, const fs::path& folder) {

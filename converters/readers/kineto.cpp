@@ -21,6 +21,15 @@ Category category_of(std::string_view word) {
                                                                                               : Category::host;
 }
 
+/// Other numbers in a trace's name are times and process ids. Negative if there is none.
+int rank_after_word(const std::string& name) {
+  const size_t word = name.rfind("rank");
+  const size_t digits = word == std::string::npos ? word : name.find_first_not_of("-_", word + 4);
+  int rank = -1;
+  if (digits != std::string::npos) std::from_chars(&name[digits], name.data() + name.size(), rank);
+  return rank;
+}
+
 /// One pass over a file. Times are relative to its base until finish().
 class KinetoPass : public HeldFile {
  public:
@@ -31,7 +40,7 @@ class KinetoPass : public HeldFile {
     if (damage.empty() && !document.root()["traceEvents"])
       throw std::runtime_error("it has no traceEvents; export it again");
     problems["damaged_records"] += document.root()["traceEvents"].items().size();
-    finish(document.root());
+    finish(document.root(), rank_after_word(file.path.filename()));
   }
 
  private:
@@ -58,17 +67,17 @@ class KinetoPass : public HeldFile {
     }
     const int64_t time = event["ts"].integer().value_or(INT64_MIN);
     const int64_t length = phase == "X" ? event["dur"].integer().value_or(-1) : 0;
-    if (time < -model::kEndOfTime / 2 || length < 0 || time > model::kEndOfTime - length) {
+    const bool is_event = event["name"].is_text() && (phase == "X" || phase == "i" || phase == "I");
+    const bool is_known = is_event || phase == "s" || phase == "f" || phase == "C";
+    if (!is_known || time < -model::kEndOfTime / 2 || length < 0 || time > model::kEndOfTime - length) {
       ++problems["damaged_records"];
     } else if (phase == "s" || phase == "f") {
       const uint64_t id = flow_ids_.try_emplace({event["cat"].text(), event["id"].text()}, next_flow_++).first->second;
       trace.loose_flows.push_back({thread_of(event).track, time, {id, phase == "f"}});
     } else if (phase == "C") {
       add_counters(event, time);
-    } else if (event["name"].is_text() && (phase == "X" || phase == "i" || phase == "I")) {
-      add_event(event, phase == "X" ? HeldTrace::Kind::span : HeldTrace::Kind::mark, time, time + length);
     } else {
-      ++problems["damaged_records"];
+      add_event(event, phase == "X" ? HeldTrace::Kind::span : HeldTrace::Kind::mark, time, time + length);
     }
   }
 
@@ -147,7 +156,7 @@ class KinetoPass : public HeldFile {
                            .flows = {{next_flow_++, false}}});
   }
 
-  void finish(Json root) {
+  void finish(Json root, int named_rank) {
     const int64_t base = valid_time(root["baseTimeNanoseconds"].integer()).value_or(0);
     const auto move = [&](model::Time& time) { time = std::clamp<model::Time>(time + base, 0, model::kEndOfTime); };
     summary.start = trace.events.empty() ? 0 : model::kEndOfTime;
@@ -163,8 +172,8 @@ class KinetoPass : public HeldFile {
     // Some files give their base last, so one that is cut short has none.
     constexpr model::Time kYear2000 = 946'684'800'000'000'000;
     summary.knows_date = summary.start == 0 || summary.start > kYear2000;
-    const auto rank =
-        static_cast<int>(std::clamp<int64_t>(root["distributedInfo"]["rank"].integer().value_or(-1), -1, INT32_MAX));
+    const auto rank = static_cast<int>(
+        std::clamp<int64_t>(root["distributedInfo"]["rank"].integer().value_or(named_rank), -1, INT32_MAX));
     name_tracks(rank, static_cast<bool>(root["warptape"]));
 
     for (size_t index = 0; index < collectives.size(); ++index) {

@@ -112,7 +112,10 @@ class RocprofPass : public HeldFile {
 
     for (const auto& [list, records] : tool["buffer_records"].members())
       problems["unknown_records"] += records.items().size();
+    name_tracks(tool);
+  }
 
+  void name_tracks(Json tool) {
     // An agent's handle is not the number by which programs know the GPU.
     constexpr int64_t kGpuType = 2;
     std::map<int64_t, std::string> gpus;

@@ -22,6 +22,9 @@ class OutputFile {
   void write(std::string_view bytes);
   void commit();
 
+  /// Where it lies until then.
+  [[nodiscard]] const std::filesystem::path& partial_path() const { return partial_; }
+
  private:
   void release_pages();
   [[noreturn]] void fail() const;

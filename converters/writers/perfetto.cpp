@@ -178,7 +178,7 @@ class PerfettoSink final : public model::Sink {
         entry.add_uint32(kLine, line);
         text = text.substr(0, colon);
       }
-      entry.add_bytes(kEntryText, text.data(), std::min(text.size(), kLongestText));
+      entry.add_bytes(kEntryText, std::string(text.substr(0, kLongestText)));
     }
     add_packet(kInterned, bytes);
     return ids[index];

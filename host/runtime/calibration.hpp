@@ -38,7 +38,7 @@ WARPTAPE_INLINE u32 measure_event_cost(Record* scratch, u32 seed) {
   }
   ParkedChannel never_resumed{};
   channel.park(never_resumed);
-  return with > without && value < 1 ? static_cast<u32>((with - without) * 1000 / (2 * kCalibrationScopes)) : 0;
+  return with > without && value < 1 ? static_cast<u32>((with - without) * 1000 / kCalibrationScopes / 2) : 0;
 }
 
 }  // namespace warptape::runtime

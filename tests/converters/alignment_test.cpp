@@ -81,6 +81,22 @@ TEST_F(Alignment, LeavesWhatTheDataDoesNotProveWrong) {
     EXPECT_EQ(real.at("offset_ns"), 0);
 }
 
+TEST_F(Alignment, ProfilesAloneAreAlignedByOrderAndSaySo) {
+  for (const int rank : {0, 1}) {
+    const nlohmann::json args = {
+        {"correlation", 1}, {"Process Group Name", "0"}, {"In msg nelems", 8}, {"dtype", "Float"}};
+    const nlohmann::json kernel = {
+        {"ph", "X"}, {"cat", "kernel"}, {"name", "ncclAllReduce"}, {"ts", 1.8e15 + 5e6 * rank},
+        {"dur", 30}, {"args", args}};
+    put("rank-" + std::to_string(rank) + ".123.json",
+        nlohmann::json{{"traceEvents", nlohmann::json::array({kernel})}}.dump());
+  }
+  const nlohmann::json stats = stats_of({path()});
+  EXPECT_NEAR(stats.at("clocks").at(1).at("offset_ns"), 5e9, 1000);
+  EXPECT_EQ(stats.at("problems"), (nlohmann::json{{"clocks_aligned_by_order", 1}}));
+  EXPECT_EQ(stats_of({path(), "--no-align"}).at("problems"), (nlohmann::json{{"collectives_not_matched", 1}}));
+}
+
 TEST_F(Alignment, CanBeTurnedOff) {
   put_job({{0, 0}, {5'000'000'000, 0}}, {{0, 1}});
   const Trace trace = trace_of({path(), "--no-align", "--collective", "0"});

@@ -50,6 +50,25 @@ TEST_F(FlightDump, AKinetoKernelGivesItsEntryTrueTimes) {
   EXPECT_THAT(joined, testing::ElementsAre(9, 10, 11));
 }
 
+TEST_F(FlightDump, AKernelOfOtherWorkDoesNotEndAnEntryThatHangs) {
+  put("dump_0",
+      R"({"entries": [{"profiling_name": "nccl:broadcast", "process_group": ["0"], "collective_seq_id": 1, "state": "started", "time_created_ns": 1798192440000000000}]})");
+  EXPECT_EQ(row_of(stats_of({path(), "samples/flight/nccl_ddp_with_kineto/kineto"}), "nccl:broadcast").at("unfinished"),
+            1);
+}
+
+TEST_F(FlightDump, AnEarlierDumpOfARankAddsNothing) {
+  nlohmann::json earlier = nlohmann::json::parse(read_file("samples/flight/nccl_healthy/json/rank_0.json"));
+  earlier.at("entries") = {earlier.at("entries").at(0), earlier.at("entries").at(1)};
+  earlier.at("entries").at(1).at("state") = "started";
+  EXPECT_EQ(stats_of({put("earlier_0", earlier.dump()), "samples/flight/nccl_healthy/json"}),
+            stats_of({"samples/flight/nccl_healthy/json"}));
+  EXPECT_EQ(stats_of({"samples/flight/nccl_missing_rank", "samples/flight/nccl_healthy/json"})
+                .at("problems")
+                .at("several_runs"),
+            1);
+}
+
 TEST_F(FlightDump, OldAndFutureSchemasAreRead) {
   const std::string entry =
       R"("profiling_name": "nccl:all_reduce", "time_created_ns": 1700000000000000000, "state": "completed", "time_discovered_completed_ns": 1700000000000000900)";

@@ -65,6 +65,16 @@ TEST_F(Npkit, ADumpWithOnlySyncEventsSaysWhyItIsEmpty) {
               testing::AllOf(testing::HasSubstr("only_sync_events"), testing::HasSubstr("NPKIT_FLAGS")));
 }
 
+TEST_F(Npkit, MissingAndCutFilesAreReported) {
+  const std::string dump = put_npkit(
+      "dump", {{kCpuSync, kNpkitStart}, {kOuterEntry, 0}, {kOuterExit, 900'000}, {kCpuSync, kNpkitStart + 1'000'000}},
+      "gpu_events_rank_0_buf_1");
+  put("dump/gpu_clock_rate_rank_0", "100000");
+  put("dump/gpu_events_rank_0_buf_2.gz", read_file("samples/npkit/ring_ll.tar.gz").substr(0, 12));
+  EXPECT_EQ(trace_of({dump}).problems,
+            (Problems{{"damaged_inputs", 1}, {"npkit_files_missing", 1}, {"npkit_gpu_rate_doubtful", 1}}));
+}
+
 TEST_F(Npkit, AFullBufferIsReported) {
   EXPECT_EQ(stats_of({put_npkit("dump", std::vector<NpkitEvent>(65536, {kCpuSync, kNpkitStart}))})
                 .at("problems")
@@ -79,7 +89,7 @@ TEST_F(Npkit, ProxySpansPairBySlot) {
                                            {kOuterEntry, kAt + 1, 0, 2},
                                            {kOuterExit, kAt + 5, 50, 1},
                                            {kOuterExit, kAt + 9, 90, 2}},
-                                          "cpu_events_rank_0_channel_3")});
+                                          "cpu_events_rank_0_channel_0")});
   EXPECT_THAT(trace.of("proxy"), testing::SizeIs(2));
   EXPECT_THAT(trace.numbers("OUTER", "size"), testing::ElementsAre(50, 90));
 }

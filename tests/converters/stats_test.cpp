@@ -67,7 +67,7 @@ TEST_F(Stats, KeepUsersTextAsText) {
   const std::string file =
       put("trace.json", R"({"traceEvents": [{"ph": "X", "name": "=a,\"b\"\u001b[2J\u009b", "ts": 1, "dur": 1}]})");
   EXPECT_THAT(run_warptape({"stats", "--csv", file}).output,
-              testing::HasSubstr("\n\"'=a,\"\"b\"\"\x1b[2J\xc2\x9b\",\"host\",1,0,1000,"));
+              testing::HasSubstr("\n\"'=a,\"\"b\"\"\x1b[2J\xc2\x9b\",\"host\",1,0,0,1000,"));
   EXPECT_THAT(run_warptape({"stats", file}).output, testing::HasSubstr("=a,\"b\"?[2J?  host"));
 }
 
@@ -97,6 +97,19 @@ TEST_F(Stats, DiffSetsTheExitStatusByItsThreshold) {
   EXPECT_EQ(row.at("verdict"), "slower");
   EXPECT_EQ(row.at("after_ns"), 10'890);
   EXPECT_DOUBLE_EQ(row.at("change_percent"), 10);
+}
+
+TEST_F(Stats, DiffFailsARunThatHangs) {
+  const Outcome outcome = run_warptape({"diff", "samples/flight/nccl_healthy/json", "samples/flight/nccl_missing_rank",
+                                        "--threshold", "1000", "--json"});
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_EQ(row_of(nlohmann::json::parse(outcome.output), "nccl:all_reduce").at("verdict"), "hangs");
+}
+
+TEST_F(Stats, LeaveSpansOfUnknownLengthOutOfTheMean) {
+  const nlohmann::json row = row_of(stats_of({"samples/flight/nccl_healthy/json"}), "nccl:send 0->1");
+  EXPECT_EQ(row.at("unmeasured"), 3);
+  EXPECT_DOUBLE_EQ(row.at("mean_ns"), row.at("total_ns").get<double>() / 3);
 }
 
 TEST(Distribution, CoarsePercentilesStayClose) {

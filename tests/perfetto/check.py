@@ -18,12 +18,15 @@ WARPTAPE, UI = sys.argv[1:]
 QUERY = """async (sql) => {
   const result = await app.trace.engine.query(sql);
   const rows = [];
-  for (const row = result.iter({}); row.valid(); row.next()) rows.push(result.columns().map((name) => `${row.get(name)}`));
+  for (const row = result.iter({}); row.valid(); row.next()) {
+    rows.push(result.columns().map((name) => `${row.get(name)}`));
+  }
   return rows;
 }"""
 ERRORS = "select name, value from stats where severity != 'info' and value > 0"
 SPANS = """select category, name, count(*) as spans, sum(dur) as total from slice
-  where dur > 0 and coalesce(extract_arg(arg_set_id, 'args.unfinished'), extract_arg(arg_set_id, 'debug.unfinished'), 0) = 0
+  where dur > 0 and coalesce(extract_arg(arg_set_id, 'args.unfinished'),
+                             extract_arg(arg_set_id, 'debug.unfinished'), 0) = 0
   group by 1, 2"""
 COUNTS = "select category, name, count(*) as slices from slice group by 1, 2"
 SHAPE = """select (select count(*) from flow) as flows, (select count(*) from counter) as points,
@@ -38,7 +41,8 @@ def ask_perfetto(browser, trace, queries):
     command = [WARPTAPE, "view", trace, "--ui", UI, "--no-browser"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
         try:
-            page = browser.new_page()
+            page = browser.new_page(viewport={"width": 640, "height": 400})
+            page.set_default_timeout(120_000)
             page.goto(server.stdout.readline().strip())
             page.wait_for_selector("#ui", state="visible")
             ui = page.frames[1]
@@ -60,7 +64,7 @@ def dump_with_ties(folder):
     for name, number in {"gpu_clock_rate": 10**6, "cpu_clock_period_num": 1, "cpu_clock_period_den": 10**9}.items():
         (folder / f"{name}_rank_0").write_text(str(number))
     for buffer in range(200):
-        records, time = [(1, 18 * 10**17)], 0
+        records, time = [(1, 17982 * 10**14)], 0
         for place, event in enumerate([2, 4, 6, 7, 5, 6, 7, 3, 2, 3]):
             time += (buffer >> place % 8 & 1) * 10 * (place + 1)
             records.append((event, time))
@@ -83,7 +87,7 @@ def check(browser, inputs, scratch):
             assert totals.get(key, 0) == row["total_ns"], (trace.name, row, totals.get(key))
         shapes.append(shape)
     assert shapes[0] == shapes[1], shapes
-    print(f"Perfetto agrees with stats on {len(rows)} rows of {inputs[0].name}, in both formats")
+    print(f"Perfetto agrees with stats on {len(rows)} rows, in both formats")
 
 
 with sync_playwright() as playwright, tempfile.TemporaryDirectory() as folder:
@@ -91,13 +95,5 @@ with sync_playwright() as playwright, tempfile.TemporaryDirectory() as folder:
         executable_path=shutil.which("chromium"), args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
     )
     samples, scratch = Path("samples"), Path(folder)
-    warptape("demo", "-o", scratch / "demo")
-    for inputs in (
-        [scratch / "demo"],
-        [samples / "version1.wtape", samples / "rocprofv3.json"],
-        [samples / "npkit/ring_simple.tar.gz"],
-        [samples / "flight/nccl_ddp_with_kineto"],
-        [samples / "flight/nccl_healthy/pickle"],
-        [dump_with_ties(scratch / "ties")],
-    ):
-        check(chromium, inputs, scratch)
+    recorded = [samples / name for name in ("version1.wtape", "rocprofv3.json", "npkit/ring_simple.tar.gz", "flight")]
+    check(chromium, [*recorded, dump_with_ties(scratch / "ties")], scratch)

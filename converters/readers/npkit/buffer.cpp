@@ -149,6 +149,7 @@ class GpuPairing {
   void finish() {
     unwind(0);
     problems_["events_without_sync"] += unplaced_;
+    if (busy_ns_ > 2 * host_ns_ + 1e5) ++problems_["npkit_gpu_rate_doubtful"];
   }
 
  private:
@@ -157,6 +158,10 @@ class GpuPairing {
     if (!time || std::abs(*time - rank_.start) > kLongestRunNs) {
       ++problems_["damaged_records"];
       return;
+    }
+    if (has_host_time_ && now_ > base_time_) {
+      busy_ns_ += static_cast<double>(now_ - base_time_);
+      host_ns_ += static_cast<double>(*time - base_time_);
     }
     base_time_ = *time;
     has_host_time_ = true;
@@ -199,6 +204,8 @@ class GpuPairing {
   bool has_base_ticks_ = false;
   bool has_host_time_ = false;
   uint64_t unplaced_ = 0;
+  double busy_ns_ = 0;  ///< From each sync to the last event before the next, and to that next.
+  double host_ns_ = 0;
   Time now_ = 0;
   std::vector<NpkitOutput::Begun> open_;
   std::vector<Time> lane_ends_;

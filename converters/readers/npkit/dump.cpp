@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <utility>
 
 namespace warptape::readers {
 namespace {
@@ -38,7 +39,7 @@ long double clock_number(const std::map<NpkitFileName, InputFile>& files, FileKi
   char* end = nullptr;
   const long double number = std::strtold(text.c_str() + (text.starts_with("\xef\xbb\xbf") ? 3 : 0), &end);
   const bool is_all = text.find_first_not_of(" \t\r\n", end - text.c_str()) == std::string::npos;
-  if (!is_all || !(number >= 1 && number < 1e19L))
+  if (!is_all || *found->second.is_cut || !(number >= 1 && number < 1e19L))
     throw std::runtime_error(name + " holds no clock rate; copy it again");
   return number;
 }
@@ -55,7 +56,9 @@ class NpkitSource final : public model::Source {
     if (rank_.gpu_tick_ns > 100 || rank_.gpu_tick_ns < 0.1 || rank_.cpu_tick_ns > 1000)
       throw std::runtime_error("its clock rates are not those of any machine; copy the dump again");
     std::vector<model::Time> starts;
+    std::map<FileKind, int64_t> next_indices;
     for (const auto& [name, file] : files) {
+      missing_ += name.index - std::exchange(next_indices[name.kind], int64_t{name.index} + 1);
       std::error_code error;
       if (name.kind > FileKind::cpu_events || std::filesystem::file_size(file.path, error) == 0) continue;
       buffers_.push_back({name.kind == FileKind::gpu_events, name.index, file});
@@ -69,7 +72,11 @@ class NpkitSource final : public model::Source {
 
   void emit(model::Sink& sink, model::Problems& problems) override {
     uint64_t events = 0;
-    for (const NpkitBuffer& buffer : buffers_) events += buffer.emit(rank_, texts_, sink, problems);
+    for (const NpkitBuffer& buffer : buffers_) {
+      events += buffer.emit(rank_, texts_, sink, problems);
+      if (*buffer.file.is_cut) ++problems["damaged_inputs"];
+    }
+    problems["npkit_files_missing"] += missing_;
     if (events == 0) ++problems[buffers_.empty() ? "npkit_ranks_without_records" : "npkit_ranks_with_only_sync_events"];
   }
 
@@ -84,6 +91,7 @@ class NpkitSource final : public model::Source {
   model::Texts& texts_;
   NpkitRank rank_;
   std::vector<NpkitBuffer> buffers_;
+  uint64_t missing_ = 0;
 };
 
 }  // namespace
