@@ -90,7 +90,7 @@ TEST_F(Stats, DiffSetsTheExitStatusByItsThreshold) {
   EXPECT_EQ(run_warptape({"diff", before, after, "--threshold", "11"}).status, 0);
   EXPECT_EQ(run_warptape({"diff", after, before, "--threshold", "5"}).status, 0);
   EXPECT_EQ(run_warptape({"diff", before, after, "--threshold", "5", "--min-change", "1us"}).status, 0);
-  EXPECT_EQ(run_warptape({"diff", before, sample_path(), "--threshold", "5"}).status, 2);
+  EXPECT_EQ(run_warptape({"diff", before, "samples/rocprofv3.json", "--threshold", "5"}).status, 2);
   const Outcome outcome = run_warptape({"diff", before, after, "--threshold", "5%", "--metric", "p99", "--json"});
   EXPECT_EQ(outcome.status, 1);
   const nlohmann::json row = row_of(nlohmann::json::parse(outcome.output), "INNER");
