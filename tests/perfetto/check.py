@@ -43,12 +43,15 @@ def ask_perfetto(browser, trace, queries):
         try:
             page = browser.new_page(viewport={"width": 640, "height": 400})
             page.set_default_timeout(120_000)
+            # The UI looks for a trace processor on this port, which is not ours.
+            page.route("*://127.0.0.1:9001/**", lambda route: route.abort())
             page.goto(server.stdout.readline().strip())
             page.wait_for_selector("#ui", state="visible")
             ui = page.frames[1]
             ui.wait_for_function("globalThis.app?.trace !== undefined")
             ui.wait_for_selector(".pf-track")
             answers = [ui.evaluate(QUERY, query) for query in queries]
+            assert ui.query_selector(".pf-modal-dialog, .modal-dialog") is None
             page.close()
         finally:
             server.terminate()
