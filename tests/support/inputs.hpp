@@ -19,7 +19,7 @@ class InputTest : public testing::Test {
   }
 
   /// Each expects the command to succeed.
-  Trace trace_of(std::vector<std::string> arguments) const {
+  static Trace trace_of(std::vector<std::string> arguments) {
     const TemporaryFolder output;
     arguments.insert(arguments.begin(), {"convert", "-o", output.path / "trace.json"});
     const Outcome outcome = run_warptape(std::move(arguments));
