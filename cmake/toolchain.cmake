@@ -49,6 +49,7 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${warnings}>" "$<$<COMPILE_LANGUA
 
 if(WARPTAPE_SANITIZE)
   add_compile_options(-fsanitize=${WARPTAPE_SANITIZE} -fno-sanitize-recover=all)
+  add_compile_options($<$<CXX_COMPILER_ID:Clang>:-fsanitize-ignorelist=${CMAKE_CURRENT_LIST_DIR}/sanitizer-ignore.txt>)
   add_link_options(-fsanitize=${WARPTAPE_SANITIZE})
 endif()
 
