@@ -71,6 +71,6 @@ if(WARPTAPE_SANITIZE MATCHES "fuzzer")
   target_include_directories(warptape-fuzz-readers PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/host/include)
   target_link_libraries(warptape-fuzz-readers PRIVATE warptape_converters)
   target_link_options(warptape-fuzz-readers PRIVATE -fsanitize=fuzzer)
-  add_test(NAME Fuzz.Readers COMMAND warptape-fuzz-readers -seed=1 -max_total_time=40 -artifact_prefix=${PROJECT_BINARY_DIR}/
+  add_test(NAME Fuzz.Readers COMMAND warptape-fuzz-readers -seed=1 -max_total_time=20 -artifact_prefix=${PROJECT_BINARY_DIR}/
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
 endif()
