@@ -1,11 +1,39 @@
-add_library(warptape_capture STATIC capture/chunk.cpp capture/chunk_reader.cpp capture/events.cpp capture/notes.cpp)
+add_library(warptape_capture STATIC
+  capture/black_box.cpp
+  capture/chunk.cpp
+  capture/chunk_reader.cpp
+  capture/events.cpp
+  capture/file.cpp
+  capture/ledger.cpp
+  capture/live_file.cpp
+  capture/logged_entry.cpp
+  capture/moments.cpp
+  capture/notes.cpp
+  capture/ring_reader.cpp
+  capture/ring_scanner.cpp
+  capture/shared_log.cpp)
+set_target_properties(warptape_capture PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 target_include_directories(warptape_capture PUBLIC .)
 target_include_directories(warptape_capture SYSTEM PRIVATE ${WARPTAPE_PROTOZERO_INCLUDE} ${WARPTAPE_XXHASH_INCLUDE})
 target_link_libraries(warptape_capture PUBLIC warptape::device PRIVATE nlohmann_json::nlohmann_json ${WARPTAPE_ZSTD})
 
 add_library(warptape_host STATIC
   flight/collective.cpp
+  flight/dump_signal.cpp
+  flight/dumper.cpp
+  flight/event_poller.cpp
+  flight/http_server.cpp
+  flight/lookout.cpp
+  flight/pickle.cpp
+  flight/presence.cpp
+  flight/recorder.cpp
+  flight/report.cpp
+  flight/scribe.cpp
+  flight/stacks.cpp
+  flight/tracker.cpp
+  flight/watch.cpp
   runtime/attachment.cpp
+  runtime/black_box.cpp
   runtime/breaker.cpp
   runtime/capture_file.cpp
   runtime/clock_sync.cpp
@@ -13,26 +41,45 @@ add_library(warptape_host STATIC
   runtime/drain.cpp
   runtime/geometry.cpp
   runtime/host_device.cpp
+  runtime/host_pool.cpp
   runtime/identity.cpp
   runtime/journal.cpp
+  runtime/ledger_home.cpp
   runtime/ring_pool.cpp
-  runtime/ring_reader.cpp
-  runtime/ring_scanner.cpp
   runtime/session.cpp
   runtime/settings.cpp
   runtime/site_registry.cpp
-  runtime/ticker.cpp)
+  runtime/ticker.cpp
+  runtime/uninherited.cpp)
 add_library(warptape::host ALIAS warptape_host)
+set_target_properties(warptape_host PROPERTIES UNITY_BUILD_BATCH_SIZE 14)
 target_include_directories(warptape_host PUBLIC include)
 target_compile_definitions(warptape_host PRIVATE WARPTAPE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(warptape_host PUBLIC warptape::device Threads::Threads PRIVATE warptape_capture fmt::fmt-header-only)
-# Kernels in a library that is loaded later register their names through these symbols.
+target_link_libraries(warptape_host
+  PUBLIC warptape::device Threads::Threads
+  PRIVATE warptape_capture fmt::fmt-header-only nlohmann_json::nlohmann_json warptape_backtrace ${WARPTAPE_EVENT_HTTP}
+    ${WARPTAPE_EVENT_CORE})
+# Kernels in a library that is loaded later register their names through the two symbols.
+# MPI brings a libevent of its own, which must not meet ours.
 target_link_options(warptape_host INTERFACE
   $<HOST_LINK:LINKER:--export-dynamic-symbol=warptape_register_site>
-  $<HOST_LINK:LINKER:--export-dynamic-symbol=warptape_find_site>)
+  $<HOST_LINK:LINKER:--export-dynamic-symbol=warptape_find_site>
+  $<HOST_LINK:LINKER:--exclude-libs=libevent_core.a:libevent_extra.a:libbacktrace.a>)
 
 if(WARPTAPE_HAS_CUDA)
-  target_sources(warptape_host PRIVATE runtime/gpu_cuda.cu)
+  # The library carries this program as data.
+  add_executable(warptape_outside_reader runtime/cuda/outside_reader.cpp)
+  set_target_properties(warptape_outside_reader PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  target_include_directories(warptape_outside_reader PRIVATE .)
+  target_link_libraries(warptape_outside_reader PRIVATE warptape::device CUDA::toolkit ${CMAKE_DL_LIBS})
+  target_link_options(warptape_outside_reader PRIVATE -s LINKER:--as-needed)
+  add_dependencies(warptape_host warptape_outside_reader)
+  set_source_files_properties(runtime/cuda/outside_read.cpp PROPERTIES
+    COMPILE_DEFINITIONS WARPTAPE_OUTSIDE_READER="${CMAKE_CURRENT_BINARY_DIR}/warptape_outside_reader"
+    OBJECT_DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/warptape_outside_reader)
+
+  target_sources(warptape_host PRIVATE
+    runtime/cuda/gpu_device.cu runtime/cuda/in_black_box.cu runtime/cuda/in_gpu_memory.cu runtime/cuda/outside_read.cpp)
   target_link_libraries(warptape_host PRIVATE CUDA::cudart_static)
   warptape_cuda_20(warptape_host)
 else()

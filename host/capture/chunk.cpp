@@ -5,7 +5,6 @@
 #include <array>
 #include <bit>
 #include <cstddef>
-#include <memory>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -47,11 +46,10 @@ std::string file_header() {
 
 std::string seal(const Chunk& chunk) {
   if (chunk.content.size() > kMaxChunkBytes) throw FormatError("a chunk is larger than 64 MiB");
-  thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(), ZSTD_freeCCtx);
-  if (!context) throw std::bad_alloc();
   std::string sealed(sizeof(Header) + ZSTD_compressBound(chunk.content.size()), '\0');
   char* const stored = sealed.data() + sizeof(Header);
-  const size_t size = ZSTD_compressCCtx(context.get(), stored, sealed.size() - sizeof(Header), chunk.content.data(),
+  // A thread_local context would need the loader's lock, which a stuck thread may hold.
+  const size_t size = ZSTD_compress(stored, sealed.size() - sizeof(Header), chunk.content.data(),
                                         chunk.content.size(), kCompressionLevel);
   if (ZSTD_isError(size) != 0) throw FormatError(ZSTD_getErrorName(size));
   Header header{.marker = {},

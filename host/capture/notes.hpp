@@ -22,6 +22,10 @@ struct Process {
   u64 start_ticks = 0;  ///< When the process started, as /proc gives it. With the pid, it names one process.
   u64 host_time = 0;
   int64_t wall_time = 0;  ///< Nanoseconds since 1970 at `host_time`.
+  std::string capture;    ///< The path of the session's capture.
+  std::string black_box;  ///< Its path, if the session has one.
+  u64 dump_time = 0;      ///< Zero unless this file is a dump: what the session's rings held at that time.
+  std::string dump_cause;
 };
 
 struct Device {
@@ -59,6 +63,7 @@ struct Launch {
   u64 stream = 0;
   u64 collective = 0;  ///< A flight entry's id, or zero.
   u64 host_time = 0;
+  bool ends_collective = false;  ///< The collective has not completed until this kernel has run.
 };
 
 struct Group {
@@ -66,6 +71,7 @@ struct Group {
   std::string name;
   std::vector<int> ranks;
   int rank = 0;
+  std::string description;
 };
 
 struct Tensor {
@@ -81,6 +87,17 @@ struct FlightEntry {
   std::vector<Tensor> inputs;
   std::vector<Tensor> outputs;
   u64 host_time = 0;
+  u64 p2p_sequence = 0;
+  bool point_to_point = false;  ///< If so, `sequence` is that of the group's last collective.
+  int peer = -1;                ///< A global rank.
+  bool in_batch = false;        ///< If so, the group's next entry that is not has the state and the times.
+  u64 timeout_ms = 0;
+  u32 stack = 0;
+};
+
+struct Stack {
+  u32 id = 0;
+  std::vector<std::string> frames;  ///< From the innermost, each as "function (file:line)".
 };
 
 enum class State { scheduled, started, completed };
@@ -90,6 +107,7 @@ struct StateChange {
   u64 id = 0;
   State state{};
   u64 host_time = 0;
+  u64 duration_ns = 0;  ///< If GPU events measured it. The host times are then only when they were seen to have passed.
 };
 
 /// An event that carries `ticks` happened, for certain, between the two host times.
@@ -121,6 +139,7 @@ struct Notes {
   std::vector<Launch> launches;
   std::vector<Group> groups;
   std::vector<FlightEntry> flight_entries;
+  std::vector<Stack> stacks;
   std::vector<StateChange> state_changes;
   std::vector<ClockSample> clock_samples;
   std::vector<Checkpoint> checkpoints;

@@ -1,78 +1,157 @@
+// The flight recorder's part of Session, and Collective.
+#include <fmt/format.h>
+
 #include <warptape/session.hpp>
 
+#include "flight/report.hpp"
 #include "runtime/core.hpp"
 
 namespace warptape {
-
-struct Group::State {
-  GroupId id;
-  int rank = 0;
-  std::atomic<u64> collectives = 0;
-};
-
 namespace {
 
 std::atomic<u32> next_group = 1;
-std::atomic<u64> next_entry = 1;
 
-std::vector<capture::Tensor> noted(const std::vector<Tensor>& tensors) {
-  std::vector<capture::Tensor> notes;
-  notes.reserve(tensors.size());
-  for (const Tensor& tensor : tensors) notes.push_back({tensor.sizes, runtime::clipped(tensor.dtype)});
-  return notes;
+/// As PyTorch names it: with the ranks within the group, the own one first.
+std::string transfer_name(const capture::Group& group, bool is_send, int peer) {
+  const auto place = [&](int rank) {
+    const auto found = std::ranges::find(group.ranks, rank);
+    return found == group.ranks.end() ? ptrdiff_t{rank} : found - group.ranks.begin();
+  };
+  return fmt::format("{} {}{}{}", is_send ? "send" : "recv", place(group.rank), is_send ? "->" : "<-", place(peer));
 }
 
-void change_state(const std::shared_ptr<runtime::Core>& core, u64 id, capture::State state) noexcept {
-  if (!core) return;
-  core->note(
-      [&](runtime::Journal& journal) { journal.note(&capture::Notes::state_changes, {id, state, platform::now()}); });
+template <class Action>
+void with_core(const std::weak_ptr<runtime::Core>& weak, const Action& action) noexcept {
+  if (const std::shared_ptr<runtime::Core> core = weak.lock()) core->attempt([&] { action(*core); });
 }
 
 }  // namespace
 
-GroupId Group::id() const noexcept { return state_ ? state_->id : GroupId{}; }
+struct Session::Recorded {
+  std::string_view name;
+  std::span<const Tensor> inputs;
+  std::span<const Tensor> outputs;
+  int peer = -1;
+  std::span<const Operation> batch;
+};
 
-Group Session::group(std::string_view name, const std::vector<int>& ranks, int rank) const noexcept {
+GroupId Group::id() const noexcept { return {state_ ? state_->note.id : 0}; }
+
+Group Session::group(std::string_view name, const std::vector<int>& ranks, int rank, const GroupOptions& options) const noexcept {
   Group group;
   runtime::Breaker().guard([&] {
-    group.state_ = std::make_shared<Group::State>();
-    group.state_->id = {next_group++};
-    group.state_->rank = rank;
+    group.state_ = std::make_shared<flight::GroupState>();
+    flight::GroupState& state = *group.state_;
+    state.note = {next_group++, std::string(capture::clipped(name)), ranks, rank, std::string(capture::clipped(options.description))};
+    state.backend = capture::clipped(options.backend);
     if (!core_) return;
-    core_->note([&](runtime::Journal& journal) {
-      journal.note(&capture::Notes::groups, {group.id().number, runtime::clipped(name), ranks, rank});
+    state.timeout = options.timeout.value_or(core_->settings().timeout);
+    core_->attempt([&] {
+      core_->recorder().add_group(group.state_);
+      core_->journal().note(state.note);
     });
   });
   return group;
 }
 
-Collective Session::collective(std::string_view name, const Group& group, const std::vector<Tensor>& inputs,
-                               const std::vector<Tensor>& outputs, Stream stream) const noexcept {
+// The counts go on while nothing is recorded, so that the ranks still agree.
+Collective Session::record(const Group& group, const Recorded& what, Stream stream) const noexcept {
   Collective op;
-  // The count goes on while nothing is recorded, so that the ranks still agree.
-  if (group.state_) op.sequence_ = ++group.state_->collectives;
+  if (!group.state_) return op;
+  flight::GroupState& state = *group.state_;
+  const bool is_transfer = what.batch.empty() ? what.peer >= 0 : std::ranges::all_of(what.batch, [](const Operation& each) { return each.peer >= 0; });
+  const u64 operations = std::max<size_t>(what.batch.size(), 1);
+  capture::EntryHead head{.point_to_point = is_transfer ? uint8_t{1} : uint8_t{0},
+                          .sequence = is_transfer ? state.collectives.load() : ++state.collectives,
+                          .p2p_sequence = is_transfer ? ++state.transfers : state.transfers.load(),
+                          .operation = state.operations.fetch_add(operations, std::memory_order_relaxed)};
+  op.ticket_.sequence = is_transfer ? head.p2p_sequence : head.sequence;
   if (!core_ || !core_->would_record(stream)) return op;
-  core_->note([&](runtime::Journal& journal) {
-    op.name_ = runtime::clipped(name);
-    op.id_ = next_entry++;
-    op.rank_ = group.state_ ? group.state_->rank : core_->rank();
+  core_->attempt([&] {
+    const auto add = [&](std::string_view name, std::span<const Tensor> inputs, std::span<const Tensor> outputs, int peer) {
+      head.peer = peer;
+      op.name_ = peer >= 0 ? transfer_name(state.note, name == "send", peer) : capture::clipped(name);
+      op.ticket_ = core_->recorder().record(state, head, op.name_, inputs, outputs);
+      if (op.ticket_.id % flight::Scribe::kBatch == 0 && core_->journal().keeps_events()) core_->journal().hurry();
+    };
+    head.in_batch = 1;
+    for (const Operation& each : what.batch) {
+      ++head.operation;
+      add(each.name, each.inputs, each.outputs, each.peer);
+    }
+    head.in_batch = 0;
+    head.operation += what.batch.empty() ? 1 : 0;
+    add(what.name, what.inputs, what.outputs, what.peer);
+    op.rank_ = state.note.rank;
     op.stream_ = stream;
-    journal.note(&capture::Notes::flight_entries,
-                 {op.id_, op.name_, group.id().number, op.sequence_, noted(inputs), noted(outputs), platform::now()});
     op.core_ = core_;
   });
   return op;
 }
 
+Collective Session::collective(std::string_view name, const Group& group, const std::vector<Tensor>& inputs,
+                               const std::vector<Tensor>& outputs, Stream stream) const noexcept {
+  return record(group, {name, inputs, outputs}, stream);
+}
+
+// PyTorch gives a transfer's tensor as its input and as its output.
+Collective Session::send(const Group& group, int peer, const std::vector<Tensor>& tensors, Stream stream) const noexcept {
+  return record(group, {"send", tensors, tensors, std::max(peer, 0)}, stream);
+}
+
+Collective Session::receive(const Group& group, int peer, const std::vector<Tensor>& tensors, Stream stream) const noexcept {
+  return record(group, {"recv", tensors, tensors, std::max(peer, 0)}, stream);
+}
+
+Collective Session::coalesced(const Group& group, const std::vector<Operation>& operations, Stream stream) const noexcept {
+  return record(group, {.name = "coalesced", .batch = operations}, stream);
+}
+
+// These two still answer when tracing has switched itself off, which is when they are wanted most.
+std::optional<Entry> Session::entry(std::uint64_t id) const noexcept {
+  std::optional<Entry> found;
+  if (core_ && core_->is_own()) runtime::Breaker().guard([&] { found = flight::look_up(core_->recorder(), core_->process(), id); });
+  return found;
+}
+
+std::string Session::flight_dump(const FlightDumpOptions& options) const noexcept {
+  std::string dump;
+  if (core_ && core_->is_own()) runtime::Breaker().guard([&] { dump = core_->flight_dump(options); });
+  return dump;
+}
+
+void Session::set_backend_state(std::string_view communicator, std::string_view key, std::string_view value) noexcept {
+  if (core_) core_->attempt([&] { core_->recorder().set_backend_state(communicator, key, value); });
+}
+
+void Session::set_flight_writer(FlightWriter writer) noexcept {
+  if (core_) core_->attempt([&] { core_->dumper().set_writer(std::move(writer)); });
+}
+
 Probe Collective::probe(std::string_view kernel_name) const noexcept {
   const std::shared_ptr<runtime::Core> core = core_.lock();
   if (!core) return {};
-  return core->probe(
-      {kernel_name.empty() ? std::string_view(name_) : kernel_name, capture::LaunchKind::single, stream_, rank_, id_});
+  return core->probe({kernel_name.empty() ? std::string_view(name_) : kernel_name, capture::LaunchKind::single, stream_, rank_, ticket_});
 }
 
-void Collective::mark_started() const noexcept { change_state(core_.lock(), id_, capture::State::started); }
+void Collective::enqueue_start() const noexcept {
+  with_core(core_, [&](runtime::Core& core) { core.enqueue_mark({"start marker", capture::LaunchKind::single, stream_, rank_, ticket_}); });
+}
 
-void Collective::mark_completed() const noexcept { change_state(core_.lock(), id_, capture::State::completed); }
+void Collective::enqueue_end() const noexcept {
+  with_core(core_, [&](runtime::Core& core) { core.enqueue_mark({"end marker", capture::LaunchKind::single, stream_, rank_, ticket_, true}); });
+}
+
+void Collective::mark_started() const noexcept {
+  with_core(core_, [&](runtime::Core& core) { core.recorder().start(ticket_, platform::now()); });
+}
+
+void Collective::mark_completed() const noexcept {
+  with_core(core_, [&](runtime::Core& core) { core.recorder().complete(ticket_, platform::now()); });
+}
+
+void Collective::retire() const noexcept {
+  with_core(core_, [&](runtime::Core& core) { core.recorder().retire(ticket_.id); });
+}
 
 }  // namespace warptape

@@ -1,9 +1,6 @@
 #include "runtime/capture_file.hpp"
 
 #include <fcntl.h>
-#include <unistd.h>
-
-#include <algorithm>
 
 namespace warptape::runtime {
 namespace {
@@ -11,17 +8,21 @@ namespace {
 constexpr u64 kMostQueuedChunks = 32;
 constexpr size_t kMostWorkers = 4;
 
+/// A kill at any moment leaves no file, or one that says whose it is.
+const std::filesystem::path& created(const std::filesystem::path& path, const capture::Chunk& first) try {
+  capture::write_atomically(path, [&](const capture::Write& write) { write(capture::file_header() + seal(first)); });
+  return path;
+} catch (const std::system_error& error) {
+  throw std::system_error(error.code(), "cannot create " + path.string() + " (WARPTAPE_DIR sets the folder)");
+}
+
 }  // namespace
 
-CaptureFile::CaptureFile(std::filesystem::path path, Breaker& breaker) : path_(std::move(path)), breaker_(breaker) {
-  std::error_code error;
-  std::filesystem::create_directories(path_.parent_path(), error);
-  if (!error) descriptor_ = open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  if (descriptor_ < 0) {
-    throw std::system_error(error ? error : std::error_code(errno, std::generic_category()),
-                            "cannot create " + path_.string() + " (WARPTAPE_DIR sets the folder)");
-  }
-}
+CaptureFile::CaptureFile(const std::filesystem::path& path, const capture::Chunk& first, size_t most_bytes, Breaker& breaker)
+    : file_(created(path, first), O_WRONLY | O_APPEND),
+      size_(file_.size()),
+      most_bytes_(most_bytes != 0 ? most_bytes : SIZE_MAX),
+      breaker_(breaker) {}
 
 CaptureFile::~CaptureFile() {
   {
@@ -30,17 +31,16 @@ CaptureFile::~CaptureFile() {
   }
   queued_.notify_all();
   for (std::thread& worker : workers_) worker.join();
-  close(descriptor_);
 }
 
-void CaptureFile::append(std::function<capture::Chunk()> encode) {
+void CaptureFile::append(Content content, u64 count, std::function<capture::Chunk()> encode) {
   std::unique_lock lock(mutex_);
   advanced_.wait(lock, [&] { return appended_ - written_ < kMostQueuedChunks; });
   if (appended_ - written_ >= workers_.size() && workers_.size() < kMostWorkers) {
     workers_.reserve(kMostWorkers);
     workers_.push_back(start_background_thread("warptape-write", [this] { work(); }));
   }
-  queue_.push_back(std::move(encode));
+  queue_.push_back({content, count, std::move(encode)});
   ++appended_;
   queued_.notify_one();
 }
@@ -56,19 +56,19 @@ void CaptureFile::work() {
   for (;;) {
     queued_.wait(lock, [&] { return closing_ || !queue_.empty(); });
     if (queue_.empty()) return;
-    std::function<capture::Chunk()> encode = std::move(queue_.front());
+    Task task = std::move(queue_.front());
     queue_.pop_front();
     const u64 turn = taken_++;
     lock.unlock();
     std::string bytes;
-    const bool sealed = !failed_ && breaker_.guard([&] { bytes = capture::seal(encode()); });
-    encode = nullptr;
+    const bool sealed = !failed_ && breaker_.guard([&] { bytes = capture::seal(task.encode()); });
+    task.encode = nullptr;
 
     lock.lock();
     advanced_.wait(lock, [&] { return written_ == turn; });
     lock.unlock();
     if (!sealed || failed_ ||
-        !breaker_.guard([&] { write(turn == 0 ? bytes.insert(0, capture::file_header()) : bytes); }))
+        !breaker_.guard([&] { write(task, bytes); }))
       failed_ = true;
     lock.lock();
     ++written_;
@@ -76,13 +76,17 @@ void CaptureFile::work() {
   }
 }
 
-void CaptureFile::write(std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t done = ::write(descriptor_, bytes.data(), bytes.size());
-    if (done < 0 && errno != EINTR)
-      throw std::system_error(errno, std::generic_category(), "cannot write " + path_.string());
-    bytes.remove_prefix(static_cast<size_t>(std::max<ssize_t>(done, 0)));
+void CaptureFile::write(const Task& task, std::string_view bytes) {
+  constexpr size_t kEndingBytes = 4096;
+  const bool is_events = task.content == Content::events;
+  const size_t spared = kEndingBytes + (is_events ? most_bytes_ / 16 : 0);
+  if (task.content != Content::ending && ((is_events && full_) || size_ + bytes.size() + spared > most_bytes_)) {
+    full_ = true;
+    refused_.at(static_cast<size_t>(task.content)) += task.count;
+    return;
   }
+  file_.write(bytes);
+  size_ += bytes.size();
 }
 
 }  // namespace warptape::runtime

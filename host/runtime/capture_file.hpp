@@ -1,46 +1,62 @@
 // Encodes and compresses chunks on a few threads, and appends them to the file in the order given.
 #pragma once
 
+#include <array>
 #include <deque>
 #include <filesystem>
 #include <vector>
 
 #include "capture/chunk.hpp"
+#include "capture/file.hpp"
 #include "runtime/ticker.hpp"
 
 namespace warptape::runtime {
 
 class CaptureFile {
  public:
-  /// Creates the file, which must be new, and its folder. Throws if it cannot.
-  CaptureFile(std::filesystem::path path, Breaker& breaker);
+  /// Creates the file and its folder, with `first` in it. Throws if it cannot. A `most_bytes` of zero is no limit.
+  CaptureFile(const std::filesystem::path& path, const capture::Chunk& first, size_t most_bytes, Breaker& breaker);
   CaptureFile(const CaptureFile&) = delete;
   CaptureFile& operator=(const CaptureFile&) = delete;
   /// Waits without limit, so leak a file whose wait_until_written() has failed.
   ~CaptureFile();
 
-  /// Waits while the queue is full. For background threads only.
-  void append(std::function<capture::Chunk()> encode);
+  /// Near the limit, events are refused first, so that those in the file still get their notes.
+  enum class Content { events, notes, ending };
+
+  /// Waits while the queue is full. For background threads only. `count` is how many events or notes it has.
+  void append(Content content, u64 count, std::function<capture::Chunk()> encode);
 
   /// Returns whether the system has been given, or has refused, all that was appended before the call.
   bool wait_until_written(Deadline deadline);
 
-  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  [[nodiscard]] const std::filesystem::path& path() const { return file_.path(); }
   [[nodiscard]] bool has_failed() const { return failed_; }
+  [[nodiscard]] bool is_full() const { return full_; }
+  [[nodiscard]] u64 refused(Content content) const { return refused_.at(static_cast<size_t>(content)); }
 
  private:
-  void work();
-  void write(std::string_view bytes);
+  struct Task {
+    Content content;
+    u64 count;
+    std::function<capture::Chunk()> encode;
+  };
 
-  std::filesystem::path path_;
+  void work();
+  void write(const Task& task, std::string_view bytes);
+
+  capture::File file_;
+  size_t size_;
+  size_t most_bytes_;
   Breaker& breaker_;
-  int descriptor_ = -1;
   std::atomic<bool> failed_ = false;
+  std::atomic<bool> full_ = false;
+  std::array<std::atomic<u64>, 2> refused_{};
 
   std::mutex mutex_;
   std::condition_variable queued_;
   std::condition_variable advanced_;
-  std::deque<std::function<capture::Chunk()>> queue_;
+  std::deque<Task> queue_;
   u64 appended_ = 0;
   u64 taken_ = 0;
   u64 written_ = 0;

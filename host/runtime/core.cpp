@@ -5,13 +5,15 @@
 #include <bit>
 #include <cstdlib>
 
+#include "flight/report.hpp"
 #include "runtime/identity.hpp"
 
 namespace warptape::runtime {
 namespace {
 
 constexpr std::chrono::seconds kPatience{5};
-Deadline soon() { return std::chrono::steady_clock::now() + kPatience; }
+constexpr std::chrono::seconds kDumpPatience{30};
+Deadline soon() { return in(kPatience); }
 
 /// The cores of this process that have not ended cleanly. One with a stuck thread stays here for good.
 struct OpenCores {
@@ -61,13 +63,9 @@ Settings checked(const Settings& settings) {
   }
   if (settings.memory_bytes > detail::kMaxPoolBytes)
     throw std::invalid_argument("the rings' memory (WARPTAPE_MEMORY_MIB) must be at most 4 GiB");
+  if (settings.flight_entries > capture::Ledger::kMostEntries)
+    throw std::invalid_argument("the flight recorder (WARPTAPE_FLIGHT_ENTRIES) can keep at most 1048576 entries");
   return settings;
-}
-
-Journal start_journal(const Settings& settings, Breaker& breaker) {
-  const capture::Process process = describe_process(settings);
-  const std::filesystem::path directory = settings.directory.empty() ? "." : settings.directory;
-  return {std::filesystem::absolute(directory) / capture_file_name(process), process, breaker};
 }
 
 }  // namespace
@@ -99,9 +97,28 @@ Core::Core(const Settings& settings)
       generation_(fork_generation),
       on_gpu_(finds_gpu(settings.backend)),
       recording_(settings.recording == Recording::on),
-      journal_(start_journal(settings, breaker_)) {}
+      process_(describe_process(settings)),
+      home_(settings, process_),
+      recorder_(home_.ledger(), settings),
+      tracker_(recorder_),
+      scribe_(recorder_),
+      journal_(process_, settings, home_.ledger(), breaker_,
+               [this](const auto& write, bool is_last) { return scribe_.gather(write, is_last); }),
+      dumper_(process_, settings, recorder_, tracker_, [this] { return attachments(); }),
+      watch_(process_, settings, recorder_, dumper_) {
+  if (!settings.socket_directory.empty()) start_server();
+}
 
-bool Core::is_usable() const noexcept { return generation_ == fork_generation && !closed_ && !breaker_.tripped(); }
+void Core::start_server() try {
+  server_.emplace(std::filesystem::absolute(settings_.socket_directory) / ("rank_" + std::to_string(settings_.rank) + ".sock"),
+                  [this](const FlightDumpOptions& options) { return flight_dump(options); });
+} catch (const std::runtime_error& error) {
+  warn("no HTTP routes (WARPTAPE_SOCKET_DIR): ", error.what());
+}
+
+bool Core::is_own() const noexcept { return generation_ == fork_generation; }
+
+bool Core::is_usable() const noexcept { return is_own() && !closed_ && !breaker_.tripped(); }
 
 std::vector<std::shared_ptr<Attachment>> Core::attachments() {
   std::vector<std::shared_ptr<Attachment>> all;
@@ -120,8 +137,8 @@ std::shared_ptr<Attachment> Core::attachment(int ordinal) {
   if (auto known = find()) return known;
   const std::lock_guard attaching(attach_mutex_);
   if (auto known = find(); known || closed_) return known;
-  auto fresh = std::make_shared<Attachment>(PoolRequest{ordinal, settings_.memory_bytes, settings_.ring_bytes},
-                                            journal_, breaker_);
+  auto fresh = std::make_shared<Attachment>(PoolRequest{ordinal, settings_.memory_bytes, settings_.ring_bytes, home_.box()},
+                                            journal_, recorder_, tracker_, breaker_);
   fresh->device().set_recording(recording_ ? number_ : 0, std::nullopt);
   const std::lock_guard lock(list_mutex_);
   return attachments_[ordinal] = std::move(fresh);
@@ -138,15 +155,30 @@ Probe Core::probe(const ProbeRequest& request) noexcept {
     const std::shared_ptr<Attachment> target = attachment(for_gpu ? current_gpu() : PoolRequest::kHost);
     if (!target) return;
     probe = target->make_probe(kind, number_);
-    journal_.note(&capture::Notes::launches,
-                  {probe.launch.probe, kind, clipped(request.name), request.rank.value_or(settings_.rank),
-                   reinterpret_cast<u64>(request.stream.handle()), request.collective, platform::now()});
+    const auto stream = reinterpret_cast<u64>(request.stream.handle());
+    const u64 entry = request.collective.id;
+    journal_.note(capture::Launch{probe.launch.probe, kind, std::string(capture::clipped(request.name)),
+                                  request.rank.value_or(settings_.rank), stream, entry, platform::now(), request.ends_collective});
+    const bool is_captured = kind == capture::LaunchKind::repeated;
+    if (entry != 0)
+      tracker_.expect({probe.launch.probe, request.collective, stream, is_captured, is_captured ? recorder_.mark_captured(entry) : nullptr});
   });
+  // Nothing will ever say that it has completed.
+  if (probe.launch.probe == 0) recorder_.retire(request.collective.id);
   return probe;
 }
 
-void Core::note(const std::function<void(Journal&)>& take) noexcept {
-  if (is_usable()) breaker_.guard([&] { take(journal_); });
+void Core::enqueue_mark(const ProbeRequest& request) noexcept {
+  attempt([&] {
+    if (!on_gpu_ && request.ends_collective) return recorder_.complete(request.collective, platform::now());
+    if (!on_gpu_) return recorder_.start(request.collective, platform::now());
+    const std::shared_ptr<Attachment> target = attachment(current_gpu());
+    if (target && is_capturing(request.stream)) {
+      target->device().stream_timer()->launch_marker(probe(request), request.stream);
+    } else if (target) {
+      target->events().enqueue(request.collective, request.stream, request.ends_collective);
+    }
+  });
 }
 
 bool Core::would_record(Stream stream) noexcept {
@@ -170,7 +202,7 @@ void Core::set_recording(bool recording, std::optional<Stream> stream) noexcept 
 }
 
 bool Core::flush() noexcept {
-  if (generation_ != fork_generation || closed_) return false;
+  if (!is_own() || closed_) return false;
   bool whole = true;
   breaker_.guard([&] {
     const Deadline deadline = soon();
@@ -180,17 +212,41 @@ bool Core::flush() noexcept {
   return whole && !breaker_.tripped();
 }
 
+std::string Core::dump(std::string_view cause) noexcept {
+  std::string path;
+  if (is_own() && !closed_) breaker_.guard([&] { path = watch_.dump(cause, in(kDumpPatience)); });
+  return path;
+}
+
+std::string Core::flight_dump(const FlightDumpOptions& options) {
+  dumper_.catch_up();
+  return flight::Report(recorder_, process_).torch_dump(options);
+}
+
+std::string Core::cause_for_last_dump(bool has_stopped) {
+  if (!has_stopped) return "the driver or the disk did not answer at the end";
+  const bool has_kernels = std::ranges::any_of(
+      attachments(), [](const auto& each) { return each->device().description.id != 0 && each->has_open_channels(); });
+  return has_kernels && !journal_.keeps_events() ? "kernels still ran at the end" : "";
+}
+
 void Core::close() noexcept {
-  if (generation_ != fork_generation || closed_.exchange(true)) return;
+  if (!is_own() || closed_.exchange(true)) return;
   breaker_.guard([&] {
+    server_.reset();
     const Deadline deadline = soon();
     const std::unique_lock attaching(attach_mutex_, std::chrono::system_clock::now() + kPatience);
     bool clean = attaching.owns_lock();
     for (const auto& each : attachments()) clean = each->stop(deadline) && clean;
     if (!clean) breaker_.trip("the GPU's driver or the disk does not answer, so the capture lacks its last events");
+    const bool has_dumped = watch_.stop(cause_for_last_dump(clean), in(2 * kPatience));
+    if (has_dumped && !watch_.has_lost_evidence()) home_.remove_box();
     if (!journal_.close(soon()))
       throw std::runtime_error("writing " + path() + " takes too long, so it may lack its end");
-    if (!clean) return;
+    std::error_code absent;
+    if (settings_.keep == Keep::last && has_dumped && !breaker_.tripped() && dumper_.last_path().empty())
+      std::filesystem::remove(path(), absent);
+    if (!clean || !has_dumped) return;
     {
       const std::lock_guard lock(list_mutex_);
       attachments_.clear();

@@ -4,7 +4,10 @@
 #include <map>
 #include <warptape/settings.hpp>
 
-#include "runtime/attachment.hpp"
+#include "flight/http_server.hpp"
+#include "flight/scribe.hpp"
+#include "flight/watch.hpp"
+#include "runtime/ledger_home.hpp"
 
 namespace warptape::runtime {
 
@@ -20,29 +23,47 @@ class Core {
     capture::LaunchKind kind;
     Stream stream;
     std::optional<int> rank;
-    u64 collective = 0;
+    flight::Ticket collective;
+    bool ends_collective = false;
   };
   Probe probe(const ProbeRequest& request) noexcept;
 
-  /// Runs `take(journal)` unless the session has closed or failed.
-  void note(const std::function<void(Journal&)>& take) noexcept;
+  /// As Collective::enqueue_start and enqueue_end.
+  void enqueue_mark(const ProbeRequest& request) noexcept;
+
+  /// Runs `action` unless the session has closed or failed.
+  template <class Action>
+  void attempt(const Action& action) noexcept {
+    if (is_usable()) breaker_.guard(action);
+  }
 
   /// Whether work put on the stream now can be recorded: now, or in a later replay.
   bool would_record(Stream stream) noexcept;
 
   void set_recording(bool recording, std::optional<Stream> stream) noexcept;
   bool flush() noexcept;
+  std::string dump(std::string_view cause) noexcept;
+  /// It throws, unlike the rest.
+  std::string flight_dump(const FlightDumpOptions& options);
   void close() noexcept;
 
+  /// False in a forked child.
+  [[nodiscard]] bool is_own() const noexcept;
   [[nodiscard]] bool is_usable() const noexcept;
   [[nodiscard]] bool is_recording() const noexcept { return is_usable() && recording_; }
   [[nodiscard]] bool on_gpu() const noexcept { return on_gpu_; }
-  [[nodiscard]] int rank() const noexcept { return settings_.rank; }
-  [[nodiscard]] std::string path() const { return journal_.file().path().string(); }
+  [[nodiscard]] std::string path() const { return process_.capture; }
+  [[nodiscard]] const capture::Process& process() const { return process_; }
+  [[nodiscard]] const Settings& settings() const { return settings_; }
+  [[nodiscard]] Journal& journal() { return journal_; }
+  [[nodiscard]] flight::Recorder& recorder() { return recorder_; }
+  [[nodiscard]] flight::Dumper& dumper() { return dumper_; }
 
  private:
   std::shared_ptr<Attachment> attachment(int ordinal);
   std::vector<std::shared_ptr<Attachment>> attachments();
+  void start_server();
+  [[nodiscard]] std::string cause_for_last_dump(bool has_stopped);
 
   Settings settings_;
   u32 number_;
@@ -51,11 +72,20 @@ class Core {
   std::atomic<bool> recording_;
   std::atomic<bool> closed_ = false;
   Breaker breaker_;
+  capture::Process process_;
+  LedgerHome home_;
+  flight::Recorder recorder_;
+  flight::Tracker tracker_;
+  flight::Scribe scribe_;
   Journal journal_;
 
   std::timed_mutex attach_mutex_;  ///< Held across driver calls, so nobody else waits for it without a limit.
   std::mutex list_mutex_;
   std::map<int, std::shared_ptr<Attachment>> attachments_;
+
+  flight::Dumper dumper_;
+  flight::Watch watch_;
+  std::optional<flight::HttpServer> server_;
 };
 
 }  // namespace warptape::runtime

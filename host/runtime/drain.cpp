@@ -7,9 +7,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr size_t kBlockEvents = 1 << 16;
-constexpr size_t kBlockRuns = 1 << 14;
-
 constexpr Duration kShortestInterval = 250us;
 constexpr Duration kFirstInterval = 1ms;
 constexpr Duration kLongestInterval = 10ms;
@@ -29,8 +26,8 @@ Duration since(u64 earlier, u64 now) { return Duration(static_cast<int64_t>(now 
 
 }  // namespace
 
-Drain::Drain(RingPool& pool, u32 first_probe, Journal& journal)
-    : pool_(pool), journal_(journal), interval_(kLongestInterval) {
+Drain::Drain(RingPool& pool, u32 first_probe, Journal& journal, flight::Lookout& lookout)
+    : pool_(pool), journal_(journal), lookout_(lookout), interval_(kLongestInterval) {
   harvest_.block.device = static_cast<unsigned short>(pool.device().description.id);
   harvest_.first_probe = first_probe;
   if (harvest_.block.device != 0) last_seen_empty_ = platform::now();
@@ -47,16 +44,23 @@ bool Drain::expect(capture::LaunchKind kind) {
 
 RingPool::Progress Drain::poll(bool may_pack) {
   const u64 began = platform::now();
+  const capture::EventBlock& block = harvest_.block;
+  size_t runs_seen = block.runs.size();
+  size_t events_seen = block.events.size();
   const RingPool::Progress progress = pool_.poll(harvest_, may_pack, [&] {
-    const capture::EventBlock& block = harvest_.block;
+    lookout_.see(std::span(block.runs).subspan(runs_seen), std::span(block.events).subspan(events_seen));
     // A rough sample, so that a GPU too busy for any burst still has a place in time.
     if (last_seen_empty_ && !block.runs.empty()) {
-      journal_.note(&capture::Notes::clock_samples,
-                    {block.device, block.runs.front().channel.opened, *last_seen_empty_, platform::now(), 0});
+      journal_.note(capture::ClockSample{block.device, block.runs.front().channel.opened, *last_seen_empty_, platform::now(), 0});
       last_seen_empty_.reset();
     }
-    if (block.events.size() >= kBlockEvents || block.runs.size() >= kBlockRuns) pass_on();
+    if (harvest_.is_large()) pass_on();
+    runs_seen = block.runs.size();
+    events_seen = block.events.size();
   });
+  lookout_.report(harvest_.lost_events > 0 || pool_.refusals().channels != refusals_before_.channels);
+  read_until_ = began;
+  has_open_channels_ = progress.leased_rings != 0;
   if (last_seen_empty_ && progress.unread_rings == 0) last_seen_empty_ = began;
   has_news_ = has_news_ || progress.unread_rings != 0 || progress.leased_rings != 0;
   return progress;
@@ -78,6 +82,7 @@ void Drain::wait_for_kernels() {
 void Drain::pass_on() {
   capture::EventBlock& block = harvest_.block;
   if (block.runs.empty()) return;
+  constexpr size_t kBlockEvents = capture::Harvest::kBlockEvents;
   const size_t room = block.events.size() >= kBlockEvents ? kBlockEvents + kBlockEvents / 8 : 0;
   journal_.add(block);
   block.events.reserve(room);
@@ -88,8 +93,7 @@ void Drain::checkpoint(u64 time) {
   const detail::Refusals refusals = pool_.refusals();
   const u64 lost =
       static_cast<u64>(std::max<int64_t>(harvest_.lost_events, 0)) + refusals.events - refusals_before_.events;
-  journal_.note(&capture::Notes::checkpoints,
-                {harvest_.block.device,
+  journal_.note(capture::Checkpoint{harvest_.block.device,
                  time,
                  {{"events_lost", lost}, {"channels_refused", refusals.channels - refusals_before_.channels}}});
   last_checkpoint_ = time;
@@ -114,6 +118,8 @@ Duration Drain::pace(const RingPool::Progress& progress, u64 now) {
     return has_lasting_probe_ || progress.leased_rings != 0 || probe_age < kProbeLifetime ? kQuietInterval
                                                                                           : kDozingInterval;
   }
+  // Only the flight recorder needs these polls, so they may lose records, and take a tenth of a core at most.
+  if (!journal_.keeps_events()) return std::max(kLongestInterval, 9 * since(now, platform::now()));
   return interval_ - std::min(interval_, since(now, platform::now()) / 2);
 }
 

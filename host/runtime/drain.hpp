@@ -1,6 +1,7 @@
 // Empties one pool into the journal, as often as its rings need.
 #pragma once
 
+#include "flight/lookout.hpp"
 #include "runtime/journal.hpp"
 #include "runtime/ring_pool.hpp"
 
@@ -9,13 +10,18 @@ namespace warptape::runtime {
 class Drain {
  public:
   /// Passes over what probes before `first_probe` have left in the pool.
-  Drain(RingPool& pool, u32 first_probe, Journal& journal);
+  Drain(RingPool& pool, u32 first_probe, Journal& journal, flight::Lookout& lookout);
 
   /// Says that a probe was handed out. Returns whether the drain sleeps so long that it should be woken.
   bool expect(capture::LaunchKind kind);
 
   /// A Ticker's step.
   Duration step(Ticker::Reason reason);
+
+  /// For any thread. All that was recorded before then has been in the mirror.
+  [[nodiscard]] u64 read_until() const { return read_until_; }
+  [[nodiscard]] bool has_open_channels() const { return has_open_channels_; }
+  [[nodiscard]] u64 channels_refused_before() const { return refusals_before_.channels; }
 
  private:
   RingPool::Progress poll(bool may_pack);
@@ -27,12 +33,15 @@ class Drain {
 
   RingPool& pool_;
   Journal& journal_;
-  Harvest harvest_;
+  flight::Lookout& lookout_;
+  capture::Harvest harvest_;
   detail::Refusals refusals_before_{};
 
   std::atomic<u64> last_probe_time_ = 0;
   std::atomic<bool> has_lasting_probe_ = false;
   std::atomic<bool> dozing_ = false;
+  std::atomic<u64> read_until_ = 0;
+  std::atomic<bool> has_open_channels_ = false;
 
   Duration interval_;
   u64 last_poll_ = 0;

@@ -13,7 +13,6 @@ struct Share {
 };
 using Shares = std::array<Share, detail::kTiers>;
 
-constexpr u32 kMaxShift = std::countr_zero(Geometry::kMaxRingBytes);
 /// How many times, as a shift, each tier's rings are larger than the smallest.
 constexpr std::array<u32, detail::kTiers> kGrowth = {5, 4, 2, 0};
 
@@ -28,7 +27,7 @@ Shares share_out(size_t budget, size_t processors, size_t warps_per_processor) {
   size_t units = 0;
   for (u32 tier = 0; tier < detail::kTiers; ++tier) units += wanted.at(tier) << kGrowth.at(tier);
   u32 shift = detail::kMinRingShift;
-  while (shift + kGrowth[0] < kMaxShift &&
+  while (shift + kGrowth[0] < detail::kMaxRingShift &&
          (units << (shift + 1) <= budget || room(budget, 0) >> shift > detail::kSlots))
     ++shift;
 

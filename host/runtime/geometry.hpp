@@ -18,7 +18,7 @@ struct RingPlace {
 
 struct Geometry {
   static constexpr size_t kMinRingBytes = size_t{1} << detail::kMinRingShift;
-  static constexpr size_t kMaxRingBytes = size_t{1} << 24;
+  static constexpr size_t kMaxRingBytes = size_t{1} << detail::kMaxRingShift;
 
   std::array<detail::Tier, detail::kTiers> tiers;
   std::array<detail::Tier, detail::kRetrySteps> retries;

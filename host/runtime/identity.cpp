@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <filesystem>
 #include <fstream>
 #include <sstream>
 
@@ -63,13 +64,15 @@ capture::Process describe_process(const Settings& settings) {
                            .pid = getpid(),
                            .start_ticks = start_ticks()};
   anchor_wall_clock(process);
+  // Unique among the sessions of a job, whatever its hosts, containers and restarts.
+  process.capture = std::filesystem::absolute(settings.directory.empty() ? "." : settings.directory) /
+                    fmt::format("{}{}_pid{}_{:x}_rank{}.wtape", run_name(process), fit_for_file_name(process.host),
+                                process.pid, process.host_time, process.rank);
   return process;
 }
 
-std::string capture_file_name(const capture::Process& process) {
-  return fmt::format("{}_attempt{}_{}_pid{}_{:x}_rank{}.wtape",
-                     fit_for_file_name(process.job.empty() ? "job" : process.job), process.attempt,
-                     fit_for_file_name(process.host), process.pid, process.host_time, process.rank);
+std::string run_name(const capture::Process& process) {
+  return fmt::format("{}_attempt{}_", fit_for_file_name(process.job.empty() ? "job" : process.job), process.attempt);
 }
 
 }  // namespace warptape::runtime

@@ -9,7 +9,7 @@ namespace warptape::runtime {
 
 capture::Process describe_process(const Settings& settings);
 
-/// Unique among the sessions of a job, whatever its hosts, containers and restarts.
-std::string capture_file_name(const capture::Process& process);
+/// How the names of the files of its job and attempt start.
+std::string run_name(const capture::Process& process);
 
 }  // namespace warptape::runtime

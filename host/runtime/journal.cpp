@@ -3,24 +3,86 @@
 #include "runtime/site_registry.hpp"
 
 namespace warptape::runtime {
-namespace {
 
-capture::Notes first_notes(capture::Process process) {
-  capture::Notes notes;
-  notes.processes.push_back(std::move(process));
-  return notes;
-}
+using capture::Notes;
+using Content = CaptureFile::Content;
 
-}  // namespace
-
-Journal::Journal(const std::filesystem::path& path, capture::Process process, Breaker& breaker)
-    : breaker_(breaker),
-      file_(path, breaker),
-      pending_(first_notes(std::move(process))),
+Journal::Journal(const capture::Process& process, const Settings& settings, capture::Ledger& ledger, Breaker& breaker,
+                 Gather gather)
+    : ledger_(ledger),
+      breaker_(breaker),
+      gather_(std::move(gather)),
+      keeps_all_(settings.keep == Keep::all),
+      file_(process.capture, capture::encode({.processes = {process}}, process.host_time, process.host_time),
+            settings.capture_bytes, breaker),
+      is_over_(!keeps_all_),
       ticker_("warptape-notes", breaker, [this](Ticker::Reason reason) { return step(reason); }) {}
 
+template <class Note>
+void Journal::queue(std::vector<Note> Notes::* list, Note note) {
+  if (is_over_) return;
+  std::unique_lock lock(mutex_);
+  // The rare kinds, without which others cannot be read, have room of their own.
+  if (pending_count_ >= (std::is_same_v<Note, capture::Launch> ? kMostPending : 2 * kMostPending)) {
+    ++dropped_;
+    return;
+  }
+  (pending_.*list).push_back(std::move(note));
+  if (pending_count_++ == 0) pending_since_ = platform::now();
+  if (pending_count_ != kBatch) return;
+  lock.unlock();
+  ticker_.wake();
+}
+
+// The names are in the ledger before a kernel that has them can run, and crash.
+void Journal::note(capture::Launch launch) {
+  note_new_sites();
+  ledger_.add(launch);
+  queue(&Notes::launches, std::move(launch));
+}
+
+void Journal::note(capture::Device device) {
+  ledger_.add_lasting({.devices = {device}});
+  queue(&Notes::devices, std::move(device));
+}
+
+void Journal::note(capture::Group group) {
+  ledger_.add_lasting({.groups = {group}});
+  queue(&Notes::groups, std::move(group));
+}
+
+void Journal::note(const capture::ClockSample& sample) {
+  ledger_.add(sample);
+  queue(&Notes::clock_samples, sample);
+}
+
+void Journal::note(capture::Checkpoint checkpoint) {
+  if (const std::lock_guard lock(mutex_); keeps_all_) last_checkpoints_[checkpoint.device] = checkpoint;
+  queue(&Notes::checkpoints, std::move(checkpoint));
+}
+
+void Journal::note_new_sites() {
+  if (!has_sites_after(sites_noted_)) return;
+  const std::lock_guard lock(sites_mutex_);
+  const std::vector<capture::Site> sites = sites_after(sites_noted_);
+  for (auto first = sites.begin(); first != sites.end();) {
+    const auto end = first + std::min<ptrdiff_t>(sites.end() - first, kBatch);
+    ledger_.add_lasting({.sites = {std::exchange(first, end), end}});
+  }
+  if (const std::lock_guard pending(mutex_); !is_over_) pending_.sites.insert(pending_.sites.end(), sites.begin(), sites.end());
+  sites_noted_ += sites.size();
+}
+
 void Journal::add(capture::EventBlock& block) {
-  file_.append([spares = spares_, full = std::exchange(block, {block.device, {}, {}})]() mutable {
+  const auto events = static_cast<u64>(std::ranges::count_if(
+      block.events, [](const capture::Event& event) { return !detail::is_control(event.site, detail::Control::continuation); }));
+  if (!keeps_events()) {
+    if (keeps_all_) events_past_limit_ += events;
+    block.runs.clear();
+    block.events.clear();
+    return;
+  }
+  file_.append(Content::events, events, [spares = spares_, full = std::exchange(block, {block.device, {}, {}})]() mutable {
     capture::Chunk chunk = capture::encode(full);
     full.events.clear();
     const std::lock_guard lock(spares->mutex);
@@ -34,23 +96,47 @@ void Journal::add(capture::EventBlock& block) {
 }
 
 Duration Journal::step(Ticker::Reason reason) {
+  note_new_sites();
+  if (!is_over_) write_pending(reason == Ticker::Reason::stop);
+  if (reason == Ticker::Reason::stop) write_ending();
+  return std::chrono::milliseconds(250);
+}
+
+void Journal::write_pending(bool is_last) {
   std::unique_lock lock(mutex_);
-  capture::Notes notes = std::exchange(pending_, {});
-  const bool has_notes = std::exchange(pending_count_, 0) != 0;
-  const u64 last = platform::now();
-  const u64 first = has_notes ? pending_since_ : last;
-  if (reason == Ticker::Reason::stop) {
-    notes.endings.push_back(
-        {last, {{"notes_dropped", dropped_}, {"tracing_switched_off", breaker_.tripped() ? 1 : 0}}});
+  is_over_ = file_.is_full();
+  Notes notes = std::exchange(pending_, {});
+  const u64 since = std::exchange(pending_count_, 0) != 0 ? pending_since_ : platform::now();
+  lock.unlock();
+  if (is_over_) notes.checkpoints = {{0, 0, {{"captures_full", 1}}}};
+  write(std::move(notes), since);
+  lost_elsewhere_ = gather_([&](Notes more) { write(std::move(more), since); }, is_last || is_over_);
+}
+
+void Journal::write(Notes notes, u64 since) {
+  const size_t count = notes.devices.size() + notes.sites.size() + notes.launches.size() + notes.groups.size() +
+                       notes.flight_entries.size() + notes.stacks.size() + notes.state_changes.size() +
+                       notes.clock_samples.size() + notes.checkpoints.size();
+  if (count == 0) return;
+  file_.append(Content::notes, count,
+               [notes = std::move(notes), since, now = platform::now()] { return capture::encode(notes, since, now); });
+}
+
+void Journal::write_ending() {
+  // What the file refuses is known only once it has been offered.
+  file_.wait_until_written(in(std::chrono::seconds(4)));
+  const u64 now = platform::now();
+  std::unique_lock lock(mutex_);
+  Notes notes{.endings = {{now,
+                           {{"notes_dropped", dropped_ + lost_elsewhere_ + file_.refused(Content::notes)},
+                            {"events_past_limit", events_past_limit_ + file_.refused(Content::events)},
+                            {"tracing_switched_off", breaker_.tripped() ? 1 : 0}}}}};
+  if (file_.is_full()) {
+    notes.checkpoints = {{0, 0, {{"captures_full", 1}}}};
+    for (const auto& [device, checkpoint] : last_checkpoints_) notes.checkpoints.push_back({device, 0, checkpoint.problems});
   }
   lock.unlock();
-
-  notes.sites = sites_after(sites_written_);
-  sites_written_ += notes.sites.size();
-  if (has_notes || !notes.sites.empty() || !notes.endings.empty()) {
-    file_.append([notes = std::move(notes), first, last] { return capture::encode(notes, first, last); });
-  }
-  return std::chrono::milliseconds(250);
+  file_.append(Content::ending, 1, [notes, now] { return capture::encode(notes, now, now); });
 }
 
 bool Journal::flush(Deadline deadline) { return ticker_.flush(deadline) && file_.wait_until_written(deadline); }

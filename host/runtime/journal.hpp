@@ -1,38 +1,36 @@
-// Gathers a session's notes and events from any thread, and passes them to its file.
+// Gathers a session's notes and events from any thread, and passes them to its ledger and its file.
 #pragma once
 
 #include <utility>
+#include <warptape/settings.hpp>
 
 #include "capture/events.hpp"
-#include "capture/notes.hpp"
+#include "capture/ledger.hpp"
 #include "runtime/capture_file.hpp"
 
 namespace warptape::runtime {
 
 class Journal {
  public:
-  Journal(const std::filesystem::path& path, capture::Process process, Breaker& breaker);
+  /// Writes the notes that wait elsewhere. Returns how many it has lost so far.
+  using Gather = std::function<u64(const std::function<void(capture::Notes)>& write, bool is_last)>;
 
-  /// Never waits for the disk. If that is far behind, the note is dropped and counted.
-  template <class Note>
-  void note(std::vector<Note> capture::Notes::* list, Note note) {
-    std::unique_lock lock(mutex_);
-    // The rare kinds, without which others cannot be read, have room of their own.
-    constexpr bool kFrequent = std::is_same_v<Note, capture::Launch> || std::is_same_v<Note, capture::FlightEntry> ||
-                               std::is_same_v<Note, capture::StateChange>;
-    if (pending_count_ >= (kFrequent ? kMostPending : 2 * kMostPending)) {
-      ++dropped_;
-      return;
-    }
-    (pending_.*list).push_back(std::move(note));
-    if (pending_count_++ == 0) pending_since_ = platform::now();
-    if (pending_count_ != kBatch) return;
-    lock.unlock();
-    ticker_.wake();
-  }
+  Journal(const capture::Process& process, const Settings& settings, capture::Ledger& ledger, Breaker& breaker, Gather gather);
+
+  /// None waits for the disk. If that is far behind, the file goes without the note, which is counted.
+  void note(capture::Launch launch);
+  void note(capture::Device device);
+  void note(capture::Group group);
+  void note(const capture::ClockSample& sample);
+  void note(capture::Checkpoint checkpoint);
+
+  /// Has the notes that wait elsewhere gathered soon.
+  void hurry() { ticker_.wake(); }
 
   /// Leaves the block empty. Waits while the disk is behind. For background threads only.
   void add(capture::EventBlock& block);
+  /// If not, the rings and the ledger have all that is kept.
+  [[nodiscard]] bool keeps_events() const { return keeps_all_ && !file_.is_full(); }
 
   /// Each returns whether all was written in time.
   bool flush(Deadline deadline);
@@ -50,21 +48,34 @@ class Journal {
     std::vector<std::vector<capture::Event>> buffers;
   };
 
+  template <class Note>
+  void queue(std::vector<Note> capture::Notes::* list, Note note);
+  void note_new_sites();
   Duration step(Ticker::Reason reason);
+  void write_pending(bool is_last);
+  void write(capture::Notes notes, u64 since);
+  void write_ending();
 
+  capture::Ledger& ledger_;
   Breaker& breaker_;
+  Gather gather_;
+  bool keeps_all_;
   std::shared_ptr<Spares> spares_ = std::make_shared<Spares>();
   CaptureFile file_;
+
+  std::mutex sites_mutex_;
+  std::atomic<size_t> sites_noted_ = 0;
+
   std::mutex mutex_;
   capture::Notes pending_;
-  size_t pending_count_ = 1;
-  u64 pending_since_ = platform::now();
+  size_t pending_count_ = 0;
+  u64 pending_since_ = 0;
   u64 dropped_ = 0;
-  size_t sites_written_ = 0;
+  std::map<u32, capture::Checkpoint> last_checkpoints_;
+  std::atomic<bool> is_over_;  ///< The file gets nothing more but its ending.
+  std::atomic<u64> events_past_limit_ = 0;
+  u64 lost_elsewhere_ = 0;
   Ticker ticker_;
 };
-
-/// A user's text, cut to what a note keeps.
-inline std::string clipped(std::string_view text) { return std::string(text.substr(0, 256)); }
 
 }  // namespace warptape::runtime

@@ -7,6 +7,7 @@
 namespace warptape::runtime {
 namespace {
 
+using capture::RingReader;
 using detail::Pool;
 
 /// After this many polls that read nothing, no begin still waits to be confirmed.
@@ -40,11 +41,17 @@ RingPool::Loan RingPool::borrow(const PoolRequest& request) {
   auto pool = std::make_unique<RingPool>(
       request, request.ordinal == PoolRequest::kHost ? open_host_device(request) : open_gpu(request));
   lock.lock();
+  if (pool->device().box_offset == 0) pool->request_.box = nullptr;
   return Loan(shelf().places.insert(shelf().places.end(), {std::move(pool), true})->pool.get());
 }
 
 void RingPool::Release::operator()(RingPool* pool) const noexcept {
   const std::lock_guard lock(shelf().mutex);
+  // One in a black box goes with its file, whose addresses stay valid.
+  if (pool->request_.box != nullptr) {
+    shelf().places.remove_if([&](const Shelf::Place& place) { return place.pool.get() == pool; });
+    return;
+  }
   for (Shelf::Place& place : shelf().places) place.lent = place.lent && place.pool.get() != pool;
 }
 
@@ -134,7 +141,7 @@ void RingPool::copy_rings(bool may_pack) {
 u64 RingPool::recent_time() {
   const u64 now = platform::now();
   for (const size_t index : unread_) {
-    const u64 opened = open_time(device_->mirror->owners[device_->geometry.rings[index].slot].records[0]);
+    const u64 opened = capture::open_time(device_->mirror->owners[device_->geometry.rings[index].slot].records[0]);
     if (opened > latest_open_) {
       latest_open_ = opened;
       latest_open_seen_ = now;
@@ -143,7 +150,7 @@ u64 RingPool::recent_time() {
   return latest_open_ + (now - latest_open_seen_) / 1'000'000'000 * device_->description.ticks_per_second;
 }
 
-RingPool::Progress RingPool::poll(Harvest& harvest, bool may_pack, const std::function<void()>& after_ring) {
+RingPool::Progress RingPool::poll(capture::Harvest& harvest, bool may_pack, const std::function<void()>& after_ring) {
   Progress progress = plan_reads();
   if (unread_.empty()) return progress;
   // A pack copies no owners, so it cannot be the first to tell the time.
@@ -155,7 +162,7 @@ RingPool::Progress RingPool::poll(Harvest& harvest, bool may_pack, const std::fu
     const Record* const records = &mirrored(ring.offset());
     RingReader& reader = readers_[index];
     const u64 before = reader.next();
-    reader.read(RingCopy({records, ring.bytes() / sizeof(Record)}, time), mirror.owners[ring.slot],
+    reader.read(capture::RingCopy({records, ring.bytes() / sizeof(Record)}, time), mirror.owners[ring.slot],
                 mirror.leases[ring.slot], harvest);
     read_cursors_[ring.slot] = static_cast<u32>(reader.next());
     Silence& silence = silences_[index];

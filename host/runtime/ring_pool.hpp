@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "runtime/device.hpp"
-#include "runtime/ring_reader.hpp"
+#include "capture/ring_reader.hpp"
 
 namespace warptape::runtime {
 
@@ -27,7 +27,7 @@ class RingPool {
   };
 
   /// Reads what is new in every ring, calling `after_ring` after each. `may_pack` allows a kernel to help.
-  Progress poll(Harvest& harvest, bool may_pack, const std::function<void()>& after_ring);
+  Progress poll(capture::Harvest& harvest, bool may_pack, const std::function<void()>& after_ring);
 
   [[nodiscard]] Device& device() const { return *device_; }
   /// As of the last poll.
@@ -54,7 +54,7 @@ class RingPool {
 
   PoolRequest request_;
   std::unique_ptr<Device> device_;
-  std::vector<RingReader> readers_;  ///< One for each ring of the geometry.
+  std::vector<capture::RingReader> readers_;  ///< One for each ring of the geometry.
   std::vector<u32> read_cursors_;    ///< By slot.
   std::vector<Range> lease_ranges_;
   std::vector<Silence> silences_;

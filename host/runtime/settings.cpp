@@ -4,10 +4,12 @@
 #include <algorithm>
 #include <charconv>
 #include <climits>
+#include <csignal>
 #include <cstdlib>
 #include <optional>
 #include <warptape/settings.hpp>
 
+#include "capture/ledger.hpp"
 #include "runtime/breaker.hpp"
 
 namespace warptape {
@@ -50,6 +52,37 @@ void choose(Enum& setting, const char* variable, std::initializer_list<std::stri
   }
 }
 
+void choose_switch(bool& setting, const char* variable) {
+  int word = setting ? 1 : 0;
+  choose(word, variable, {"off", "on", "0", "1"});
+  setting = word % 2 == 1;
+}
+
+int dump_signal() {
+  constexpr const char* kVariable = "WARPTAPE_DUMP_SIGNAL";
+  const std::string_view text = text_of(kVariable).value_or("0");
+  if (text.front() >= '0' && text.front() <= '9') return number_of({kVariable}, SIGRTMAX).value_or(0);
+  for (const auto& [name, number] : {std::pair("USR1", SIGUSR1), {"USR2", SIGUSR2}, {"QUIT", SIGQUIT}, {"HUP", SIGHUP}}) {
+    if (text.substr(text.starts_with("SIG") ? 3 : 0) == name) return number;
+  }
+  ignore(kVariable, text, "USR1, USR2, QUIT, HUP or a signal's number");
+  return 0;
+}
+
+void read_evidence_settings(Settings& settings) {
+  choose(settings.keep, "WARPTAPE_KEEP", {"all", "last"});
+  if (const auto mib = number_of({"WARPTAPE_CAPTURE_MIB"})) settings.capture_bytes = static_cast<size_t>(*mib) << 20;
+  choose_switch(settings.black_box, "WARPTAPE_BLACK_BOX");
+  if (const auto directory = text_of("WARPTAPE_BLACK_BOX_DIR")) settings.black_box_directory = *directory;
+  if (const auto entries = number_of({"WARPTAPE_FLIGHT_ENTRIES"}, capture::Ledger::kMostEntries))
+    settings.flight_entries = static_cast<size_t>(*entries);
+  choose_switch(settings.stacks, "WARPTAPE_STACKS");
+  if (const auto ms = number_of({"WARPTAPE_TIMEOUT_MS"})) settings.timeout = std::chrono::milliseconds(*ms);
+  settings.flight_prefix = text_of("WARPTAPE_FLIGHT_PREFIX").value_or("");
+  settings.dump_signal = dump_signal();
+  settings.socket_directory = text_of("WARPTAPE_SOCKET_DIR").value_or("");
+}
+
 std::string job_name() {
   for (const char* variable :
        {"WARPTAPE_JOB", "SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "TORCHELASTIC_RUN_ID", "PMIX_NAMESPACE"}) {
@@ -81,6 +114,7 @@ Settings Settings::from_environment() {
       number_of({"WARPTAPE_RANK", "RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}).value_or(0);
   settings.job = job_name();
   settings.attempt = restart_attempt();
+  read_evidence_settings(settings);
   return settings;
 }
 

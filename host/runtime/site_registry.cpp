@@ -58,6 +58,11 @@ std::vector<capture::Site> sites_after(size_t known) {
   return sites;
 }
 
+bool has_sites_after(size_t known) {
+  Registration next{};
+  return warptape_find_site(known, &next);
+}
+
 }  // namespace warptape::runtime
 
 extern "C" bool warptape_find_site(size_t index, Registration* found) noexcept {

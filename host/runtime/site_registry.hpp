@@ -9,5 +9,6 @@ namespace warptape::runtime {
 
 /// The sites in order of registration, without the first `known`.
 std::vector<capture::Site> sites_after(size_t known);
+bool has_sites_after(size_t known);
 
 }  // namespace warptape::runtime

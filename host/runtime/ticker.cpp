@@ -53,6 +53,7 @@ void Ticker::run(Breaker& breaker, const Step& step) {
     const bool stepped = breaker.guard([&] { sleep = step(reason); });
     lock.lock();
     if (stepped) flushes_done_ = flushes;
+    failed_ = !stepped;
     ended_ = !stepped || reason == Reason::stop;
     answered_.notify_all();
     asked_.wait_for(lock, sleep, [&] { return ended_ || woken_ || stopping_ || flushes_asked_ != flushes_done_; });
@@ -65,19 +66,25 @@ void Ticker::wake() {
   asked_.notify_one();
 }
 
-bool Ticker::flush(Deadline deadline) {
-  std::unique_lock lock(mutex_);
-  const uint64_t mine = ++flushes_asked_;
+bool Ticker::flush(Deadline deadline) { return has_flushed(ask_to_flush(), deadline); }
+
+uint64_t Ticker::ask_to_flush() {
+  const std::lock_guard lock(mutex_);
   asked_.notify_one();
-  answered_.wait_until(lock, deadline, [&] { return ended_ || flushes_done_ >= mine; });
-  return flushes_done_ >= mine;
+  return ++flushes_asked_;
+}
+
+bool Ticker::has_flushed(uint64_t asked, Deadline deadline) {
+  std::unique_lock lock(mutex_);
+  answered_.wait_until(lock, deadline, [&] { return ended_ || flushes_done_ >= asked; });
+  return flushes_done_ >= asked;
 }
 
 bool Ticker::stop(Deadline deadline) {
   std::unique_lock lock(mutex_);
   stopping_ = true;
   asked_.notify_one();
-  if (!answered_.wait_until(lock, deadline, [&] { return ended_; })) return false;
+  if (!answered_.wait_until(lock, deadline, [&] { return ended_.load(); })) return false;
   lock.unlock();
   if (thread_.joinable()) thread_.join();
   return true;

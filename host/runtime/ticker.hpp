@@ -15,6 +15,8 @@ namespace warptape::runtime {
 using Duration = std::chrono::nanoseconds;
 using Deadline = std::chrono::steady_clock::time_point;
 
+inline Deadline in(Duration patience) { return std::chrono::steady_clock::now() + patience; }
+
 /// A thread that takes none of the program's signals. `body` must not throw.
 std::thread start_background_thread(const char* name, std::function<void()> body);
 
@@ -34,6 +36,12 @@ class Ticker {
   void wake();
   /// Has a step start now. Returns whether it ended in time and well.
   bool flush(Deadline deadline);
+  /// The same in two parts, for a caller that has more to look at while it waits.
+  uint64_t ask_to_flush();
+  bool has_flushed(uint64_t asked, Deadline deadline);
+  [[nodiscard]] bool has_ended() const { return ended_; }
+  /// Whether a step has thrown.
+  [[nodiscard]] bool has_failed() const { return failed_; }
   /// Has a last step run. Returns whether the thread ended in time. Only one thread may call it.
   bool stop(Deadline deadline);
 
@@ -43,9 +51,10 @@ class Ticker {
   std::mutex mutex_;
   std::condition_variable asked_;
   std::condition_variable answered_;
+  std::atomic<bool> failed_ = false;
   bool woken_ = false;
   bool stopping_ = false;
-  bool ended_ = false;
+  std::atomic<bool> ended_ = false;
   uint64_t flushes_asked_ = 0;
   uint64_t flushes_done_ = 0;
   std::thread thread_;

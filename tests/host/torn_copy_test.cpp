@@ -4,7 +4,7 @@
 #include <random>
 #include <warptape/device.hpp>
 
-#include "runtime/ring_reader.hpp"
+#include "capture/ring_reader.hpp"
 #include "support/property.hpp"
 
 namespace warptape::test {
@@ -56,11 +56,11 @@ class OneRing {
     }
     const detail::Owner owner = probe_.launch.cpu_pool->owners[0];
     meanwhile();
-    reader_.read(runtime::RingCopy(copy, platform::now()), owner, probe_.launch.cpu_pool->leases[0], harvest);
+    reader_.read(capture::RingCopy(copy, platform::now()), owner, probe_.launch.cpu_pool->leases[0], harvest);
   }
 
   std::vector<u32> probes;  ///< Of each event written.
-  runtime::Harvest harvest;
+  capture::Harvest harvest;
 
  private:
   u32 next() {
@@ -77,7 +77,7 @@ class OneRing {
   Record* ring_;
   Probe probe_;
   std::unique_ptr<Channel> channel_;
-  runtime::RingReader reader_{0};
+  capture::RingReader reader_{0};
 };
 
 /// Returns how many events were kept.

@@ -8,6 +8,7 @@ namespace warptape::detail {
 constexpr u32 kTiers = 4;
 constexpr u32 kSlots = 32768;
 constexpr u32 kMinRingShift = 11;
+constexpr u32 kMaxRingShift = 24;
 constexpr u64 kMaxPoolBytes = u64{1} << 32;  ///< Offsets within it take one register.
 constexpr u32 kRetrySteps = 32;
 

@@ -1,8 +1,10 @@
-// Entries of the flight recorder, and the groups that they belong to.
+// Entries of the flight recorder, and the groups that they belong to. See docs/flight-recorder.md.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,11 +16,29 @@ namespace warptape {
 namespace runtime {
 class Core;
 }
+namespace flight {
+struct GroupState;
+
+/// What it takes to change an entry's state.
+struct Ticket {
+  std::uint64_t id = 0;
+  std::uint64_t sequence = 0;
+  GroupState* group = nullptr;  ///< Whose progress it is part of. The session keeps it.
+};
+}  // namespace flight
 class Session;
 
 struct Tensor {
   std::vector<std::int64_t> sizes;
   std::string dtype;
+};
+
+struct GroupOptions {
+  std::string description = "undefined";
+  /// Comes before each name in a PyTorch dump. Its tools know only some, such as "nccl".
+  std::string backend = "warptape";
+  /// Instead of the session's.
+  std::optional<std::chrono::milliseconds> timeout;
 };
 
 /// One rank's view of a process group. Its copies share one count of collectives.
@@ -29,29 +49,47 @@ class Group {
 
  private:
   friend class Session;
-  struct State;
-  std::shared_ptr<State> state_;
+  std::shared_ptr<flight::GroupState> state_;
 };
 
-/// One rank's part in one collective. It is safe to use after its session has ended.
+/// One of the operations of a coalesced batch.
+struct Operation {
+  std::string name;  ///< A collective's, or "send" or "recv".
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> outputs;
+  int peer = -1;  ///< Of a send or a receive, as a global rank.
+};
+
+/// One rank's part in one collective, send or receive. It is safe to use after its session has ended, and after its
+/// entry has been overwritten.
 class Collective {
  public:
   /// A probe for one launch that carries out the collective. By default the kernel takes the collective's name.
+  /// The entry completes when every probe that it gave has been opened and closed.
   [[nodiscard]] Probe probe(std::string_view kernel_name = {}) const noexcept;
 
-  /// Its number in its group, from 1.
-  [[nodiscard]] std::uint64_t sequence() const noexcept { return sequence_; }
+  /// Its number in its group, from 1. Sends and receives are counted apart.
+  [[nodiscard]] std::uint64_t sequence() const noexcept { return ticket_.sequence; }
+  /// For Session::entry. Zero if it was not recorded.
+  [[nodiscard]] std::uint64_t id() const noexcept { return ticket_.id; }
 
-  /// For work that no instrumented kernel does. Otherwise the kernel's own records give the state and the times.
+  /// For kernels that record nothing: call them before and after those go into the collective's stream.
+  /// With the CPU back end they mean "now".
+  void enqueue_start() const noexcept;
+  void enqueue_end() const noexcept;
+
+  /// For work whose progress the host knows.
   void mark_started() const noexcept;
   void mark_completed() const noexcept;
+
+  /// Says that nobody waits for it any more, so that the watchdog passes it over. Completing does that too.
+  void retire() const noexcept;
 
  private:
   friend class Session;
   std::weak_ptr<runtime::Core> core_;
   std::string name_;
-  std::uint64_t id_ = 0;
-  std::uint64_t sequence_ = 0;
+  flight::Ticket ticket_;
   int rank_ = 0;
   Stream stream_;
 };

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <optional>
-#include <warptape/collective.hpp>
+#include <warptape/flight.hpp>
 #include <warptape/settings.hpp>
 
 namespace warptape {
@@ -29,11 +29,32 @@ class Session {
   [[nodiscard]] Probe host_probe(std::optional<int> rank = {}) const noexcept;
 
   /// `ranks` and `rank` are global ranks. Every member gives the group the same name.
-  [[nodiscard]] Group group(std::string_view name, const std::vector<int>& ranks, int rank) const noexcept;
+  [[nodiscard]] Group group(std::string_view name, const std::vector<int>& ranks, int rank, const GroupOptions& options = {}) const noexcept;
 
   /// Adds a flight entry with the group's next sequence number.
   Collective collective(std::string_view name, const Group& group, const std::vector<Tensor>& inputs,
                         const std::vector<Tensor>& outputs, Stream stream = {}) const noexcept;
+
+  /// The same for a send and a receive, which are counted apart from collectives. `peer` is a global rank.
+  Collective send(const Group& group, int peer, const std::vector<Tensor>& tensors, Stream stream = {}) const noexcept;
+  Collective receive(const Group& group, int peer, const std::vector<Tensor>& tensors, Stream stream = {}) const noexcept;
+  /// Adds an entry for each operation, all with one sequence number, and returns one more that stands for the batch.
+  Collective coalesced(const Group& group, const std::vector<Operation>& operations, Stream stream = {}) const noexcept;
+
+  /// Nothing if it has been overwritten. Its state may lag by a poll, unless flush() came before.
+  [[nodiscard]] std::optional<Entry> entry(std::uint64_t id) const noexcept;
+  /// The flight entries in PyTorch's schema. Empty if there is no session.
+  [[nodiscard]] std::string flight_dump(const FlightDumpOptions& options = {}) const noexcept;
+  /// Goes into those dumps, as `nccl_comm_state`. An empty value removes the key.
+  void set_backend_state(std::string_view communicator, std::string_view key, std::string_view value) noexcept;
+  /// Replaces the one that writes files. An empty one brings that back.
+  void set_flight_writer(FlightWriter writer) noexcept;
+
+  /// Writes what the rings hold now as a capture of its own, and gives each rank's flight entries to their writer.
+  /// It waits for no kernel and no stuck thread. Returns the capture's path, or nothing after a message.
+  std::string dump(std::string_view cause = "call") noexcept;
+  /// The path of the newest dump, whatever caused it. Empty if there is none.
+  [[nodiscard]] std::string last_dump_path() const;
 
   /// They act on probes made from now on. On graphs and standing probes they act when a channel opens: from now on,
   /// or, given a stream of the calling thread's GPU, from that point in the stream.
@@ -55,6 +76,9 @@ class Session {
   [[nodiscard]] std::string capture_path() const;
 
  private:
+  struct Recorded;
+  Collective record(const Group& group, const Recorded& what, Stream stream) const noexcept;
+
   std::shared_ptr<runtime::Core> core_;
 };
 

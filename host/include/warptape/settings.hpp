@@ -1,6 +1,7 @@
 // How a Session records. docs/sessions.md lists the environment variables.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <string>
 
@@ -19,6 +20,11 @@ enum class Backend {
   cpu,  ///< On host threads, through warptape::cpu::launch.
 };
 
+enum class Keep {
+  all,
+  last,  ///< Only the newest events, in the rings. Nothing is written but dumps.
+};
+
 struct Settings {
   Recording recording = Recording::on;
   Backend backend = Backend::automatic;
@@ -30,6 +36,26 @@ struct Settings {
   int rank = 0;
   std::string job;
   int attempt = 0;
+
+  Keep keep = Keep::all;
+  /// A capture stops growing here, and the session goes on as with Keep::last. Zero is no limit.
+  std::size_t capture_bytes = std::size_t{4} << 30;
+  /// Keeps the rings and the flight entries in a tmpfs file, which survives a crash of the GPU or of the process.
+  bool black_box = false;
+  std::string black_box_directory = "/dev/shm";
+
+  /// How many of the newest flight entries a dump has, up to 2^20.
+  std::size_t flight_entries = 8192;
+  /// Whether each flight entry gets its caller's C++ stack.
+  bool stacks = false;
+  /// The session dumps when an entry has not completed in this time. Zero is never.
+  std::chrono::milliseconds timeout = std::chrono::minutes(10);
+  /// A dump writes each rank's pickle to this and the rank. Empty: into `directory`/flight.
+  std::string flight_prefix;
+  /// A signal that makes the session dump, or zero.
+  int dump_signal = 0;
+  /// If not empty, PyTorch's dump routes are served on a Unix socket in this folder.
+  std::string socket_directory;
 
   /// The defaults, changed by WARPTAPE_* and by the launcher's variables. A bad value is ignored with a warning.
   static Settings from_environment();

@@ -1,9 +1,9 @@
-#include "runtime/ring_reader.hpp"
+#include "capture/ring_reader.hpp"
 
 #include <algorithm>
 #include <utility>
 
-namespace warptape::runtime {
+namespace warptape::capture {
 namespace {
 
 using detail::Control;
@@ -23,12 +23,12 @@ bool opened_at(const detail::Owner& owner, u32 cursor, u32 mask = ~0U) {
 }
 
 /// Up to the first control record, whose position it returns. `ring` is a copy, so that it can stay in registers.
-u64 copy_events(const RingCopy ring, Stretch stretch, std::vector<capture::Event>& events) {
+u64 copy_events(const RingCopy ring, Stretch stretch, std::vector<Event>& events) {
   u64 end = stretch.begin;
   while (end < stretch.end && detail::kind_of(ring.at(end).site) != detail::Kind::control) end += kStep;
   const size_t first = events.size();
   events.resize(first + (end - stretch.begin) / kStep);
-  capture::Event* event = &events[first];
+  Event* event = &events[first];
   for (u64 position = stretch.begin; position < end; position += kStep, ++event) {
     const Record record = ring.at(position);
     const bool is_scope_end = detail::kind_of(record.site) == detail::Kind::scope_end;
@@ -47,13 +47,13 @@ struct RingReader::Segment {
   u32 overhead = 0;
   std::optional<u32> last_continuation;
   std::optional<Holder> holder;
-  capture::Run run;
+  Run run;
 };
 
 void RingReader::read(const RingCopy& ring, const detail::Owner& owner, detail::Lease lease, Harvest& harvest) {
   for (Stretch stretch = scanner_.scan(ring);;) {
     Segment segment = read_segment(ring, stretch, harvest);
-    if (!segment.holder) segment.holder = look_up(segment, owner, lease);
+    if (!segment.holder) segment.holder = look_up(ring, segment, owner, lease);
     stretch.begin = segment.end;
     if (segment.run.closed != 0) {
       accept(ring, segment, harvest);
@@ -72,7 +72,7 @@ void RingReader::read(const RingCopy& ring, const detail::Owner& owner, detail::
 
 // It ends after a close, or with the stretch. A header or a trailer is taken whole or not at all.
 RingReader::Segment RingReader::read_segment(const RingCopy& ring, Stretch stretch, Harvest& harvest) const {
-  std::vector<capture::Event>& events = harvest.block.events;
+  std::vector<Event>& events = harvest.block.events;
   Segment segment{
       stretch.begin, stretch.begin, events.size(), 0, {}, stretch.begin == next() ? open_ : std::nullopt, {}};
   const auto pass = [&](u32 records) {
@@ -114,7 +114,7 @@ RingReader::Segment RingReader::read_segment(const RingCopy& ring, Stretch stret
 RingReader::Holder RingReader::holder_of(const detail::Owner& owner, u64 position) const {
   const auto& [place_record, block, launch] = owner.records;
   const detail::OwnerPlace place = detail::unpack_place(detail::data_of(place_record.site));
-  const capture::Channel channel{.ring = slot_,
+  const Channel channel{.ring = slot_,
                                  .opened = open_time(place_record),
                                  .probe = launch.low,
                                  .grid = detail::data_of(block.site),
@@ -131,14 +131,16 @@ RingReader::Holder RingReader::holder_of(const detail::Owner& owner, u64 positio
 }
 
 // The table names the ring's latest lease. That is the segment's, unless it came later.
-std::optional<RingReader::Holder> RingReader::look_up(const Segment& segment, const detail::Owner& owner,
+std::optional<RingReader::Holder> RingReader::look_up(const RingCopy& ring, const Segment& segment, const detail::Owner& owner,
                                                       detail::Lease lease) const {
   const u32 cursor = owner.records[0].high;
   const u32 age = static_cast<u32>(segment.begin) - cursor;
   const Holder holder = holder_of(owner, segment.begin - age);
   const bool is_latest = segment.run.closed != 0 ? lease.cursor == static_cast<u32>(segment.end)
                                                  : lease.cursor == (cursor | detail::kLeased);
-  const bool began_before = holder == open_ || static_cast<int>(age) > 0;
+  // After 2 GiB the cursor cannot tell, but by then the clock can.
+  const bool began_before = holder == open_ || static_cast<int>(age) > 0 ||
+                            (age != 0 && ring.moment(ring.at(segment.begin)) > holder.channel.opened + 1'000'000);
   return opened_at(owner, cursor) && is_latest && began_before ? std::optional(holder) : std::nullopt;
 }
 
@@ -153,7 +155,7 @@ void RingReader::accept(const RingCopy& ring, Segment segment, Harvest& harvest)
     harvest.block.events.resize(segment.first_event);
     return;
   }
-  capture::Run& run = segment.run;
+  Run& run = segment.run;
   run.channel = segment.holder->channel;
   run.first = before - std::min<u64>(before, kOwnerRecords);
   run.count = static_cast<u32>(harvest.block.events.size() - segment.first_event);
@@ -189,4 +191,4 @@ void RingReader::settle(detail::Lease lease, Harvest& harvest) {
   if (!is_stale_) harvest.lost_events -= hidden;
 }
 
-}  // namespace warptape::runtime
+}  // namespace warptape::capture

@@ -1,9 +1,9 @@
-#include "runtime/ring_scanner.hpp"
+#include "capture/ring_scanner.hpp"
 
 #include <algorithm>
 #include <cstring>
 
-namespace warptape::runtime {
+namespace warptape::capture {
 namespace {
 
 bool is_begin(const Record& record) { return detail::is_begin(detail::kind_of(record.site)); }
@@ -129,4 +129,4 @@ void RingScanner::consume(const RingCopy& ring, u64 position) {
   last_ = ring.at(position - kStep);
 }
 
-}  // namespace warptape::runtime
+}  // namespace warptape::capture

@@ -4,21 +4,26 @@
 #include <warptape/device/pool.hpp>
 
 #include "capture/events.hpp"
-#include "runtime/ring_scanner.hpp"
+#include "capture/ring_scanner.hpp"
 
-namespace warptape::runtime {
+namespace warptape::capture {
 
 /// Where the readers of a pool put what they find.
 struct Harvest {
-  capture::EventBlock block;
+  static constexpr size_t kBlockEvents = 1 << 16;
+  static constexpr size_t kBlockRuns = 1 << 14;
+
+  EventBlock block;
   u32 first_probe = 0;  ///< Earlier probes are of sessions that have ended. Their channels are passed over.
   /// Lost records count as events until the ring's lease word tells how many of them were not.
   int64_t lost_events = 0;
+
+  [[nodiscard]] bool is_large() const { return block.events.size() >= kBlockEvents || block.runs.size() >= kBlockRuns; }
 };
 
 class RingReader {
  public:
-  explicit RingReader(u32 slot) : slot_(slot) {}
+  explicit RingReader(u32 slot, RingScanner scanner = {}) : scanner_(scanner), slot_(slot) {}
 
   /// `owner` and `lease` must have been copied after `ring`.
   void read(const RingCopy& ring, const detail::Owner& owner, detail::Lease lease, Harvest& harvest);
@@ -29,7 +34,7 @@ class RingReader {
  private:
   /// Who holds a lease, and where in the ring it began.
   struct Holder {
-    capture::Channel channel;
+    Channel channel;
     u64 position;
 
     bool operator==(const Holder&) const = default;
@@ -38,7 +43,7 @@ class RingReader {
 
   Segment read_segment(const RingCopy& ring, Stretch stretch, Harvest& harvest) const;
   [[nodiscard]] Holder holder_of(const detail::Owner& owner, u64 position) const;
-  [[nodiscard]] std::optional<Holder> look_up(const Segment& segment, const detail::Owner& owner,
+  [[nodiscard]] std::optional<Holder> look_up(const RingCopy& ring, const Segment& segment, const detail::Owner& owner,
                                               detail::Lease lease) const;
   void accept(const RingCopy& ring, Segment segment, Harvest& harvest);
   int64_t count_lost(const Segment& segment, bool is_past_header);
@@ -52,4 +57,4 @@ class RingReader {
   u32 closed_overhead_ = 0;  ///< Follows Lease::overhead.
 };
 
-}  // namespace warptape::runtime
+}  // namespace warptape::capture

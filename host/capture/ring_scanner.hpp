@@ -8,7 +8,7 @@
 #include <span>
 #include <warptape/device/record.hpp>
 
-namespace warptape::runtime {
+namespace warptape::capture {
 
 /// From one position to the next.
 constexpr u64 kStep = detail::kRecordBytes;
@@ -80,6 +80,10 @@ struct Stretch {
 
 class RingScanner {
  public:
+  RingScanner() = default;
+  /// For a ring that has not been followed: the first scan gives its newest records, which lie after `position`.
+  explicit RingScanner(u64 position) : next_(position), last_{~0U, ~0U, ~0U, ~0U} {}
+
   /// The next records that are certain. If they begin after next(), those between were overwritten.
   /// Begins that nothing follows need a second copy to be certain.
   Stretch scan(const RingCopy& ring);
@@ -106,4 +110,4 @@ class RingScanner {
   Doubt doubt_;
 };
 
-}  // namespace warptape::runtime
+}  // namespace warptape::capture

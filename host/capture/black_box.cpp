@@ -1,0 +1,76 @@
+#include "capture/black_box.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+namespace warptape::capture {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kBoxEnding = ".wtbox";
+
+/// Anyone can write to the folder of the boxes, and another user could shrink a file under its mapping.
+bool is_trusted(const fs::path& box) {
+  struct stat status{};
+  return lstat(box.c_str(), &status) == 0 && S_ISREG(status.st_mode) && status.st_size != 0 &&
+         (status.st_uid == geteuid() || geteuid() == 0);
+}
+
+}  // namespace
+
+void write_black_box(std::span<std::byte> box, const Write& write) {
+  const Ledger ledger(box);
+  Moments moments{"black box", ledger.last_beat()};
+  u64 end = 0;
+  for (const PoolLayout& layout : ledger.pools()) {
+    if (layout.offset == 0) continue;
+    if (layout.offset < end || layout.offset % alignof(detail::Pool) != 0 || layout.offset > box.size() ||
+        layout.bytes() > box.size() - layout.offset) {
+      throw FormatError("the black box is cut short; copy it again");
+    }
+    end = layout.offset + layout.bytes();
+    moments.pools.push_back({layout, reinterpret_cast<const detail::Pool*>(&box[layout.offset]), moments.host_time});
+  }
+  write_moments(ledger, moments, write);
+}
+
+BlackBoxFile::BlackBoxFile(const fs::path& path)
+    : file_(path, O_RDONLY | O_NONBLOCK), mapping_(std::max<size_t>(file_.size(), 1), PROT_READ, file_.descriptor()) {
+  if (file_.size() == 0) throw FormatError("it is empty");
+}
+
+std::optional<fs::path> rescue(const fs::path& box, const fs::path& capture) {
+  if (box.filename() != black_box_path({}, capture) || !is_trusted(box)) return std::nullopt;
+  // The lock also keeps out other rescuers.
+  const File claim(box, O_RDWR | O_NOFOLLOW);
+  if (!claim.try_lock()) return std::nullopt;
+  const fs::path dump = dump_path(capture, "black-box");
+  write_atomically(dump, [&](const Write& write) { BlackBoxFile(box).write_dump(write); });
+  fs::remove(box);
+  return dump;
+}
+
+std::vector<fs::path> rescue_all(const fs::path& boxes, const fs::path& captures) {
+  std::vector<fs::path> dumps;
+  std::error_code absent;
+  for (const fs::directory_entry& box : fs::directory_iterator(boxes, absent)) {
+    if (box.path().extension() != kBoxEnding || !is_trusted(box)) continue;
+    try {
+      const fs::path capture = BlackBoxFile(box).process().capture;
+      if (!fs::equivalent(capture.parent_path(), captures, absent)) continue;
+      if (const std::optional<fs::path> dump = rescue(box, captures / capture.filename())) dumps.push_back(*dump);
+    } catch (const std::runtime_error&) {
+      // It is being made, or another rescuer has it, or it stays for `warptape dump`, which says why.
+      continue;
+    }
+  }
+  return dumps;
+}
+
+fs::path black_box_path(const fs::path& boxes, const fs::path& capture) {
+  return boxes / (capture.stem().string() + std::string(kBoxEnding));
+}
+
+}  // namespace warptape::capture

@@ -1,0 +1,39 @@
+// Reads a black box from outside its session, which may have died at any instruction.
+#pragma once
+
+#include "capture/mapping.hpp"
+#include "capture/moments.hpp"
+
+namespace warptape::capture {
+
+constexpr const char* kBlackBoxFolder = "/dev/shm";
+
+inline bool looks_like_black_box(std::string_view start) { return start.starts_with(kBlackBoxName); }
+
+/// Writes the box's content as a dump. It changes no byte of it. Throws FormatError.
+void write_black_box(std::span<std::byte> box, const Write& write);
+
+/// Throws std::runtime_error.
+class BlackBoxFile {
+ public:
+  explicit BlackBoxFile(const std::filesystem::path& path);
+
+  [[nodiscard]] Process process() const { return Ledger(mapping_.bytes()).process(); }
+  void write_dump(const Write& write) const { write_black_box(mapping_.bytes(), write); }
+
+ private:
+  File file_;
+  Mapping mapping_;
+};
+
+/// If the box's process has died, saves it as a dump of `capture` and removes it. Returns the dump's path, or nothing
+/// if there is no such box of that capture, or it is in use. Throws std::runtime_error if it cannot be saved.
+std::optional<std::filesystem::path> rescue(const std::filesystem::path& box, const std::filesystem::path& capture);
+
+/// Rescues this user's boxes in `boxes` whose captures are in `captures`. Returns the dumps' paths.
+std::vector<std::filesystem::path> rescue_all(const std::filesystem::path& boxes, const std::filesystem::path& captures);
+
+/// Where the session that writes `capture` keeps its box.
+std::filesystem::path black_box_path(const std::filesystem::path& boxes, const std::filesystem::path& capture);
+
+}  // namespace warptape::capture

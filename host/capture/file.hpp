@@ -1,0 +1,47 @@
+// An open file, and the few things that a session and its readers do with one.
+#pragma once
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <string_view>
+
+namespace warptape::capture {
+
+using Write = std::function<void(std::string_view bytes)>;
+
+/// A failure throws std::system_error, which names the path.
+class File {
+ public:
+  /// The flags are open()'s.
+  File(std::filesystem::path path, int flags, mode_t mode = 0666);
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File();
+
+  void write(std::string_view bytes) const;
+  /// From `offset`, at most `most` bytes.
+  [[nodiscard]] std::string read(size_t offset, size_t most) const;
+  [[nodiscard]] size_t size() const;
+
+  /// The lock lasts until the file is closed and unmapped, so it tells others whether its holder lives.
+  [[nodiscard]] bool try_lock() const;
+  /// False only if it is certain that nobody else holds the lock.
+  [[nodiscard]] bool may_be_locked() const;
+
+  [[nodiscard]] int descriptor() const { return descriptor_; }
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+
+ private:
+  [[noreturn]] void fail(const char* doing) const;
+
+  std::filesystem::path path_;
+  int descriptor_;
+};
+
+/// Others see the old file or the whole new one. The folder is made if it is missing.
+void write_atomically(const std::filesystem::path& path, const std::function<void(const Write&)>& produce);
+
+}  // namespace warptape::capture

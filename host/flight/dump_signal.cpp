@@ -1,0 +1,62 @@
+#include "flight/dump_signal.hpp"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <csignal>
+#include <string>
+#include <utility>
+
+#include "runtime/breaker.hpp"
+
+namespace warptape::flight {
+namespace {
+
+struct Hook {
+  std::atomic<bool> is_set;
+  std::atomic<uint64_t> count;
+  struct sigaction before;
+};
+std::array<Hook, NSIG> hooks;
+
+extern "C" void warptape_count_signal(int number, siginfo_t* information, void* context) {
+  Hook& hook = hooks[static_cast<size_t>(number)];
+  ++hook.count;
+  if (hook.before.sa_handler == SIG_DFL || hook.before.sa_handler == SIG_IGN) return;
+  if ((hook.before.sa_flags & SA_SIGINFO) != 0) {
+    hook.before.sa_sigaction(number, information, context);
+  } else {
+    hook.before.sa_handler(number);
+  }
+}
+
+// After a fault, a handler that returns would run the same instruction again.
+bool set_hook(int number) {
+  constexpr std::array kFaults = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGABRT, SIGKILL, SIGSTOP};
+  if (number < 0 || number >= NSIG || std::ranges::count(kFaults, number) != 0) return false;
+  Hook& hook = hooks.at(static_cast<size_t>(number));
+  if (hook.is_set.exchange(true)) return true;
+  struct sigaction action{};
+  action.sa_sigaction = warptape_count_signal;
+  action.sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK;
+  return hook.is_set = sigaction(number, nullptr, &hook.before) == 0 && sigaction(number, &action, nullptr) == 0;
+}
+
+}  // namespace
+
+DumpSignal::DumpSignal(int number) {
+  if (number == 0) return;
+  if (!set_hook(number)) {
+    runtime::warn("this signal cannot ask for dumps: ", std::to_string(number));
+    return;
+  }
+  number_ = number;
+  has_come();
+}
+
+bool DumpSignal::has_come() {
+  const uint64_t count = hooks.at(static_cast<size_t>(number_)).count;
+  return std::exchange(seen_, count) != count;
+}
+
+}  // namespace warptape::flight

@@ -1,0 +1,41 @@
+// Writes a dump: the last moments of every pool as a capture, and each rank's flight entries as a pickle.
+#pragma once
+
+#include "capture/live_file.hpp"
+#include "runtime/attachment.hpp"
+
+namespace warptape::flight {
+
+class Dumper {
+ public:
+  using Attachments = std::function<std::vector<std::shared_ptr<runtime::Attachment>>()>;
+
+  Dumper(capture::Process process, const Settings& settings, Recorder& recorder, Tracker& tracker, Attachments attachments);
+
+  /// One thread at a time. The answer has no token.
+  capture::Answer dump(const std::string& cause);
+
+  // Any thread may call these.
+  void set_writer(FlightWriter writer);
+  /// Has the entries' states brought up to date, where that is quick.
+  void catch_up() const;
+  [[nodiscard]] std::string last_path() const;
+  [[nodiscard]] std::vector<std::shared_ptr<runtime::Attachment>> attachments() const { return attachments_(); }
+
+ private:
+  std::string write_rings(const std::string& cause, std::vector<std::string>& troubles);
+  void write_pickles();
+
+  capture::Process process_;
+  Recorder& recorder_;
+  Tracker& tracker_;
+  Attachments attachments_;
+  std::string flight_prefix_;
+  u64 dumps_ = 0;
+
+  mutable std::mutex mutex_;
+  std::shared_ptr<const FlightWriter> writer_;
+  std::string last_path_;
+};
+
+}  // namespace warptape::flight

@@ -1,0 +1,54 @@
+// Gives flight entries the states and durations of GPU events. A thread of its own asks about them, with no lock held.
+#pragma once
+
+#include <list>
+
+#include "flight/recorder.hpp"
+#include "runtime/device.hpp"
+#include "runtime/ticker.hpp"
+
+namespace warptape::flight {
+
+class EventPoller {
+ public:
+  EventPoller(runtime::StreamTimer* timer, Recorder& recorder, runtime::Breaker& breaker)
+      : timer_(timer), recorder_(recorder), breaker_(breaker) {}
+
+  /// Puts an event in the stream, for the entry's start or its end.
+  void enqueue(const Ticket& ticket, Stream stream, bool is_end);
+
+  bool flush(runtime::Deadline deadline);
+  bool stop(runtime::Deadline deadline);
+
+ private:
+  using Event = runtime::StreamTimer::Event;
+  struct Pending {
+    Ticket ticket;
+    Event event;
+    bool is_end;
+  };
+  /// The default stream of each thread is another.
+  using StreamKey = std::pair<void*, std::thread::id>;
+
+  runtime::Ticker* thread();
+  runtime::Duration step(runtime::Ticker::Reason reason);
+  void settle(const Pending& passed);
+  void give_back(Event event);
+
+  runtime::StreamTimer* timer_;
+  Recorder& recorder_;
+  runtime::Breaker& breaker_;
+  std::atomic<size_t> events_out_ = 0;
+
+  // The thread's own.
+  std::map<StreamKey, std::list<Pending>> waiting_;
+  std::map<u64, Event> starts_;  ///< By entry. They have passed, and wait for their ends.
+
+  std::mutex mutex_;
+  std::vector<std::pair<StreamKey, Pending>> inbox_;
+  bool is_idle_ = false;
+  bool is_stopped_ = false;
+  std::optional<runtime::Ticker> thread_;
+};
+
+}  // namespace warptape::flight

@@ -1,0 +1,72 @@
+#include "flight/lookout.hpp"
+
+#include <utility>
+#include <warptape/device/site.hpp>
+
+namespace warptape::flight {
+namespace {
+
+u64 opener_of(const capture::Channel& channel) {
+  u64 hash = 1;
+  for (const u32 word : {channel.probe, channel.grid, channel.block_x, channel.block_y, channel.block_z, channel.thread, channel.role})
+    hash = detail::mix(hash, word);
+  return hash;
+}
+
+}  // namespace
+
+void Lookout::see(std::span<const capture::Run> runs, std::span<const capture::Event> events) {
+  if (!tracker_.has_entries()) return;
+  for (const capture::Run& run : runs) {
+    const Stint whole{.probe = run.channel.probe, .opener = opener_of(run.channel), .opened = run.channel.opened,
+                      .begin = run.channel.opened, .end = run.channel.opened, .is_open = true};
+    const auto [place, is_new] = open_.try_emplace(run.channel.ring, OpenChannel{whole});
+    OpenChannel& channel = place->second;
+    // The ring has a new owner, so the old one's close was lost.
+    if (channel.whole.opener != whole.opener || channel.whole.opened != whole.opened) {
+      end(channel, 0);
+      channel = {whole};
+    }
+    has_news_ = has_news_ || is_new;
+    for (const capture::Event& event : events.first(run.count)) {
+      if (!detail::is_control(event.site, detail::Control::collective)) continue;
+      end_named(channel, event.time);
+      channel.named = whole;
+      channel.named->collective = {detail::data_of(event.site), event.payload};
+      channel.named->begin = channel.named->end = event.time;
+      has_news_ = true;
+    }
+    events = events.subspan(run.count);
+    if (run.closed == 0) continue;
+    end(channel, run.closed);
+    open_.erase(place);
+  }
+}
+
+void Lookout::end_named(OpenChannel& channel, u64 ticks) {
+  if (!channel.named) return;
+  Stint& stint = ended_.emplace_back(*std::exchange(channel.named, std::nullopt));
+  stint.end = std::max(stint.end, ticks);
+  stint.is_open = false;
+}
+
+void Lookout::end(OpenChannel& channel, u64 ticks) {
+  end_named(channel, ticks);
+  Stint& stint = ended_.emplace_back(channel.whole);
+  stint.end = std::max(stint.end, ticks);
+  stint.is_open = false;
+  has_news_ = true;
+}
+
+// Work completes in the first quiet pass after its last news.
+void Lookout::report(bool has_losses) {
+  if (!std::exchange(had_news_, std::exchange(has_news_, false)) && !had_news_) return;
+  std::vector<Stint> stints = std::exchange(ended_, {});
+  for (const auto& [ring, channel] : open_) {
+    stints.push_back(channel.whole);
+    if (channel.named) stints.push_back(*channel.named);
+  }
+  tracker_.settle(device_, std::move(stints), has_losses);
+}
+
+}  // namespace warptape::flight

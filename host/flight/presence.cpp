@@ -1,0 +1,66 @@
+#include "flight/presence.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "runtime/identity.hpp"
+
+namespace warptape::flight {
+
+namespace fs = std::filesystem;
+
+Presence::Presence(const capture::Process& process)
+    : run_name_(runtime::run_name(process)),
+      file_(fs::path(process.capture).replace_extension(capture::kLiveEnding), O_RDWR | O_CREAT | O_EXCL | O_APPEND),
+      guard_(file_.descriptor()) {
+  // Where there are no locks, nobody takes the session for dead either.
+  static_cast<void>(file_.try_lock());
+  try {
+    file_.write(capture::line_of(process));
+    began_ = fs::last_write_time(file_.path());
+  } catch (const std::system_error&) {
+    remove();
+    throw;
+  }
+}
+
+// A network file system shows another host's writes for certain only after an open, which its server must answer.
+std::vector<capture::Request> Presence::requests() {
+  constexpr u64 kOpenPeriodNs = 2'000'000'000;
+  if (const u64 now = platform::now(); now - last_opened_ > kOpenPeriodNs) {
+    last_opened_ = now;
+    close(open(file_.path().c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  }
+  return capture::read_live_lines(file_, offset_).requests;
+}
+
+void Presence::answer(const capture::Answer& answer) const {
+  file_.write(capture::line_of(answer));
+  fdatasync(file_.descriptor());
+}
+
+// All ranks time out together. If each asked every other, 16,384 of them would write 268 million lines.
+void Presence::raise_alarm(const std::string& cause) const {
+  constexpr std::chrono::seconds kQuiet{30};
+  const fs::path folder = file_.path().parent_path();
+  const fs::path marker = folder / ("." + run_name_ + "alarm");
+  std::error_code absent;
+  const fs::file_time_type raised = fs::last_write_time(marker, absent);
+  // An older one may be of an earlier run with the same name.
+  if (!absent && (fs::file_time_type::clock::now() - raised > kQuiet || raised < began_)) fs::remove(marker, absent);
+  if (close(open(marker.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) != 0) return;
+  for (const fs::directory_entry& other : fs::directory_iterator(folder)) {
+    const fs::path& path = other.path();
+    if (path.extension() != capture::kLiveEnding || !path.filename().native().starts_with(run_name_) || path == file_.path()) continue;
+    try {
+      capture::ask(path, {platform::now(), cause});
+    } catch (const std::system_error&) {
+      // It has just closed, or is another user's.
+      continue;
+    }
+  }
+}
+
+void Presence::remove() const noexcept { unlink(file_.path().c_str()); }
+
+}  // namespace warptape::flight

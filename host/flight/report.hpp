@@ -1,0 +1,29 @@
+// What the flight recorder holds, in the forms that others read: PyTorch's schema, and warptape::Entry.
+#pragma once
+
+#include <set>
+
+#include "flight/recorder.hpp"
+
+namespace warptape::flight {
+
+/// It shows the recorder as it was when the report was made.
+class Report {
+ public:
+  Report(const Recorder& recorder, capture::Process process);
+
+  /// Those that have a group.
+  [[nodiscard]] std::set<int> ranks() const;
+  [[nodiscard]] std::string torch_dump(const FlightDumpOptions& options) const;
+
+ private:
+  const Recorder& recorder_;
+  capture::Process process_;
+  std::vector<capture::LoggedEntry> entries_;
+  std::map<u32, std::shared_ptr<GroupState>> groups_;
+};
+
+/// Nothing if it has been overwritten.
+std::optional<Entry> look_up(const Recorder& recorder, const capture::Process& process, u64 id);
+
+}  // namespace warptape::flight

@@ -1,0 +1,200 @@
+#include "flight/tracker.hpp"
+
+#include <bit>
+#include <ranges>
+#include <utility>
+
+namespace warptape::flight {
+namespace {
+
+/// Of each kind: those in graphs, and the others.
+constexpr size_t kMostOperations = 1 << 14;
+constexpr size_t kMostWitnesses = 16;
+constexpr size_t kMostProbes = 64;
+constexpr size_t kRememberedReplays = 8;
+
+}  // namespace
+
+void Tracker::expect(const Launch& launch) {
+  const std::lock_guard lock(inbox_mutex_);
+  if (inbox_.size() == 2 * kMostOperations) inbox_.pop_front();
+  inbox_.push_back(launch);
+}
+
+void Tracker::set_clock(const capture::ClockSample& sample, u64 ticks_per_second) {
+  const std::lock_guard lock(mutex_);
+  clocks_[sample.device] = {sample, ticks_per_second};
+}
+
+void Tracker::settle(u32 device, std::vector<Stint> stints, bool has_losses) {
+  std::ranges::sort(stints, {}, &Stint::begin);
+  const std::lock_guard lock(mutex_);
+  ++pass_;
+  has_losses_ = has_losses;
+  admit_launches();
+  // The witnesses say when each replay began, and that places the other channels.
+  std::vector<std::pair<Operation*, const Stint*>> others;
+  for (const Stint& stint : stints) {
+    Operation* const operation = find(stint);
+    if (operation == nullptr) continue;
+    bool is_witness = false;
+    if (const std::optional<u64> replay = count_replay(*operation, stint, is_witness)) add(device, *operation, *replay, stint);
+    if (!is_witness) others.emplace_back(operation, &stint);
+  }
+  for (const auto& [operation, stint] : others)
+    add(device, *operation, replay_at(*operation, stint->is_open ? ~u64{0} : stint->end), *stint);
+  complete_quiet(device);
+  forget_oldest(direct_);
+  forget_oldest(captured_);
+}
+
+void Tracker::admit_launches() {
+  std::unique_lock lock(inbox_mutex_);
+  const std::deque<Launch> launches = std::exchange(inbox_, {});
+  lock.unlock();
+  for (const Launch& launch : launches) {
+    const u64 id = launch.ticket.id;
+    Operation& operation = operations_[id];
+    if (operation.probes.size() == kMostProbes) continue;
+    operation.ticket = launch.ticket;
+    operation.stream = launch.stream;
+    operation.is_captured = launch.is_captured;
+    operation.probes.push_back(launch.probe);
+    by_probe_[launch.probe] = id;
+    (launch.is_captured ? captured_ : direct_).insert(id);
+    if (launch.is_captured && !operation.model) operation.model = launch.model;
+    if (!launch.is_captured && operation.replays.empty()) unseen_.emplace(launch.stream, launch.ticket.group, id);
+  }
+}
+
+void Tracker::forget_oldest(std::set<u64>& ids) {
+  while (ids.size() > kMostOperations) {
+    const auto operation = operations_.extract(ids.extract(ids.begin()).value());
+    if (!operation) continue;
+    for (const u32 probe : operation.mapped().probes) by_probe_.erase(probe);
+    unseen_.erase({operation.mapped().stream, operation.mapped().ticket.group, operation.key()});
+  }
+}
+
+Tracker::Operation* Tracker::find(const Stint& stint) {
+  if (!stint.collective) {
+    const auto found = by_probe_.find(stint.probe);
+    return found == by_probe_.end() ? nullptr : &operations_.at(found->second);
+  }
+  const u64 id = find_numbered(*stint.collective);
+  if (const auto known = operations_.find(id); known != operations_.end()) return &known->second;
+  std::optional<capture::LoggedEntry> entry = recorder_.entry(id);
+  if (!entry) return nullptr;
+  direct_.insert(id);
+  return &(operations_[id] = {.ticket = recorder_.ticket_of(*entry), .model = std::make_shared<capture::LoggedEntry>(std::move(*entry))});
+}
+
+u64 Tracker::find_numbered(std::pair<u32, u32> collective) {
+  const capture::SharedLog& log = recorder_.ledger().entries();
+  const u64 first = log.first_id();
+  const u64 last = log.last_id();
+  for (u64 id = std::max(numbered_until_ + 1, first); id <= last && !numbered_.contains(collective); ++id) {
+    const std::optional<capture::LoggedEntry> entry = recorder_.entry(id);
+    if (entry && entry->head.point_to_point == 0 && entry->head.in_batch == 0 && entry->head.is_replay == 0)
+      numbered_[{entry->head.group, static_cast<u32>(entry->head.sequence)}] = id;
+    // One that is still being written is looked at again.
+    if (id == std::max(numbered_until_ + 1, first) && (entry || log.status(id) || id + 64 < last)) numbered_until_ = id;
+  }
+  if (numbered_.size() > 4 * std::max<u64>(kMostOperations, last - first))
+    std::erase_if(numbered_, [&](const auto& each) { return each.second < first && !operations_.contains(each.second); });
+  const auto found = numbered_.find(collective);
+  return found == numbered_.end() ? 0 : found->second;
+}
+
+// Replays do not overlap, and each opens the same channels. Nothing for a stint that is older than its witness's last.
+std::optional<u64> Tracker::count_replay(Operation& operation, const Stint& stint, bool& is_witness) {
+  is_witness = true;
+  if (!operation.model) return 0;
+  const auto witness = std::ranges::find(operation.witnesses, stint.opener, &Witness::opener);
+  const u64 by_time = replay_at(operation, stint.end);
+  if (witness == operation.witnesses.end()) {
+    is_witness = operation.witnesses.size() < kMostWitnesses;
+    if (!is_witness) return std::nullopt;
+    operation.witnesses.push_back({stint.opener, stint.opened, by_time});
+    return by_time;
+  }
+  if (stint.opened < witness->opened) return std::nullopt;
+  if (stint.opened > witness->opened) *witness = {stint.opener, stint.opened, std::max(witness->replay + 1, by_time)};
+  return witness->replay;
+}
+
+u64 Tracker::replay_at(const Operation& operation, u64 ticks) {
+  for (const auto& [replay, work] : std::views::reverse(operation.replays)) {
+    if (work.begin <= ticks) return replay;
+  }
+  return 0;
+}
+
+void Tracker::add(u32 device, Operation& operation, u64 replay, const Stint& stint) {
+  // It is too old to be remembered.
+  if (!operation.replays.empty() && replay < operation.replays.begin()->first) return;
+  const auto [place, is_new] = operation.replays.try_emplace(replay, Work{operation.ticket, stint.begin, stint.end});
+  Work& work = place->second;
+  const u64 began = host_time(device, stint.begin);
+  if (is_new && (operation.is_captured || replay != 0))
+    work.ticket = operation.model ? recorder_.record_replay(*operation.model, replay, began) : Ticket{};
+  if (is_new && unseen_.erase({operation.stream, operation.ticket.group, operation.ticket.id}) != 0 && has_losses_)
+    complete_unseen_before(operation, began);
+  const bool is_news = stint.is_open || stint.begin < work.begin || stint.end > work.end;
+  if (is_new || stint.begin < work.begin || (work.is_completed && is_news)) {
+    recorder_.start(work.ticket, began);
+    work.is_completed = false;
+  }
+  work.begin = std::min(work.begin, stint.begin);
+  work.end = std::max(work.end, stint.end);
+  const auto probe = std::ranges::find(operation.probes, stint.probe);
+  if (probe != operation.probes.end()) work.probes_seen |= u64{1} << (probe - operation.probes.begin());
+  work.busy_pass = pass_;
+  if (!work.is_completed) running_.emplace(device, operation.ticket.id, replay);
+}
+
+// Their records were lost, but a stream runs its kernels in order.
+void Tracker::complete_unseen_before(const Operation& operation, u64 host_time) {
+  const auto end = unseen_.lower_bound({operation.stream, operation.ticket.group, operation.ticket.id});
+  for (auto each = unseen_.lower_bound({operation.stream, operation.ticket.group, 0}); each != end; each = unseen_.erase(each))
+    recorder_.complete(operations_.at(std::get<2>(*each)).ticket, host_time, 0);
+}
+
+void Tracker::complete_quiet(u32 device) {
+  for (auto each = running_.lower_bound({device, 0, 0}); each != running_.end() && std::get<0>(*each) == device;) {
+    const auto found = operations_.find(std::get<1>(*each));
+    const u64 replay = std::get<2>(*each);
+    if (found == operations_.end() || !found->second.replays.contains(replay)) {
+      each = running_.erase(each);
+      continue;
+    }
+    Operation& operation = found->second;
+    Work& work = operation.replays.at(replay);
+    const u64 later_replays = operation.replays.rbegin()->first - replay;
+    if (work.busy_pass == pass_ && later_replays < kRememberedReplays) {
+      ++each;
+      continue;
+    }
+    work.is_completed = later_replays != 0 || static_cast<size_t>(std::popcount(work.probes_seen)) == operation.probes.size();
+    if (work.is_completed) recorder_.complete(work.ticket, host_time(device, work.end), nanoseconds(device, work.end - work.begin));
+    while (operation.replays.size() > kRememberedReplays && operation.replays.begin()->first <= replay)
+      operation.replays.erase(operation.replays.begin());
+    each = running_.erase(each);
+  }
+}
+
+u64 Tracker::host_time(u32 device, u64 ticks) const {
+  const auto clock = clocks_.find(device);
+  if (clock == clocks_.end()) return device == 0 ? ticks : platform::now();
+  const capture::ClockSample& sample = clock->second.first;
+  const u64 middle = sample.earliest + (sample.latest - sample.earliest) / 2;
+  return ticks >= sample.ticks ? middle + nanoseconds(device, ticks - sample.ticks) : middle - nanoseconds(device, sample.ticks - ticks);
+}
+
+u64 Tracker::nanoseconds(u32 device, u64 ticks) const {
+  const auto clock = clocks_.find(device);
+  if (clock == clocks_.end()) return ticks;
+  return static_cast<u64>(static_cast<double>(ticks) * 1e9 / static_cast<double>(clock->second.second));
+}
+
+}  // namespace warptape::flight

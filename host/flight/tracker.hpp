@@ -1,0 +1,106 @@
+// Gives flight entries the states and times of their instrumented kernels, and each replay of a graph an entry.
+//
+// The host does not know how many channels a kernel will open. So its work counts as completed when all that it opened
+// have closed and a further pass has shown no new one, and as running again if more come.
+#pragma once
+
+#include <deque>
+#include <set>
+#include <unordered_map>
+
+#include "flight/recorder.hpp"
+
+namespace warptape::flight {
+
+/// One channel's work for its probe, or for a collective that it named. Times are the device's.
+struct Stint {
+  u32 probe = 0;
+  std::optional<std::pair<u32, u32>> collective;  ///< The group and the sequence number.
+  u64 opener = 0;                                 ///< The same in every replay.
+  u64 opened = 0;
+  u64 begin = 0;
+  u64 end = 0;
+  bool is_open = false;
+};
+
+class Tracker {
+ public:
+  explicit Tracker(Recorder& recorder) : recorder_(recorder) {}
+
+  struct Launch {
+    u32 probe;
+    Ticket ticket;
+    u64 stream;
+    bool is_captured;
+    std::shared_ptr<const capture::LoggedEntry> model;  ///< If it is captured.
+  };
+  /// Before the probe is used. It does not wait for settle().
+  void expect(const Launch& launch);
+
+  void set_clock(const capture::ClockSample& sample, u64 ticks_per_second);
+
+  /// Takes the stints that have ended on the device since the last call, and all that are open. A stint that is given
+  /// twice changes nothing.
+  void settle(u32 device, std::vector<Stint> stints, bool has_losses);
+
+  [[nodiscard]] bool has_entries() const { return recorder_.ledger().entries().last_id() != 0; }
+
+ private:
+  /// One run of an entry's kernels.
+  struct Work {
+    Ticket ticket;
+    u64 begin;
+    u64 end;
+    u64 probes_seen = 0;  ///< A bit for each.
+    u64 busy_pass = 0;    ///< The last in which a stint of it was open or ended.
+    bool is_completed = false;
+  };
+  /// A channel that is opened once in each replay, and so counts them.
+  struct Witness {
+    u64 opener;
+    u64 opened;
+    u64 replay;
+  };
+  struct Operation {
+    Ticket ticket;
+    u64 stream = 0;
+    std::vector<u32> probes;
+    std::shared_ptr<const capture::LoggedEntry> model;  ///< For its replays.
+    bool is_captured = false;
+    std::vector<Witness> witnesses;
+    std::map<u64, Work> replays;  ///< The newest.
+  };
+  using WorkKey = std::tuple<u32, u64, u64>;  ///< Device, entry and replay.
+
+  void admit_launches();
+  void forget_oldest(std::set<u64>& ids);
+  Operation* find(const Stint& stint);
+  u64 find_numbered(std::pair<u32, u32> collective);
+  static std::optional<u64> count_replay(Operation& operation, const Stint& stint, bool& is_witness);
+  static u64 replay_at(const Operation& operation, u64 ticks);
+  void add(u32 device, Operation& operation, u64 replay, const Stint& stint);
+  void complete_unseen_before(const Operation& operation, u64 host_time);
+  void complete_quiet(u32 device);
+  [[nodiscard]] u64 host_time(u32 device, u64 ticks) const;
+  [[nodiscard]] u64 nanoseconds(u32 device, u64 ticks) const;
+
+  Recorder& recorder_;
+
+  std::mutex inbox_mutex_;
+  std::deque<Launch> inbox_;
+
+  std::mutex mutex_;  ///< Nothing that can block is called under it.
+  std::map<u32, std::pair<capture::ClockSample, u64>> clocks_;
+  std::unordered_map<u64, Operation> operations_;  ///< By entry.
+  std::set<u64> direct_;
+  std::set<u64> captured_;
+  std::unordered_map<u32, u64> by_probe_;
+  std::set<std::tuple<u64, GroupState*, u64>> unseen_;  ///< Stream, group and entry of kernels that have shown no channel.
+  std::set<WorkKey> running_;
+  std::map<std::pair<u32, u32>, u64> numbered_;
+  u64 numbered_until_ = 0;
+  u64 pass_ = 0;
+  bool has_losses_ = false;
+};
+
+}  // namespace warptape::flight

@@ -1,0 +1,121 @@
+#include "flight/watch.hpp"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+namespace warptape::flight {
+
+using runtime::Ticker;
+
+Watch::Watch(const capture::Process& process, const Settings& settings, Recorder& recorder, Dumper& dumper)
+    : recorder_(recorder),
+      dumper_(dumper),
+      rank_(process.rank),
+      folder_(std::filesystem::path(process.capture).parent_path()),
+      presence_(process),
+      signal_(settings.dump_signal),
+      ticker_("warptape-watch", breaker_, [this](Ticker::Reason reason) { return step(reason); }) {}
+
+std::string Watch::dump(std::string_view cause, runtime::Deadline deadline) {
+  const auto call = std::make_shared<Call>(Call{std::string(capture::clipped(cause)), {}});
+  std::unique_lock lock(mutex_);
+  calls_.push_back(call);
+  lock.unlock();
+  ticker_.flush(deadline);
+  lock.lock();
+  std::erase(calls_, call);
+  return call->path;
+}
+
+bool Watch::stop(const std::string& cause, runtime::Deadline deadline) {
+  {
+    const std::lock_guard lock(mutex_);
+    last_cause_ = cause;
+  }
+  const bool ended = ticker_.stop(deadline);
+  presence_.remove();
+  return ended;
+}
+
+runtime::Duration Watch::step(Ticker::Reason reason) {
+  recorder_.ledger().beat();
+  const size_t dumps_before = dumps_;
+  // One trigger's trouble must not end the others.
+  for (const auto look : {&Watch::answer_calls, &Watch::look_for_failures, &Watch::look_for_timeouts, &Watch::answer_requests}) {
+    try {
+      (this->*look)();
+    } catch (const std::exception& error) {
+      if (!std::exchange(has_complained_, true)) runtime::warn("a dump may be missed: ", error.what());
+    }
+  }
+  if (signal_.has_come()) announce(dump_now("signal"), "a signal came");
+  if (reason == Ticker::Reason::stop && dumps_ == dumps_before) {
+    std::unique_lock lock(mutex_);
+    const std::string cause = last_cause_;
+    lock.unlock();
+    if (!cause.empty() && dump_now(cause).dump.empty()) has_lost_evidence_ = true;
+  }
+  return std::chrono::milliseconds(50);
+}
+
+capture::Answer Watch::dump_now(const std::string& cause) {
+  ++dumps_;
+  return dumper_.dump(cause);
+}
+
+void Watch::announce(const capture::Answer& answer, const std::string& why) const {
+  runtime::warn(fmt::format("{}; {}{}{}", why, answer.dump.empty() ? "no dump was written" : "wrote " + (folder_ / answer.dump).string(),
+                            answer.trouble.empty() ? "" : "; ", answer.trouble));
+}
+
+void Watch::answer_calls() {
+  std::unique_lock lock(mutex_);
+  const std::vector<std::shared_ptr<Call>> calls = std::exchange(calls_, {});
+  lock.unlock();
+  if (calls.empty()) return;
+  const capture::Answer answer = dump_now(calls.front()->cause);
+  if (!answer.trouble.empty()) announce(answer, "a dump is not whole");
+  lock.lock();
+  for (const auto& call : calls) call->path = answer.dump.empty() ? "" : (folder_ / answer.dump).string();
+}
+
+// The failure has had its one message.
+void Watch::look_for_failures() {
+  const auto failures = static_cast<size_t>(std::ranges::count_if(dumper_.attachments(), &runtime::Attachment::has_failed));
+  if (failures <= failures_seen_) return;
+  failures_seen_ = failures;
+  if (dump_now("GPU failure").dump.empty()) has_lost_evidence_ = true;
+}
+
+void Watch::look_for_timeouts() {
+  const u64 began = platform::now();
+  if (began < next_scan_) return;
+  const bool suspects = recorder_.overdue_after(last_timed_out_).has_value();
+  // A large ring is searched less often.
+  next_scan_ = began + std::min<u64>(500 * (platform::now() - began), 1'000'000'000);
+  if (!suspects) return;
+  dumper_.catch_up();
+  const std::optional<capture::LoggedEntry> entry = recorder_.overdue_after(last_timed_out_);
+  if (!entry) return;
+  last_timed_out_ = recorder_.ledger().entries().last_id();
+  const GroupState* const group = recorder_.find_group(entry->head.group);
+  const std::string cause = fmt::format("rank {}: {} number {} of group \"{}\" has not completed in {} ms",
+                                        group != nullptr ? group->note.rank : rank_, entry->name,
+                                        entry->head.point_to_point != 0 ? entry->head.p2p_sequence : entry->head.sequence,
+                                        group != nullptr ? group->note.name : "", entry->head.timeout_ms);
+  announce(dump_now(cause), cause);
+  presence_.raise_alarm(cause);
+}
+
+void Watch::answer_requests() {
+  const std::vector<capture::Request> requests = presence_.requests();
+  if (requests.empty()) return;
+  capture::Answer answer = dump_now(std::string(capture::clipped(requests.front().cause)));
+  for (const capture::Request& request : requests) {
+    answer.token = request.token;
+    presence_.answer(answer);
+  }
+}
+
+}  // namespace warptape::flight

@@ -1,0 +1,63 @@
+// What a GPU's pool needs wherever its rings are: the description, the clock bursts and the events.
+#pragma once
+
+#include <mutex>
+
+#include "runtime/cuda/driver.hpp"
+#include "runtime/device.hpp"
+
+namespace warptape::runtime {
+
+/// GPU memory beside the rings: for packing, and for CUB's own use while it packs.
+constexpr size_t kScratchBytes = size_t{2} << 20;
+
+/// Returns where the GPU finds it.
+std::byte* pin(std::span<std::byte> memory);
+
+// Nothing is ever freed: a graph may hold a probe for as long as the process lives,
+// and cudaFree would wait for every kernel.
+class GpuDevice : public Device, ClockLink, StreamTimer {
+ public:
+  /// In the context, like the constructors of those that derive from it.
+  GpuDevice(int ordinal, CUcontext context, const cudaDeviceProp& properties, Geometry plan);
+
+  [[nodiscard]] bool is_alive() const final;
+  void check_health() final;
+  ClockLink* clock_link() final { return this; }
+  StreamTimer* stream_timer() final { return this; }
+
+ protected:
+  /// Throws if the GPU has been reset.
+  void require_alive() const;
+  /// `scratch` is where the GPU finds a record's worth of memory like that of the rings.
+  void calibrate(void* scratch);
+
+  CUcontext context_;
+
+ private:
+  struct Shared {
+    Mailbox mailbox;
+    u32 event_cost;
+  };
+
+  Mailbox& mailbox() final { return shared_->mailbox; }
+  void launch(Burst burst) final;
+
+  Event record(Stream stream) final;
+  bool has_passed(Event event) final;
+  u64 elapsed_ns(Event start, Event end) final;
+  void give_back(Event event) final;
+  void launch_marker(const Probe& probe, Stream stream) final;
+
+  Shared* shared_;
+  Shared* shared_on_gpu_;
+  cudaStream_t bursts_ = make_stream();
+  std::mutex events_mutex_;
+  std::vector<Event> spare_events_;
+};
+
+std::unique_ptr<Device> open_in_gpu_memory(int ordinal, CUcontext context, const cudaDeviceProp& properties, Geometry plan);
+std::unique_ptr<Device> open_in_black_box(int ordinal, CUcontext context, const cudaDeviceProp& properties, Geometry plan,
+                                          BoxPart part);
+
+}  // namespace warptape::runtime

@@ -1,0 +1,54 @@
+// A GPU's pool in a black box. Kernels write across the bus, and reading needs no driver.
+#include "runtime/cuda/gpu_device.hpp"
+#include "runtime/host_pool.hpp"
+
+namespace warptape::runtime {
+namespace {
+
+// A copy from host memory to host memory would make the caller wait for the stream.
+__global__ void warptape_switch(detail::Pool* pool, u32 session) { platform::store(&pool->switches[threadIdx.x].session, session); }
+
+class InBlackBox final : public GpuDevice {
+ public:
+  InBlackBox(int ordinal, CUcontext context, const cudaDeviceProp& properties, Geometry plan, BoxPart part)
+      : GpuDevice(ordinal, context, properties, std::move(plan)),
+        on_gpu_(pin(part.bytes)),
+        offset_(pool_offset(on_gpu_, geometry.alignment())),
+        rings_(part.bytes.data() + offset_, geometry) {
+    description.memory_bytes = part.bytes.size();
+    pool = reinterpret_cast<detail::Pool*>(on_gpu_ + offset_);
+    host_pool = rings_.pool();
+    mirror = rings_.mirror();
+    box_offset = part.offset + offset_;
+    cudaFuncAttributes attributes{};
+    check(cudaFuncGetAttributes(&attributes, warptape_switch), "loading the switch's kernel");
+    calibrate(pool);
+    host_pool->owners[0] = {};
+  }
+
+  void read(std::span<const Range> first, std::span<const Range> then) override { rings_.read(first, then); }
+  void write(size_t offset, std::span<const u32> words) override { rings_.write(offset, words); }
+
+  void set_recording(u32 session, std::optional<Stream> stream) override {
+    if (!stream) return rings_.set_recording(session);
+    const InContext here(context_);
+    require_alive();
+    std::array<void*, 2> arguments = {static_cast<void*>(&pool), &session};
+    check(cudaLaunchKernel(warptape_switch, 1, detail::kSwitches, arguments.data(), 0, static_cast<cudaStream_t>(stream->handle())),
+          "starting or stopping the recording");
+  }
+
+ private:
+  std::byte* on_gpu_;
+  size_t offset_;
+  HostPool rings_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> open_in_black_box(int ordinal, CUcontext context, const cudaDeviceProp& properties, Geometry plan,
+                                          BoxPart part) {
+  return std::make_unique<InBlackBox>(ordinal, context, properties, std::move(plan), part);
+}
+
+}  // namespace warptape::runtime

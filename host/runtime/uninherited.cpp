@@ -1,0 +1,54 @@
+#include "runtime/uninherited.hpp"
+
+#include <pthread.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <mutex>
+#include <stdexcept>
+
+namespace warptape::runtime {
+namespace {
+
+/// It takes no lock, since a fork may come at any time. With no memory, `size` is a descriptor plus one.
+struct Possession {
+  std::atomic<bool> is_taken;
+  std::atomic<std::byte*> memory;
+  std::atomic<size_t> size;
+};
+std::array<Possession, 1024> possessions;
+
+void disinherit() {
+  for (Possession& each : possessions) {
+    const size_t size = each.size.exchange(0);
+    if (size != 0 && each.memory == nullptr) close(static_cast<int>(size - 1));
+    if (size != 0 && each.memory != nullptr) make_private({each.memory.load(), size});
+    each.is_taken = false;
+  }
+}
+
+}  // namespace
+
+void make_private(std::span<std::byte> memory) noexcept {
+  static_cast<void>(mmap(memory.data(), memory.size(), PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0));
+}
+
+Uninherited::Uninherited(std::byte* memory, size_t size) {
+  static std::once_flag once;
+  std::call_once(once, [] { pthread_atfork(nullptr, nullptr, disinherit); });
+  while (possessions.at(place_).is_taken.exchange(true)) {
+    if (++place_ == possessions.size()) throw std::runtime_error("the process has too many sessions");
+  }
+  possessions.at(place_).memory = memory;
+  possessions.at(place_).size = size;
+}
+
+Uninherited::~Uninherited() {
+  possessions.at(place_).size = 0;
+  possessions.at(place_).is_taken = false;
+}
+
+}  // namespace warptape::runtime
