@@ -1,6 +1,7 @@
 add_library(warptape_converters STATIC
   analysis/diff.cpp
   analysis/distribution.cpp
+  analysis/open_scopes.cpp
   analysis/stats.cpp
   model/alignment.cpp
   model/clock_fit.cpp
@@ -19,7 +20,9 @@ add_library(warptape_converters STATIC
   readers/capture/overview.cpp
   readers/capture/pairing.cpp
   readers/capture/reader.cpp
+  readers/capture/sessions.cpp
   readers/capture/site_table.cpp
+  readers/capture/splice.cpp
   readers/capture/survey.cpp
   readers/flight_dump.cpp
   readers/held_trace.cpp
@@ -50,9 +53,12 @@ add_executable(warptape
   cli/console.cpp
   cli/convert.cpp
   cli/demo.cpp
+  cli/dump.cpp
   cli/job.cpp
   cli/main.cpp
   cli/reports.cpp
+  cli/roll_call.cpp
+  cli/scopes.cpp
   cli/view.cpp)
 set_target_properties(warptape PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(warptape PRIVATE warptape_converters CLI11::CLI11 fmt::fmt-header-only)

@@ -113,8 +113,7 @@ class RingLink {
 };
 
 /// Every rank launches the same one-dimensional grid of whole warps, and all of them must be resident at once.
-WARPTAPE_INLINE void ring_all_reduce(const AllReduce& args, const Probe& probe) {
-  auto channel = probe.open();
+WARPTAPE_INLINE void ring_all_reduce(const AllReduce& args, Channel& channel) {
   const u32 ranks = args.ranks;
   if (ranks == 1) return;
   const u32 warps = platform::grid_size().x * platform::block_warps();

@@ -12,6 +12,7 @@ Settings scratch_settings(Backend backend, size_t memory_bytes) {
   Settings settings;
   settings.backend = backend;
   settings.memory_bytes = memory_bytes;
+  settings.capture_bytes = 0;
   settings.directory = std::filesystem::temp_directory_path();
   return settings;
 }
@@ -65,7 +66,7 @@ std::vector<Reading> read_back(Session& session, model::Category category) {
   model::Problems problems;
   Collector collector(category);
   const readers::InputFile file{session.capture_path(), [&] { return readers::open_file(session.capture_path()); }};
-  const auto source = readers::open_capture(file, {texts, {}});
+  const auto source = readers::open_session({file}, {texts, {}});
   source->emit(collector, problems);
   for (Reading& reading : collector.readings) {
     reading.start -= source->summary.wall_offset;

@@ -36,9 +36,23 @@ struct ViewOptions {
 };
 void view(const Request& request, const ViewOptions& options);
 
+/// Lists the channels that are still open, with their scopes. Like ones are shown together, but for JSON.
+void scopes(const Request& request, Form form, bool warns = true);
+
+struct DumpOptions {
+  std::vector<std::string> targets;  ///< Process ids and folders.
+  std::chrono::nanoseconds patience = std::chrono::seconds(15);
+  bool shows_scopes = true;
+  bool as_json = false;
+};
+/// Returns whether every session answered.
+bool dump(const DumpOptions& options);
+
 struct DemoOptions {
   std::filesystem::path folder = "warptape-demo";
   int ranks = 4;
+  std::string fault = "none";
+  std::optional<int> fault_rank;
 };
 void demo(const DemoOptions& options);
 

@@ -11,6 +11,7 @@ namespace {
 
 std::string_view meaning_of(const std::string& problem) {
   static const std::map<std::string_view, std::string_view> kMeanings = {
+      {"captures_full", "they stopped at WARPTAPE_CAPTURE_MIB; only dumps have later events"},
       {"captures_not_closed", "the process still runs or was killed, so its last events may be missing"},
       {"channels_full", "these keep their oldest events, and will count the rest only when they close"},
       {"channels_refused", "no ring was free; raise WARPTAPE_MEMORY_MIB, or open fewer channels"},
@@ -26,6 +27,7 @@ std::string_view meaning_of(const std::string& problem) {
       {"devices_without_clock", "a GPU's clock samples are missing, so its events are placed only roughly"},
       {"duplicate_inputs", "these repeat another input, and were left out"},
       {"events_lost", "rings filled before they were read; record less, or raise WARPTAPE_MEMORY_MIB"},
+      {"events_past_limit", "the capture was full; raise WARPTAPE_CAPTURE_MIB, or record less"},
       {"events_with_colliding_names",
        "two call sites share an id, so their events show both names; rename or move one"},
       {"events_without_names", "the kernel was compiled at run time, or its library cannot see warptape_register_site"},
@@ -33,7 +35,9 @@ std::string_view meaning_of(const std::string& problem) {
        "these are placed only roughly; build NPKit with the TIME_SYNC_CPU and TIME_SYNC_GPU events"},
       {"inputs_without_date", "their clock has no date, so they are drawn from the start of the others"},
       {"inputs_without_rank", "they were given the lowest ranks that are free"},
-      {"notes_dropped", "the disk fell behind, so some launches have no name"},
+      {"last_moments_only", "these sessions kept only what their rings held at a dump"},
+      {"names_dropped", "a session had too many names and groups for a dump to have all"},
+      {"notes_dropped", "the disk fell behind or the capture was full, so some launches and flight entries are missing"},
       {"npkit_buffers_full", "NPKit stopped recording in these, so later events are missing"},
       {"npkit_files_missing", "a rank's buffers have gaps in their numbers; copy the whole dump"},
       {"npkit_gpu_rate_doubtful",
@@ -45,6 +49,8 @@ std::string_view meaning_of(const std::string& problem) {
       {"npkit_ranks_without_records", "all their buffers are empty; enable events in NPKIT_FLAGS"},
       {"pairs_in_doubt", "after a loss, an end may have taken the wrong begin; give such pairs a warptape::key"},
       {"picks_outside_table", "warptape::pick had an index past its table of names"},
+      {"records_overwritten", "these channels wrote more than their rings held at the dump, so outer scopes may be missing"},
+      {"rings_not_read", "the GPU could not be read for the dump, so it shows an older copy; use WARPTAPE_BLACK_BOX=on"},
       {"scopes_outliving_channel", "the channel was parked or closed inside them, so they have no end"},
       {"several_runs",
        "a rank has one collective at two times, so ranks are linked and aligned only within each folder"},
@@ -70,6 +76,12 @@ void print(std::string_view text) {
 }
 
 void say(std::string_view message) { fmt::print(stderr, "warptape: {}\n", writers::printable(message)); }
+
+void say_some(const std::vector<std::string>& lines) {
+  constexpr size_t kMostLines = 10;
+  for (size_t index = 0; index < std::min(lines.size(), kMostLines); ++index) say(lines[index]);
+  if (lines.size() > kMostLines) say(fmt::format("and {} more like these", lines.size() - kMostLines));
+}
 
 void warn_of(const model::Problems& problems) {
   for (const auto& [name, count] : problems) say(fmt::format("warning: {} = {}: {}", name, count, meaning_of(name)));

@@ -13,6 +13,9 @@ void print(std::string_view text);
 /// One line on standard error.
 void say(std::string_view message);
 
+/// The first few, since a job of thousands of ranks could fill the screen.
+void say_some(const std::vector<std::string>& lines);
+
 /// One warning for each kind of problem, with what to do about it.
 void warn_of(const model::Problems& problems);
 

@@ -1,3 +1,4 @@
+#include "capture/black_box.hpp"
 #include "cli/commands.hpp"
 #include "cli/companion.hpp"
 
@@ -6,32 +7,48 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The demo's job is named "demo", so other captures in the folder are left alone.
-std::vector<fs::path> demo_captures(const fs::path& folder) {
-  std::vector<fs::path> captures;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    if (entry.path().filename().string().starts_with("demo_attempt") && entry.path().extension() == ".wtape")
-      captures.push_back(entry.path());
+/// The demo's job is named "demo", so other files in the folder are left alone.
+std::vector<fs::path> demo_files(const fs::path& folder) {
+  std::vector<fs::path> files;
+  std::error_code absent;
+  for (const fs::path& place : {folder, folder / "flight"}) {
+    for (const fs::directory_entry& entry : fs::directory_iterator(place, absent)) {
+      const std::string name = entry.path().filename();
+      if (name.starts_with("demo_attempt") || name.starts_with(".demo_attempt")) files.push_back(entry.path());
+    }
   }
-  return captures;
+  return files;
+}
+
+/// As `warptape dump` would, so that the folder has all the evidence and tmpfs has none.
+void save_black_boxes(const fs::path& captures) {
+  const char* const boxes = std::getenv("WARPTAPE_BLACK_BOX_DIR");  // NOLINT(concurrency-mt-unsafe)
+  capture::rescue_all(boxes != nullptr && *boxes != '\0' ? boxes : capture::kBlackBoxFolder, captures);
 }
 
 }  // namespace
 
 void demo(const DemoOptions& options) {
+  const int fault_rank = options.fault_rank.value_or(options.ranks - 1);
+  if (fault_rank >= options.ranks)
+    throw model::UsageError("there is no rank " + std::to_string(fault_rank) + "; lower --fault-rank or raise --ranks");
   const fs::path captures = options.folder / "captures";
   std::error_code error;
   fs::create_directories(captures, error);
   if (error)
     throw model::UsageError("cannot create " + captures.string() + ": " + error.message() +
                             "; choose another folder with -o");
-  for (const fs::path& old : demo_captures(captures)) fs::remove(old);
+  save_black_boxes(captures);
+  for (const fs::path& old : demo_files(captures)) fs::remove(old);
 
-  if (!run_companion("warptape-demo", {fs::absolute(captures), std::to_string(options.ranks)}))
-    throw std::runtime_error("the demo failed");
-  const std::vector<fs::path> written = demo_captures(captures);
-  if (written.empty()) throw std::runtime_error("the demo left no capture in " + captures.string());
-  convert({written, {}}, options.folder / "trace.json");
+  const bool succeeded = run_companion("warptape-demo", {fs::absolute(captures), std::to_string(options.ranks), options.fault, std::to_string(fault_rank)});
+  save_black_boxes(captures);
+  if (!succeeded) throw std::runtime_error("the demo failed");
+  Request written{demo_files(captures), {}};
+  std::erase_if(written.inputs, [](const fs::path& path) { return path.extension() != ".wtape"; });
+  if (written.inputs.empty()) throw std::runtime_error("the demo left no capture in " + captures.string());
+  if (options.fault != "none" && options.fault != "slow") scopes(written, Form::table, false);
+  convert(written, options.folder / "trace.json");
 }
 
 }  // namespace warptape::cli

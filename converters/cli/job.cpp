@@ -9,14 +9,6 @@
 namespace warptape::cli {
 namespace {
 
-/// A job of thousands of ranks could fill the screen.
-constexpr size_t kMostLines = 10;
-
-void say_some(const std::vector<std::string>& lines) {
-  for (size_t index = 0; index < std::min(lines.size(), kMostLines); ++index) say(lines[index]);
-  if (lines.size() > kMostLines) say(fmt::format("and {} more like these", lines.size() - kMostLines));
-}
-
 std::vector<std::string> corrections_of(const model::Timeline& timeline) {
   std::vector<std::string> lines;
   for (const auto& [host, ranks, correction, bound_ns, is_contradicted] : timeline.clocks()) {

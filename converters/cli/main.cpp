@@ -20,6 +20,8 @@ class CommandLine {
     add_view(*app_.add_subcommand("view", "Open them in Perfetto"));
     add_stats(*app_.add_subcommand("stats", "Say how long the spans of each name took"));
     add_diff(*app_.add_subcommand("diff", "Say what got slower or faster between two runs"));
+    add_dump(*app_.add_subcommand("dump", "Have running or hung processes write out what they hold"));
+    add_scopes(*app_.add_subcommand("scopes", "Say which scopes were still open in a dump or a capture"));
     add_demo(*app_.add_subcommand("demo", "Run an instrumented collective, check it, and write its trace"));
   }
 
@@ -103,6 +105,24 @@ class CommandLine {
     command.callback([this] { status_ = diff(request_, stats_, diff_, form_) ? 0 : 1; });
   }
 
+  void add_dump(CLI::App& command) {
+    command.add_option("TARGET", dump_.targets, "Process ids, or the folder of a job's captures")->required()->type_name("PID|DIR");
+    command
+        .add_option_function<std::string>(
+            "--timeout", [this](const std::string& word) { dump_.patience = std::chrono::nanoseconds(std::llround(parse_duration(word))); },
+            "How long to wait for the answers; by default 15s")
+        ->type_name("TIME");
+    command.add_flag_callback("--no-scopes", [this] { dump_.shows_scopes = false; }, "Do not read the dumps back");
+    command.add_flag("--json", dump_.as_json, "Give each session's answer as JSON");
+    command.callback([this] { status_ = dump(dump_) ? 0 : 1; });
+  }
+
+  void add_scopes(CLI::App& command) {
+    add_input_flags(command, request_)->required();
+    command.add_flag_callback("--json", [this] { form_ = Form::json; }, "Give each channel, as JSON");
+    command.callback([this] { scopes(request_, form_); });
+  }
+
   void add_demo(CLI::App& command) {
     command.add_option("-o,--output", demo_.folder, "Gets captures/ and trace.json")
         ->default_str(demo_.folder)
@@ -111,6 +131,10 @@ class CommandLine {
         ->check(CLI::Range(1, 8))
         ->capture_default_str();
     command.add_option("--op", "The collective")->check(CLI::IsMember({"all_reduce"}));
+    CLI::Option* const fault = command.add_option("--fault", demo_.fault, "What one rank does wrong")
+        ->check(CLI::IsMember({"hang", "slow", "trap", "kill"}));
+    command.add_option_function<int>("--fault-rank", [this](int rank) { demo_.fault_rank = rank; }, "By default the last")
+        ->check(CLI::Range(0, 7))->needs(fault);
     command.callback([this] { demo(demo_); });
   }
 
@@ -123,6 +147,7 @@ class CommandLine {
   Form form_ = Form::table;
   DiffOptions diff_;
   ViewOptions view_;
+  DumpOptions dump_;
   DemoOptions demo_;
   int status_ = 0;
 };

@@ -8,9 +8,7 @@ namespace {
 
 bool is_finished_trace(const std::filesystem::path& path) {
   if (!std::filesystem::is_regular_file(path)) return false;
-  std::string start(64, '\0');
-  start.resize(readers::open_file(path)(start.data(), start.size()));
-  return path.extension() == ".pftrace" || readers::looks_like_own_trace(start);
+  return path.extension() == ".pftrace" || readers::looks_like_own_trace(readers::start_of(path));
 }
 
 }  // namespace

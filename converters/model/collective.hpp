@@ -29,6 +29,7 @@ uint64_t bytes_of(std::string_view dtype, std::span<const int64_t> sizes);
 enum class Timing : uint8_t {
   exact,
   earliest,  ///< Its length is exact, and it is drawn as early as it can have been.
+  latest,    ///< The same, but as late.
   bounds,    ///< It ran some time within the span.
   created,   ///< Only its creation is known.
 };

@@ -19,7 +19,7 @@ std::vector<Arg> args_of(const Collective& collective, Texts& texts) {
   if (collective.timing == Timing::exact) {
     if (collective.created) add("queued_ns", collective.start - *collective.created);
   } else {
-    constexpr std::array kWords = {"exact", "earliest", "bounds", "created"};
+    constexpr std::array kWords = {"exact", "earliest", "latest", "bounds", "created"};
     add("times", texts.intern(kWords.at(static_cast<size_t>(collective.timing))));
     if (collective.timing == Timing::earliest && collective.latest_end)
       add("up_to_later_ns", *collective.latest_end - collective.end);
@@ -60,7 +60,7 @@ void emit_collectives(std::vector<const Collective*> collectives, Texts& texts, 
   for (const Collective* each : collectives) {
     auto& [track, lanes] = tracks.at(place_of(each));
     const std::vector<Arg> args = sink.reads_args() ? args_of(*each, texts) : std::vector<Arg>();
-    const bool has_length = each->timing <= Timing::earliest;
+    const bool has_length = each->timing <= Timing::latest;
     // A flow is tied to a span by its time, so no two on a row may start together.
     sink.span({.row = {track, lanes.place(each->start, std::max(each->end, each->start + 1))},
                .category = Category::collective,

@@ -30,6 +30,8 @@ struct Summary {
   bool knows_date = true;    ///< If not, its times count from some unknown moment.
   uint64_t fingerprint = 0;  ///< Of its content. With the rest, it shows a second copy.
   std::string folder;
+  /// The name of its session's capture. A flight dump that gives one says nothing that the capture does not.
+  std::string capture;
 };
 
 /// It can be read more than once. The ids of its flows are its own, and below 2^32.

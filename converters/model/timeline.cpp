@@ -55,8 +55,16 @@ Timeline::Timeline(std::vector<std::unique_ptr<Source>> sources, Texts& texts, P
 
 // The order does not depend on the files' names. Of two forms of one dump, the first by its format is kept.
 void Timeline::admit(std::vector<std::unique_ptr<Source>> sources) {
+  std::set<std::string> captures;
+  for (const auto& source : sources) {
+    if (source->summary.format == "capture") captures.insert(source->summary.capture);
+  }
+  std::erase_if(sources, [&](const auto& source) {
+    const Summary& summary = source->summary;
+    return summary.format != "capture" && !summary.capture.empty() && captures.contains(summary.capture);
+  });
   const auto identity = [](const Summary& summary) {
-    return std::tie(summary.start, summary.pid, summary.ranks, summary.fingerprint);
+    return std::tie(summary.start, summary.pid, summary.ranks, summary.fingerprint, summary.host);
   };
   std::ranges::stable_sort(sources, {}, [&](const auto& source) {
     return std::tuple_cat(identity(source->summary), std::tie(source->summary.format));

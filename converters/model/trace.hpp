@@ -98,6 +98,10 @@ struct Mark {
   std::span<const Arg> args;
 };
 
+/// The name of the mark that ends a channel which has not closed. It comes right after the spans that are open in it,
+/// and its argument "open_spans" counts them.
+constexpr std::string_view kStillOpen = "still open";
+
 class Sink {
  public:
   virtual ~Sink() = default;

@@ -58,6 +58,7 @@ class FlightDump final : public model::Source {
     // The pickle, which has the stacks, sorts first.
     summary.format = first == kPickleStart ? "flight dump" : "flight dump as JSON";
     if (rank_ >= 0) summary.ranks = {rank_};
+    summary.capture = document.root()["capture"].text();
     count_members(document.root()["pg_config"]);
     settle_batches();
     place_in_time();
@@ -84,6 +85,7 @@ class FlightDump final : public model::Source {
     const bool finished = state == "completed" || (name.starts_with("gloo:") && entry["retired"].is_true());
     const model::Operation operation = model::operation_of(name);
     const bool is_p2p = entry["is_p2p"].is_true() || operation == model::Operation::point_to_point;
+    const std::optional<int64_t> replay = entry["replay"].integer();
     collectives.push_back({.name = texts_.intern(name),
                            .group = texts_.intern(group.text()),
                            .state = texts_.intern(finished ? "completed" : state),
@@ -92,6 +94,7 @@ class FlightDump final : public model::Source {
                            .numbering = is_p2p ? model::Numbering::none : model::Numbering::agreed,
                            .unfinished = !finished,
                            .sequence = static_cast<uint64_t>(*sequence),
+                           .replay = replay ? std::optional(static_cast<uint32_t>(*replay)) : std::nullopt,
                            .bytes = std::max(tensor_bytes(entry["input_sizes"], entry["input_dtypes"]),
                                              tensor_bytes(entry["output_sizes"], entry["output_dtypes"])),
                            .created = created,

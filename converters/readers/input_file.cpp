@@ -39,6 +39,23 @@ Read open_file(const std::filesystem::path& path, const Progress& progress, cons
   };
 }
 
+InputFile file_in_memory(std::filesystem::path path, std::string bytes) {
+  const auto open = [held = std::make_shared<std::string>(std::move(bytes))] {
+    return [held, rest = std::string_view(*held)](char* buffer, size_t size) mutable {
+      size = rest.copy(buffer, size);
+      rest.remove_prefix(size);
+      return size;
+    };
+  };
+  return {std::move(path), open};
+}
+
+std::string start_of(const std::filesystem::path& path) {
+  std::string start(1 << 14, '\0');
+  start.resize(open_file(path)(start.data(), start.size()));
+  return start;
+}
+
 std::string read_whole(const Read& read, size_t most) {
   constexpr size_t kPiece = 1 << 16;
   std::string bytes;

@@ -29,6 +29,11 @@ struct InputFile {
 Read open_file(const std::filesystem::path& path, const Progress& progress = {},
                const std::shared_ptr<bool>& is_cut = {});
 
+InputFile file_in_memory(std::filesystem::path path, std::string bytes);
+
+/// As much as it takes to tell the format.
+std::string start_of(const std::filesystem::path& path);
+
 /// Throws std::runtime_error if there are more than `most` bytes.
 std::string read_whole(const Read& read, size_t most);
 

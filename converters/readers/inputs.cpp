@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "capture/black_box.hpp"
 #include "readers/capture/reader.hpp"
 #include "readers/flight_dump.hpp"
 #include "readers/kineto.hpp"
@@ -19,21 +20,18 @@ struct Format {
   bool (*recognises)(std::string_view start);
   /// Throws std::runtime_error with the cause.
   std::unique_ptr<model::Source> (*open)(const InputFile& file, const Context& context);
+  /// Instead, for the files that are read together with the others of their session.
+  void (Sessions::*add)(const InputFile& file) = nullptr;
 };
 
 /// The first that recognises a file reads it.
-constexpr std::array kFormats = {Format{looks_like_capture, open_capture}, Format{looks_like_rocprof, open_rocprof},
+constexpr std::array kFormats = {Format{looks_like_capture, nullptr, &Sessions::add_capture},
+Format{capture::looks_like_black_box, nullptr, &Sessions::add_black_box}, Format{looks_like_rocprof, open_rocprof},
                                  Format{looks_like_kineto, open_kineto},
                                  Format{looks_like_flight_dump, open_flight_dump}};
 
 constexpr std::string_view kKnownInputs =
     "a Warptape capture, an NPKit or PyTorch flight dump, or a Kineto or rocprofv3 trace";
-
-std::string start_of(const fs::path& path) {
-  std::string start(1 << 14, '\0');
-  start.resize(open_file(path)(start.data(), start.size()));
-  return start;
-}
 
 std::string why_unknown(std::string_view start) {
   if (start.empty()) return "it is empty";
@@ -79,11 +77,15 @@ class Gatherer {
 
   Inputs read() && {
     if (options_.found) options_.found(bytes_);
+    Sessions sessions;
     for (const auto& [path, format] : files_) {
-      const Context context{texts_, [&, &file = path](const std::string& damage) { warn_of_damage(file, damage); }};
-      attempt(path,
-              [&, &file = path, open = format->open] { keep(open(input_file(file), context), file.parent_path()); });
+      attempt(path, [&, &file = path, &reader = *format] {
+        if (reader.add != nullptr) return (sessions.*reader.add)(input_file(file));
+        keep(reader.open(input_file(file), context_for(file)), file.parent_path());
+      });
     }
+    for (const SessionFiles& files : std::move(sessions).take())
+      attempt(files.path(), [&] { keep(open_session(files, context_for(files.path())), files.path().parent_path()); });
     for (const auto& [folder, ranks] : npkit_) attempt(folder, [&, &place = folder] { read_npkit(place); });
     if (sources_.empty())
       throw UsageError(warnings_.empty() ? "npkit_event.h only names events; give the folder of the dump"
@@ -122,6 +124,7 @@ class Gatherer {
       npkit_[fs::weakly_canonical(fs::absolute(path).parent_path())][name->rank].emplace(*name, input_file(path));
     } else {
       files_.emplace(path, format);
+      patterns_.insert(without_digits(path));
     }
     return true;
   }
@@ -146,10 +149,8 @@ class Gatherer {
       });
     }
     // A file that is named like the other ranks' is an input, however damaged.
-    std::set<std::string> patterns;
-    for (const auto& [path, format] : files_) patterns.insert(without_digits(path));
     for (const auto& [path, cause] : unknown) {
-      if (path.extension() == ".wtape" || patterns.contains(without_digits(path))) refuse(path, cause);
+      if (path.extension() == ".wtape" || patterns_.contains(without_digits(path))) refuse(path, cause);
     }
     if (found) return true;
     for (const fs::path& path : spares) {
@@ -185,6 +186,10 @@ class Gatherer {
     for (const auto& [rank, files] : npkit_.at(folder)) {
       attempt(folder, [&, &own = files] { keep(open_npkit_rank(own, events, texts_), folder); });
     }
+  }
+
+  Context context_for(const fs::path& path) {
+    return {texts_, [this, path](const std::string& damage) { warn_of_damage(path, damage); }};
   }
 
   [[nodiscard]] InputFile input_file(const fs::path& path) const {
@@ -235,6 +240,7 @@ class Gatherer {
   std::set<fs::path> seen_;
   uint64_t bytes_ = 0;
   std::map<fs::path, const Format*> files_;
+  std::set<std::string> patterns_;
   std::map<fs::path, std::map<int, NpkitFiles>> npkit_;  ///< By folder and rank.
   std::vector<std::unique_ptr<model::Source>> sources_;
   std::vector<std::string> warnings_;

@@ -16,6 +16,11 @@
   const auto WARPTAPE_DETAIL_JOIN(warptape_scope_, __COUNTER__) = \
       WARPTAPE_DETAIL_CALL(open_scope, scope_begin, channel, __VA_ARGS__, ::warptape::detail::EndOfArguments{})
 
+/// Spins until `condition` has held in every lane of the warp. The span has the fields of the lowest lane that still
+/// waits, so a hang names that lane's peer. The whole warp calls it together, with a channel for the warp or the block.
+#define WARPTAPE_WAIT(channel, condition, ...) \
+  WARPTAPE_DETAIL_WAIT(channel, [&]() -> bool { return condition; }, __VA_ARGS__, ::warptape::detail::EndOfArguments{})
+
 /// Starts a span that may overlap others and end in another block of code.
 #define WARPTAPE_BEGIN(channel, ...) WARPTAPE_DETAIL_EVENT(pair_begin, channel, __VA_ARGS__)
 
@@ -53,6 +58,9 @@
       channel, WARPTAPE_DETAIL_LITERALS(name),                                                                  \
       WARPTAPE_DETAIL_COMPILED(channel, __VA_ARGS__) ? ::warptape::detail::arguments(__VA_ARGS__)               \
                                                      : WARPTAPE_DETAIL_ARGUMENTS(__VA_ARGS__){})
+
+#define WARPTAPE_DETAIL_WAIT(channel, holds, name, ...) \
+  WARPTAPE_DETAIL_CALL(make_wait, scope_begin, channel, name, __VA_ARGS__).until(holds)
 
 #define WARPTAPE_DETAIL_EVENT(kind, channel, ...) \
   static_cast<void>(WARPTAPE_DETAIL_CALL(write_event, kind, channel, __VA_ARGS__, ::warptape::detail::EndOfArguments{}))

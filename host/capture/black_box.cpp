@@ -22,7 +22,7 @@ bool is_trusted(const fs::path& box) {
 
 void write_black_box(std::span<std::byte> box, const Write& write) {
   const Ledger ledger(box);
-  Moments moments{"black box", ledger.last_beat()};
+  Moments moments{kBlackBoxCause, ledger.last_beat()};
   u64 end = 0;
   for (const PoolLayout& layout : ledger.pools()) {
     if (layout.offset == 0) continue;
@@ -46,7 +46,7 @@ std::optional<fs::path> rescue(const fs::path& box, const fs::path& capture) {
   // The lock also keeps out other rescuers.
   const File claim(box, O_RDWR | O_NOFOLLOW);
   if (!claim.try_lock()) return std::nullopt;
-  const fs::path dump = dump_path(capture, "black-box");
+  const fs::path dump = rescued_path(capture);
   write_atomically(dump, [&](const Write& write) { BlackBoxFile(box).write_dump(write); });
   fs::remove(box);
   return dump;
@@ -68,6 +68,8 @@ std::vector<fs::path> rescue_all(const fs::path& boxes, const fs::path& captures
   }
   return dumps;
 }
+
+fs::path rescued_path(const fs::path& capture) { return dump_path(capture, "black-box"); }
 
 fs::path black_box_path(const fs::path& boxes, const fs::path& capture) {
   return boxes / (capture.stem().string() + std::string(kBoxEnding));

@@ -7,6 +7,8 @@
 namespace warptape::capture {
 
 constexpr const char* kBlackBoxFolder = "/dev/shm";
+/// Of a dump that was made from a box.
+constexpr const char* kBlackBoxCause = "black box";
 
 inline bool looks_like_black_box(std::string_view start) { return start.starts_with(kBlackBoxName); }
 
@@ -32,6 +34,8 @@ std::optional<std::filesystem::path> rescue(const std::filesystem::path& box, co
 
 /// Rescues this user's boxes in `boxes` whose captures are in `captures`. Returns the dumps' paths.
 std::vector<std::filesystem::path> rescue_all(const std::filesystem::path& boxes, const std::filesystem::path& captures);
+
+std::filesystem::path rescued_path(const std::filesystem::path& capture);
 
 /// Where the session that writes `capture` keeps its box.
 std::filesystem::path black_box_path(const std::filesystem::path& boxes, const std::filesystem::path& capture);

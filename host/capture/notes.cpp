@@ -54,7 +54,7 @@ void read_member(const json& object, const char* name, T& member) {
 WARPTAPE_JSON_ENUM(LaunchKind, kLaunchKindNames)
 WARPTAPE_JSON_ENUM(State, kStateNames)
 
-WARPTAPE_JSON(Process, writer, job, attempt, rank, host, boot_id, pid, start_ticks, host_time, wall_time, capture, black_box, dump_time, dump_cause)
+WARPTAPE_JSON(Process, writer, job, attempt, rank, host, boot_id, pid, start_ticks, host_time, wall_time, capture, black_box, keeps_last, holds_lock, dump_time, dump_cause)
 WARPTAPE_JSON(Device, id, ordinal, name, uuid, pci_address, processors, warp_size, ticks_per_second, memory_bytes,
               event_cost_ps)
 WARPTAPE_JSON(Site, id, names, file, line, schema)

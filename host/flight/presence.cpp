@@ -9,12 +9,11 @@ namespace warptape::flight {
 
 namespace fs = std::filesystem;
 
-Presence::Presence(const capture::Process& process)
+Presence::Presence(capture::Process process)
     : run_name_(runtime::run_name(process)),
       file_(fs::path(process.capture).replace_extension(capture::kLiveEnding), O_RDWR | O_CREAT | O_EXCL | O_APPEND),
       guard_(file_.descriptor()) {
-  // Where there are no locks, nobody takes the session for dead either.
-  static_cast<void>(file_.try_lock());
+  process.holds_lock = file_.try_lock();
   try {
     file_.write(capture::line_of(process));
     began_ = fs::last_write_time(file_.path());

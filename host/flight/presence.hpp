@@ -9,7 +9,7 @@ namespace warptape::flight {
 /// Each function throws std::system_error if the folder fails.
 class Presence {
  public:
-  explicit Presence(const capture::Process& process);
+  explicit Presence(capture::Process process);
 
   /// Those that have come since the last call.
   std::vector<capture::Request> requests();

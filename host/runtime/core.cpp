@@ -1,6 +1,7 @@
 #include "runtime/core.hpp"
 
 #include <pthread.h>
+#include <sys/resource.h>
 
 #include <bit>
 #include <cstdlib>
@@ -65,6 +66,9 @@ Settings checked(const Settings& settings) {
     throw std::invalid_argument("the rings' memory (WARPTAPE_MEMORY_MIB) must be at most 4 GiB");
   if (settings.flight_entries > capture::Ledger::kMostEntries)
     throw std::invalid_argument("the flight recorder (WARPTAPE_FLIGHT_ENTRIES) can keep at most 1048576 entries");
+  // The first lines are written by the user's thread, which the signal for passing this limit would end.
+  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < 1 << 14)
+    throw std::runtime_error("the limit on the size of files (ulimit -f) is too low");
   return settings;
 }
 

@@ -1,5 +1,6 @@
 #include <array>
 #include <list>
+#include <utility>
 #include <warptape/cpu.hpp>
 
 #include "demo/machine.hpp"
@@ -9,21 +10,34 @@ namespace {
 
 class CpuMachine final : public Machine {
  public:
-  explicit CpuMachine(u32 ranks) : last_launches_(ranks) {}
+  CpuMachine(u32 ranks, std::byte* shared) : shared_(shared), last_launches_(ranks) {}
 
-  [[nodiscard]] std::string description() const override { return "threads of the CPU"; }
+  [[nodiscard]] std::string description() const override { return "the CPU"; }
 
   void* allocate(size_t bytes) override { return memory_.emplace_back(bytes / sizeof(Line) + 1).data(); }
+
+  void* allocate_shared(size_t bytes, Handle& handle) override {
+    std::memcpy(handle.data(), static_cast<const void*>(&shared_), sizeof shared_);
+    return std::exchange(shared_, shared_ + bytes);
+  }
+
+  void* reach(const Handle& handle) override {
+    void* memory = nullptr;
+    std::memcpy(static_cast<void*>(&memory), handle.data(), sizeof memory);
+    return memory;
+  }
+
+  u32* allocate_flag() override { return static_cast<u32*>(allocate(sizeof(u32))); }
 
   void copy(void* to, const void* from, size_t bytes) override { std::memcpy(to, from, bytes); }
 
   [[nodiscard]] Stream stream(u32 /*rank*/) const override { return {}; }
 
-  void launch(const kernels::AllReduce& args, const Probe& probe) override {
-    std::jthread& last = last_launches_.at(args.rank);
+  void launch(const Arguments& args, const Probe& probe) override {
+    std::jthread& last = last_launches_.at(args.all_reduce.rank);
     last = std::jthread([args, probe, before = std::move(last)]() mutable {
       if (before.joinable()) before.join();
-      cpu::launch({{kBlocks}, kWarpsPerBlock}, [&] { kernels::ring_all_reduce(args, probe); });
+      cpu::launch({{kBlocks}, kWarpsPerBlock}, [&] { run_rank(args, probe); });
     });
   }
 
@@ -36,12 +50,13 @@ class CpuMachine final : public Machine {
     std::array<std::byte, alignof(kernels::Inbox)> bytes;
   };
 
+  std::byte* shared_;
   std::list<std::vector<Line>> memory_;
   std::vector<std::jthread> last_launches_;
 };
 
 }  // namespace
 
-std::unique_ptr<Machine> cpu_machine(u32 ranks) { return std::make_unique<CpuMachine>(ranks); }
+std::unique_ptr<Machine> cpu_machine(u32 ranks, std::byte* shared) { return std::make_unique<CpuMachine>(ranks, shared); }
 
 }  // namespace warptape::demo

@@ -10,7 +10,7 @@ void check(cudaError_t result) {
   if (result != cudaSuccess) throw std::runtime_error(cudaGetErrorString(result));
 }
 
-__global__ void all_reduce_kernel(kernels::AllReduce args, Probe probe) { kernels::ring_all_reduce(args, probe); }
+__global__ void all_reduce_kernel(Arguments args, Probe probe) { run_rank(args, probe); }
 
 class GpuMachine final : public Machine {
  public:
@@ -26,7 +26,7 @@ class GpuMachine final : public Machine {
     }
   }
 
-  [[nodiscard]] std::string description() const override { return std::string("streams of one ") + properties_.name; }
+  [[nodiscard]] std::string description() const override { return std::string("one ") + properties_.name; }
 
   void* allocate(size_t bytes) override {
     void* memory = nullptr;
@@ -37,6 +37,25 @@ class GpuMachine final : public Machine {
     return memory;
   }
 
+  void* allocate_shared(size_t bytes, Handle& handle) override {
+    void* const memory = allocate(bytes);
+    check(cudaIpcGetMemHandle(reinterpret_cast<cudaIpcMemHandle_t*>(&handle), memory));
+    return memory;
+  }
+
+  void* reach(const Handle& handle) override {
+    void* memory = nullptr;
+    check(cudaIpcOpenMemHandle(&memory, reinterpret_cast<const cudaIpcMemHandle_t&>(handle), cudaIpcMemLazyEnablePeerAccess));
+    return memory;
+  }
+
+  u32* allocate_flag() override {
+    void* memory = nullptr;
+    check(cudaMallocHost(&memory, sizeof(u32)));
+    memory_.emplace_back(memory, cudaFreeHost);
+    return static_cast<u32*>(std::memset(memory, 0, sizeof(u32)));
+  }
+
   void copy(void* to, const void* from, size_t bytes) override {
     check(cudaMemcpy(to, from, bytes, cudaMemcpyDefault));
     wait();
@@ -44,8 +63,8 @@ class GpuMachine final : public Machine {
 
   [[nodiscard]] Stream stream(u32 rank) const override { return streams_.at(rank).get(); }
 
-  void launch(const kernels::AllReduce& args, const Probe& probe) override {
-    all_reduce_kernel<<<kBlocks, kWarpsPerBlock * properties_.warpSize, 0, streams_.at(args.rank).get()>>>(args, probe);
+  void launch(const Arguments& args, const Probe& probe) override {
+    all_reduce_kernel<<<kBlocks, kWarpsPerBlock * properties_.warpSize, 0, streams_.at(args.all_reduce.rank).get()>>>(args, probe);
     check(cudaGetLastError());
   }
 

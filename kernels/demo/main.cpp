@@ -1,46 +1,56 @@
-// The program that `warptape demo` runs: warptape-demo CAPTURE_FOLDER RANKS
+// The program that `warptape demo` runs: warptape-demo CAPTURE_FOLDER RANKS FAULT FAULT_RANK
+#include <unistd.h>
+
+#include <algorithm>
 #include <iostream>
 
-#include "demo/job.hpp"
+#include "demo/processes.hpp"
 
 namespace warptape::demo {
 namespace {
 
-std::unique_ptr<Machine> choose_machine(Settings& settings, u32 ranks) {
-  if (settings.backend != Backend::cpu) {
-    try {
-      return gpu_machine(ranks);
-    } catch (const std::runtime_error& error) {
-      if (settings.backend == Backend::gpu) throw;
-      std::cerr << "warptape: no GPU to use (" << error.what() << "), so the demo runs on the CPU\n";
-    }
-  }
-  settings.backend = Backend::cpu;
-  return cpu_machine(ranks);
-}
+constexpr std::array<std::string_view, 5> kFaultNames = {"none", "hang", "slow", "trap", "kill"};
 
-void run(const std::string& folder, u32 ranks) {
+Settings demo_settings(const std::string& folder, Fault fault) {
   Settings settings = Settings::from_environment();
   settings.recording = Recording::on;
+  settings.keep = Keep::all;
   settings.directory = folder;
   settings.job = "demo";
   settings.rank = 0;
-  const std::unique_ptr<Machine> machine = choose_machine(settings, ranks);
-  const Session session(settings);
+  if (fault != Fault::none && fault != Fault::slow) settings.timeout = std::chrono::seconds(3);
+  return settings;
+}
+
+void run(const std::string& folder, u32 ranks, Fault fault, u32 fault_rank) {
   const u32 one_tile_a_warp = ranks * kernels::Inbox::kChunk * kBlocks * kWarpsPerBlock;
-  const std::vector<u32> counts = {one_tile_a_warp, one_tile_a_warp, 2 * one_tile_a_warp, 4 * one_tile_a_warp - 1000};
-  run_all_reduces(*machine, session, ranks, counts);
+  const Plan plan{ranks, {one_tile_a_warp, one_tile_a_warp, 2 * one_tile_a_warp, 4 * one_tile_a_warp - 1000}, fault, fault_rank};
+  Settings settings = demo_settings(folder, fault);
+  if (fault == Fault::trap || fault == Fault::kill) return run_as_processes(settings, plan);
+
+  const std::unique_ptr<Machine> machine = choose_machine(settings, ranks, nullptr, true);
+  Session session(settings);
+  run_all_reduces(*machine, session, plan);
+  if (fault == Fault::hang) {
+    std::cout << "Rank " << fault_rank << " hung in the last all-reduce on " << machine->description() << ", and the watchdog dumped.\n" << std::flush;
+    // The kernels still hang, and nothing would wait for them in a real job either.
+    _exit(0);
+  }
   if (!session.is_recording()) throw std::runtime_error("the sums are right, but they were not traced");
-  std::cout << "Ran " << counts.size() << " all-reduces with " << ranks << (ranks == 1 ? " rank" : " ranks") << " on "
+  std::cout << "Ran " << plan.counts.size() << " all-reduces with " << ranks << (ranks == 1 ? " rank" : " ranks") << " on "
             << machine->description() << ". Every sum is right.\n";
+  if (fault == Fault::slow) std::cout << "Rank " << fault_rank << " spent 30 ms in \"planted fault\" before each.\n";
 }
 
 }  // namespace
 }  // namespace warptape::demo
 
 int main(int argc, char** argv) try {
-  if (argc != 3) throw std::invalid_argument("run it through `warptape demo`");
-  warptape::demo::run(argv[1], static_cast<warptape::u32>(std::stoul(argv[2])));
+  namespace demo = warptape::demo;
+  const auto* const fault = argc == 5 ? std::find(demo::kFaultNames.begin(), demo::kFaultNames.end(), argv[3]) : demo::kFaultNames.end();
+  if (fault == demo::kFaultNames.end()) throw std::invalid_argument("run it through `warptape demo`");
+  demo::run(argv[1], static_cast<warptape::u32>(std::stoul(argv[2])), static_cast<demo::Fault>(fault - demo::kFaultNames.begin()),
+            static_cast<warptape::u32>(std::stoul(argv[4])));
   return 0;
 } catch (const std::exception& error) {
   std::cerr << "warptape-demo: " << error.what() << '\n';

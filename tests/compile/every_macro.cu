@@ -21,3 +21,8 @@ extern "C" __global__ void every_macro([[maybe_unused]] warptape::Probe probe, f
   TRACE(WARPTAPE_MARK(channel, "done", value(0.5)));
   TRACE(WARPTAPE_END(channel, "whole", key(steps)));
 }
+
+extern "C" __global__ void waits(warptape::Probe probe, const unsigned* flags) {
+  auto channel = probe.open();
+  WARPTAPE_WAIT(channel, warptape::platform::load_acquire(&flags[threadIdx.x]) != 0, "wait", warptape::peer(threadIdx.x));
+}

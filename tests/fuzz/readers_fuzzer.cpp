@@ -55,17 +55,6 @@ std::string edited_capture(FuzzedDataProvider& input) {
 
 using Sources = std::vector<std::unique_ptr<model::Source>>;
 
-readers::InputFile file_of(const std::string& name, std::string text) {
-  const auto open = [bytes = std::make_shared<std::string>(std::move(text))] {
-    return [rest = std::string_view(*bytes)](char* buffer, size_t size) mutable {
-      size = rest.copy(buffer, size);
-      rest.remove_prefix(size);
-      return size;
-    };
-  };
-  return {name, open};
-}
-
 std::string edited(std::string bytes, FuzzedDataProvider& input) {
   while (input.ConsumeBool()) edit(bytes, input);
   return bytes;
@@ -83,7 +72,7 @@ void add_npkit(Sources& sources, FuzzedDataProvider& input, model::Texts& texts)
   std::map<readers::NpkitFileName, readers::InputFile> files;
   const auto add = [&](const std::string& name, std::string bytes) {
     if (const auto parsed = readers::parse_npkit_file_name(name))
-      files.emplace(*parsed, file_of(name, std::move(bytes)));
+      files.emplace(*parsed, readers::file_in_memory(name, std::move(bytes)));
   };
   add("gpu_clock_rate_rank_0", edited("1980000", input));
   add("cpu_clock_period_num_rank_0", edited("1", input));
@@ -105,14 +94,14 @@ Sources open_some(FuzzedDataProvider& input, const readers::Context& context) {
       {"ph": "X", "cat": "kernel", "name": "ncclAllReduce", "ts": 900000005, "dur": 9, "args": {"correlation": 4, "Process Group Name": "0", "Seq": 7}}]})";
   Sources sources;
   switch (input.ConsumeIntegralInRange(0, 4)) {
-    case 0: sources.push_back(readers::open_capture(file_of("", edited_capture(input)), context)); break;
-    case 1: sources.push_back(readers::open_flight_dump(file_of("1", edited(kJsonDump, input)), context)); break;
-    case 2: sources.push_back(readers::open_rocprof(file_of("", edited(kRocprof, input)), context)); break;
+    case 0: sources.push_back(readers::open_session({readers::file_in_memory("", edited_capture(input))}, context)); break;
+    case 1: sources.push_back(readers::open_flight_dump(readers::file_in_memory("1", edited(kJsonDump, input)), context)); break;
+    case 2: sources.push_back(readers::open_rocprof(readers::file_in_memory("", edited(kRocprof, input)), context)); break;
     case 3: add_npkit(sources, input, context.texts); break;
     default:
       for (const char* rank : {"0", "1"})
-        sources.push_back(readers::open_flight_dump(file_of(rank, edited(kPickle, input)), context));
-      sources.push_back(readers::open_kineto(file_of("", edited(kineto, input)), context));
+        sources.push_back(readers::open_flight_dump(readers::file_in_memory(rank, edited(kPickle, input)), context));
+      sources.push_back(readers::open_kineto(readers::file_in_memory("", edited(kineto, input)), context));
   }
   return sources;
 }

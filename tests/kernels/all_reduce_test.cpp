@@ -17,7 +17,7 @@ TEST_P(AllReduce, SumsAnyCountAndTracesEveryByte) {
     GTEST_SKIP() << "no GPU: " << error.what();
   }
   TestSession session(settings_for(backend));
-  demo::run_all_reduces(*machine, session, ranks, {0, 1, 1025, 40'001});
+  demo::run_all_reduces(*machine, session, {ranks, {0, 1, 1025, 40'001}});
 
   const Trace trace = session.finish();
   int64_t reduced = 0;

@@ -1,5 +1,8 @@
 #include "readers/capture/catalog.hpp"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 namespace warptape::readers {
 
 void Catalog::add(capture::Notes notes) {
@@ -14,8 +17,11 @@ void Catalog::add(capture::Notes notes) {
     const auto entry = entries.find(change.id);
     if (entry == entries.end()) continue;
     if (change.state == capture::State::started) entry->second.started = steady_time(change.host_time);
-    if (change.state == capture::State::completed) entry->second.completed = steady_time(change.host_time);
+    if (change.state != capture::State::completed) continue;
+    entry->second.completed = steady_time(change.host_time);
+    entry->second.duration_ns = steady_time(change.duration_ns);
   }
+  for (const capture::Stack& stack : notes.stacks) stacks[stack.id] = fmt::format("{}", fmt::join(stack.frames, "\n"));
   for (const capture::ClockSample& sample : notes.clock_samples) {
     Device& device = devices[sample.device];
     device.brackets.push_back({sample.ticks, sample.earliest, sample.latest});
@@ -25,7 +31,7 @@ void Catalog::add(capture::Notes notes) {
   for (capture::Checkpoint& checkpoint : notes.checkpoints) {
     Device& device = devices[checkpoint.device];
     device.read_until = std::max(device.read_until, steady_time(checkpoint.host_time));
-    device.problems = std::move(checkpoint.problems);
+    for (const auto& [name, count] : checkpoint.problems) device.problems[name] = count;
   }
 }
 
@@ -66,8 +72,6 @@ void Catalog::add_problems(model::Problems& problems) const {
   }
   if (ending) {
     for (const auto& [name, count] : ending->problems) problems[name] += count;
-  } else {
-    ++problems["captures_not_closed"];
   }
   problems["devices_without_clock"] += devices_without_clock;
   problems["unknown_launches"] += unknown_launches;

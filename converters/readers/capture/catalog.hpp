@@ -25,6 +25,7 @@ struct Catalog {
     capture::FlightEntry note;
     std::optional<int64_t> started;
     std::optional<int64_t> completed;
+    int64_t duration_ns = 0;  ///< If GPU events measured it.
   };
 
   explicit Catalog(model::Texts& table) : texts(table), sites(table) {}
@@ -44,6 +45,9 @@ struct Catalog {
     return steady + std::clamp<int64_t>(process.wall_time, 0, model::kLatestTime - 1) - steady_time(process.host_time);
   }
 
+  /// Whether the capture stopped at its size limit.
+  [[nodiscard]] bool is_full() const { return devices.contains(0) && devices.at(0).problems.contains("captures_full"); }
+
   void add_problems(model::Problems& problems) const;
 
   model::Texts& texts;
@@ -55,6 +59,7 @@ struct Catalog {
   std::unordered_map<u32, capture::Launch> launches;
   std::map<u32, capture::Group> groups;
   std::map<u64, Entry> entries;
+  std::map<u32, std::string> stacks;
   u64 unknown_launches = 0;
   u64 devices_without_clock = 0;
 };

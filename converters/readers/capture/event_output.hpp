@@ -50,6 +50,8 @@ class EventOutput {
   void span(u32 lane, const WholeEvent& begin, int64_t end, Ending ending, const Surroundings& around = {});
   void mark(const WholeEvent& event);
   void counter(const WholeEvent& event);
+  /// Follows the channel's open spans.
+  void still_open(int64_t time, size_t spans, bool has_lost);
   void loss(int64_t time, u64 records);
 
  private:

@@ -32,8 +32,9 @@ uint64_t total_bytes(const std::vector<capture::Tensor>& tensors) {
 
 std::vector<model::Collective> Overview::find_collectives() {
   std::map<std::pair<u32, u32>, const capture::FlightEntry*> entries;
-  for (const auto& [id, entry] : catalog_.entries)
-    entries[{entry.note.group, static_cast<u32>(entry.note.sequence)}] = &entry.note;
+  for (const auto& [id, entry] : catalog_.entries) {
+    if (!entry.note.point_to_point && !entry.note.in_batch) entries[{entry.note.group, static_cast<u32>(entry.note.sequence)}] = &entry.note;
+  }
   for (const auto& [group, sequence, execution, activity] : survey_.named_work()) {
     const auto found = entries.find({group, sequence});
     const bool known = found != entries.end();
@@ -46,7 +47,9 @@ std::vector<model::Collective> Overview::find_collectives() {
     const capture::FlightEntry& note = entry->second.note;
     add_work({note.group, note.sequence, note.id, execution->replay}, *execution, execution->activity);
   }
+  await_end_markers();
   add_entries_without_kernels();
+  add_members_of_batches();
 
   std::vector<model::Collective> collectives;
   collectives.reserve(work_.size());
@@ -68,6 +71,20 @@ void Overview::add_work(const Key& key, const Execution& execution, const Activi
     work.kernels.push_back(&execution);
 }
 
+// Between its two markers run kernels that record nothing.
+void Overview::await_end_markers() {
+  std::set<u64> marked;
+  for (const auto& [probe, launch] : catalog_.launches) {
+    if (launch.ends_collective) marked.insert(launch.collective);
+  }
+  for (auto& [key, work] : work_) {
+    if (!marked.contains(key.entry) || std::ranges::any_of(work.kernels, [](const Execution* each) { return each->launch->ends_collective; }))
+      continue;
+    work.state = State::started;
+    work.end = std::max(work.end, catalog_.last_noted);
+  }
+}
+
 // One that was never seen to start is drawn from its creation to that of its group's next, so that such entries do not
 // pile up.
 void Overview::add_entries_without_kernels() {
@@ -75,7 +92,8 @@ void Overview::add_entries_without_kernels() {
   for (const auto& [key, work] : work_) with_kernels.insert(key.entry);
   std::map<u32, int64_t> next_in_group;
   for (const auto& [id, entry] : std::views::reverse(catalog_.entries)) {
-    const auto& [note, started, completed] = entry;
+    const auto& [note, started, completed, duration_ns] = entry;
+    if (note.in_batch) continue;
     const int64_t created = steady_time(note.host_time);
     const int64_t next =
         std::exchange(next_in_group.try_emplace(note.group, catalog_.last_noted).first->second, created);
@@ -83,7 +101,28 @@ void Overview::add_entries_without_kernels() {
     const int64_t start = started.value_or(created);
     const int64_t end = std::max(start, completed.value_or(started ? catalog_.last_noted : next));
     const State unfinished_state = started ? State::started : State::scheduled;
-    work_[{note.group, note.sequence, note.id, 0}] = {start, end, completed ? State::completed : unfinished_state};
+    Work& work = work_[{note.group, note.sequence, note.id, 0}] = {start, end, completed ? State::completed : unfinished_state};
+    if (duration_ns == 0) continue;
+    // Its events were seen a little after they had passed. It is drawn as late as it can have been.
+    work.is_late = true;
+    work.start = std::max(created, std::min(start, end - duration_ns));
+    work.end = std::min(work.start + duration_ns, model::kLatestTime);
+  }
+}
+
+void Overview::add_members_of_batches() {
+  std::map<u32, const capture::FlightEntry*> closers;
+  for (const auto& [id, entry] : std::views::reverse(catalog_.entries)) {
+    const capture::FlightEntry*& closer = closers[entry.note.group];
+    if (!entry.note.in_batch) closer = &entry.note;
+    if (!entry.note.in_batch || closer == nullptr) continue;
+    std::vector<std::pair<Key, Work>> copies;
+    for (auto each = work_.lower_bound({closer->group, closer->sequence, closer->id, 0}); each != work_.end() && each->first.entry == closer->id; ++each) {
+      auto& [key, work] = copies.emplace_back(*each);
+      key.entry = id;
+      work.is_member = true;
+    }
+    work_.insert(copies.begin(), copies.end());
   }
 }
 
@@ -113,10 +152,18 @@ model::Collective Overview::collective_of(const Key& key, const Work& work) {
     collective.details = details_.of(texts, {{"input_sizes", list_of(entry.inputs, &capture::Tensor::sizes)},
                                              {"input_dtypes", list_of(entry.inputs, &capture::Tensor::dtype)},
                                              {"output_sizes", list_of(entry.outputs, &capture::Tensor::sizes)},
-                                             {"output_dtypes", list_of(entry.outputs, &capture::Tensor::dtype)}});
+                                             {"output_dtypes", list_of(entry.outputs, &capture::Tensor::dtype)},
+                                             {"peer", entry.peer >= 0 ? std::to_string(entry.peer) : ""},
+                                             {"stack", catalog_.stacks[entry.stack]}});
+    if (entry.point_to_point) collective.numbering = model::Numbering::none;
+    if (work.is_late) {
+      collective.timing = model::Timing::latest;
+      collective.earliest_start = catalog_.wall_time(steady_time(entry.host_time));
+    }
     if (!repeated || launch->collective == 0) collective.created = catalog_.wall_time(steady_time(entry.host_time));
   }
   collective.operation = model::operation_of(collective.name.string());
+  if (work.is_member) return collective;
   for (const Execution* kernel : work.kernels) {
     // An arrow cannot point back in time, so a kernel that began before its collective points at that.
     collective.flows.push_back({++flows_, kernel->start < work.start});

@@ -32,10 +32,14 @@ class Overview {
     capture::State state;
     double error_ns = 0;
     std::vector<const Execution*> kernels;
+    bool is_late = false;  ///< Only its length is exact.
+    bool is_member = false;             ///< Of a batch, whose closing entry has the flows.
   };
 
   void add_work(const Key& key, const Execution& execution, const Activity& activity);
+  void await_end_markers();
   void add_entries_without_kernels();
+  void add_members_of_batches();
   model::Collective collective_of(const Key& key, const Work& work);
 
   Catalog& catalog_;

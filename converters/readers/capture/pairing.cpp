@@ -52,7 +52,9 @@ void Pairing::end_open() {
   }
   settle_pending(true);
   now_ = std::max(now_, device_->read_until);
+  const size_t spans = scopes_.size() + pairs_.size();
   end_all(Ending::never);
+  output_.still_open(now_, spans, has_lost_);
 }
 
 void Pairing::lose(u64 records) {

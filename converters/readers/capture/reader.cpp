@@ -7,6 +7,7 @@
 #include "model/worker.hpp"
 #include "readers/capture/overview.hpp"
 #include "readers/capture/pairing.hpp"
+#include "readers/capture/splice.hpp"
 
 namespace warptape::readers {
 namespace {
@@ -15,21 +16,28 @@ using capture::ChunkType;
 
 class CaptureSource final : public model::Source {
  public:
-  CaptureSource(Open open, model::Texts& texts)
-      : open_(std::move(open)), catalog_(texts), survey_(catalog_), overview_(catalog_, survey_) {
-    read_notes();
+  CaptureSource(const SessionFiles& files, model::Texts& texts)
+      : catalog_(texts), survey_(catalog_), overview_(catalog_, survey_) {
+    if (files.capture) parts_.push_back({files.capture->open, false});
+    for (const auto& [time, dump] : files.dumps) parts_.push_back({dump.open, true});
+    for (Part& part : parts_) read_notes(part);
+    catalog_.fit_clocks();
     if (catalog_.process.writer.empty()) guess_start();
-    damaged_chunks_ += read_events([&](const capture::EventBlock& block) { survey_.add(block); });
+    Splice splice;
+    damaged_chunks_ += read_events(splice, [&](const capture::EventBlock& block) { survey_.add(block); });
     survey_.finish();
     collectives = overview_.find_collectives();
     summarise();
   }
 
+  [[nodiscard]] bool is_closed() const { return catalog_.ending.has_value(); }
+
   void emit(model::Sink& sink, model::Problems& problems) override {
     overview_.add_tracks(sink);
     EventContext context(catalog_, sink, problems);
     std::map<std::pair<u32, u32>, Pairing> open;
-    read_events([&](const capture::EventBlock& block) {
+    Splice splice;
+    read_events(splice, [&](const capture::EventBlock& block) {
       std::span<const capture::Event> rest = block.events;
       for (const capture::Run& run : block.runs) {
         const std::pair<u32, u32> ring(block.device, run.channel.ring);
@@ -45,17 +53,33 @@ class CaptureSource final : public model::Source {
         if (run.closed != 0) open.erase(pairing);
       }
     });
-    for (auto& [ring, pairing] : open) pairing.end_open();
+    for (auto& [ring, pairing] : open) {
+      if (catalog_.is_full() && !splice.is_in_dump(ring.first, ring.second)) {
+        pairing.end_unseen();
+      } else {
+        pairing.end_open();
+      }
+    }
     overview_.emit_kernels(sink);
     catalog_.add_problems(problems);
     problems["damaged_chunks"] += damaged_chunks_;
+    problems["records_overwritten"] += splice.records_overwritten();
+    if (!parts_.front().is_dump && !is_closed()) ++problems["captures_not_closed"];
+    if (parts_.back().is_dump && (parts_.front().is_dump || catalog_.process.keeps_last)) ++problems["last_moments_only"];
   }
 
  private:
-  void read_notes() {
-    capture::ChunkReader chunks([&, read = open_()](char* buffer, size_t size) {
+  struct Part {
+    Open open;
+    bool is_dump;
+    size_t size = 0;  ///< When it was first read.
+  };
+  using Use = std::function<void(const capture::EventBlock&)>;
+
+  void read_notes(Part& part) {
+    capture::ChunkReader chunks([&, read = part.open()](char* buffer, size_t size) {
       const size_t done = read(buffer, size);
-      size_ += done;
+      part.size += done;
       return done;
     });
     while (const std::optional<capture::Chunk> chunk = chunks.next(ChunkType::notes)) {
@@ -66,12 +90,11 @@ class CaptureSource final : public model::Source {
         ++damaged_chunks_;
       }
     }
-    catalog_.fit_clocks();
   }
 
   // The note that says when the session began was lost.
   void guess_start() {
-    capture::ChunkReader chunks(open_());
+    capture::ChunkReader chunks(parts_.front().open());
     while (const std::optional<capture::Chunk> chunk = chunks.next()) {
       if (chunk->device != 0) continue;
       catalog_.process.host_time = chunk->first_time;
@@ -80,8 +103,14 @@ class CaptureSource final : public model::Source {
   }
 
   /// Returns how many chunks were damaged.
-  u64 read_events(const std::function<void(const capture::EventBlock&)>& use) const {
-    capture::ChunkReader chunks([left = size_, read = open_()](char* buffer, size_t size) mutable {
+  u64 read_events(Splice& splice, const Use& use) const {
+    u64 damaged = 0;
+    for (const Part& part : parts_) damaged += read_events(part, splice, use);
+    return damaged;
+  }
+
+  u64 read_events(const Part& part, Splice& splice, const Use& use) const {
+    capture::ChunkReader chunks([left = part.size, read = part.open()](char* buffer, size_t size) mutable {
       const size_t done = read(buffer, std::min(size, left));
       left -= done;
       return done;
@@ -107,7 +136,10 @@ class CaptureSource final : public model::Source {
     model::Worker worker;
     for (std::vector<capture::EventBlock> blocks = decode_batch(); !blocks.empty();) {
       auto next = worker.start(decode_batch);
-      for (const capture::EventBlock& block : blocks) use(block);
+      for (capture::EventBlock& block : blocks) {
+        if (parts_.back().is_dump) splice.trim(block, part.is_dump);
+        use(block);
+      }
       blocks = next.get();
     }
     return chunks.damaged() + undecodable;
@@ -127,7 +159,8 @@ class CaptureSource final : public model::Source {
                .start = catalog_.wall_time(steady_time(process.host_time)),
                // The boot id alone will not do: clones of one running machine share it.
                .clock = process.boot_id.empty() ? "" : process.boot_id + process.host,
-               .wall_offset = catalog_.wall_time(0)};
+               .wall_offset = catalog_.wall_time(0),
+ .capture = std::filesystem::path(process.capture).filename()};
 
     std::map<u32, double> errors;
     for (const Execution* execution : survey_.executions()) {
@@ -144,8 +177,7 @@ class CaptureSource final : public model::Source {
     }
   }
 
-  Open open_;
-  size_t size_ = 0;
+  std::vector<Part> parts_;
   Catalog catalog_;
   Survey survey_;
   Overview overview_;
@@ -154,8 +186,11 @@ class CaptureSource final : public model::Source {
 
 }  // namespace
 
-std::unique_ptr<model::Source> open_capture(const InputFile& file, const Context& context) {
-  return std::make_unique<CaptureSource>(file.open, context.texts);
+std::unique_ptr<model::Source> open_session(const SessionFiles& files, const Context& context) {
+  auto source = std::make_unique<CaptureSource>(files, context.texts);
+  if (!source->is_closed() && !files.missing_box.empty())
+    context.report_damage(files.missing_box + "; run `warptape dump` on its folder there to save the box into it");
+  return source;
 }
 
 }  // namespace warptape::readers

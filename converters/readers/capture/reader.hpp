@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "capture/chunk_reader.hpp"
+#include "readers/capture/sessions.hpp"
 #include "readers/format.hpp"
 
 namespace warptape::readers {
@@ -12,6 +13,6 @@ using capture::looks_like_capture;
 
 /// Reads the notes and surveys the events. A capture that is still being written is read up to its present end.
 /// Throws capture::FormatError if it cannot be used at all.
-std::unique_ptr<model::Source> open_capture(const InputFile& file, const Context& context);
+std::unique_ptr<model::Source> open_session(const SessionFiles& files, const Context& context);
 
 }  // namespace warptape::readers

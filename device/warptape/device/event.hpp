@@ -63,6 +63,36 @@ WARPTAPE_INLINE Scope<kCompiled, kMode> open_scope(BasicChannel<kMode>& channel,
   return Scope<kCompiled, kMode>(channel);
 }
 
+template <bool kCompiled, Mode kMode, class Literals, class EventArguments>
+struct Wait {
+  BasicChannel<kMode>& channel;
+  EventArguments own;
+
+  // A lane that left a loop of its own could be held at its exit, short of its scope's end. So all stay together.
+  template <class Holds>
+  WARPTAPE_INLINE void until(const Holds& holds) const {
+    bool waits = !holds();
+    for (u32 lane = platform::first_lane_with(waits); lane != platform::kNoLane;) {
+      EventArguments theirs = own;
+      if constexpr (kCompiled) {
+        constexpr Shape kShape = EventArguments::shape();
+        for (u32 word = 0; word != kShape.fields + kShape.wide_fields; ++word) theirs.words[word] = platform::word_of_lane(own.words[word], lane);
+        if (kShape.picks) theirs.pick = platform::word_of_lane(own.pick, lane);
+      }
+      const auto scope = open_scope<Kind::scope_begin, kCompiled>(channel, Literals{}, theirs);
+      for (const u32 shown = lane; lane == shown; lane = platform::first_lane_with(waits)) {
+        platform::pause();
+        waits = waits && !holds();
+      }
+    }
+  }
+};
+
+template <Kind kKind, bool kCompiled, Mode kMode, class Literals, class EventArguments>
+WARPTAPE_INLINE auto make_wait(BasicChannel<kMode>& channel, Literals /*literals*/, const EventArguments& all) {
+  return Wait<kCompiled, kMode, Literals, EventArguments>{channel, all};
+}
+
 template <bool kCompiled, class Literals>
 WARPTAPE_INLINE Role role(Literals /*literals*/) {
   if constexpr (kCompiled) {

@@ -92,8 +92,12 @@ __attribute__((no_sanitize("thread"))) inline Record load_whole(const Record* fr
 //   afresh                  its argument, which the compiler may then not keep in a register from an earlier use
 //   keep_order              stops the compiler from overlapping the work on both sides, which takes more registers
 //   anything                a word that costs no instruction
+//   trap                    ends the kernel and its context; on the CPU, the process
 //   load_acquire, store_release, sync_warp, pause    for kernels that wait on one another
+//   first_lane_with, word_of_lane                     the whole warp calls them together
 namespace platform {
+
+constexpr u32 kNoLane = ~0U;
 
 #if defined(__CUDA_ARCH__)
 
@@ -180,7 +184,10 @@ WARPTAPE_INLINE void store_release(u32* to, u32 value) {
   asm volatile("st.release.sys.u32 [%0], %1;" ::"l"(to), "r"(value) : "memory");
 }
 WARPTAPE_INLINE void sync_warp() { __syncwarp(); }
+WARPTAPE_INLINE u32 first_lane_with(bool condition) { return static_cast<u32>(__ffs(static_cast<int>(__ballot_sync(~0U, condition))) - 1); }
+WARPTAPE_INLINE u32 word_of_lane(u32 word, u32 lane) { return __shfl_sync(~0U, word, static_cast<int>(lane)); }
 WARPTAPE_INLINE void pause() {}
+WARPTAPE_INLINE void trap() { __trap(); }
 WARPTAPE_INLINE u32 scale(u32 fraction, u32 range) { return __umulhi(fraction, range); }
 WARPTAPE_INLINE u32 count_ones(u32 bits) { return static_cast<u32>(__popc(bits)); }
 WARPTAPE_INLINE u32 select_bits(u32 mask, u32 ones, u32 zeros) {
@@ -216,6 +223,8 @@ WARPTAPE_INLINE Record load(const Record* from) {
   return {bits[0], bits[1], bits[2], bits[3]};
 }
 WARPTAPE_INLINE void sync_warp() { __builtin_amdgcn_wave_barrier(); }
+WARPTAPE_INLINE u32 first_lane_with(bool condition) { return __ffsll(static_cast<u64>(__ballot(condition))) - 1; }
+WARPTAPE_INLINE u32 word_of_lane(u32 word, u32 lane) { return __shfl(word, static_cast<int>(lane)); }
 WARPTAPE_INLINE void pause() { __builtin_amdgcn_s_sleep(1); }
 
 #else
@@ -236,6 +245,8 @@ WARPTAPE_INLINE void store_if(bool wanted, u64 address, Record record) {
 }
 WARPTAPE_INLINE Record load(const Record* from) { return cpu::load_whole(from); }
 WARPTAPE_INLINE void sync_warp() {}
+WARPTAPE_INLINE u32 first_lane_with(bool condition) { return condition ? 0 : kNoLane; }
+WARPTAPE_INLINE u32 word_of_lane(u32 word, u32 /*lane*/) { return word; }
 WARPTAPE_INLINE void pause() { sched_yield(); }
 // Outside a grid, a thread is a block of its own, numbered as the system numbers the thread.
 WARPTAPE_INLINE Dim3 block_index() {
@@ -269,6 +280,7 @@ WARPTAPE_INLINE T afresh(T value) {
   return value;
 }
 WARPTAPE_INLINE void keep_order() {}
+WARPTAPE_INLINE void trap() { __builtin_trap(); }
 WARPTAPE_INLINE u32 anything() { return 0; }
 WARPTAPE_INLINE u32 scale(u32 fraction, u32 range) { return static_cast<u32>(u64{fraction} * range >> 32); }
 WARPTAPE_INLINE u32 count_ones(u32 bits) { return static_cast<u32>(__builtin_popcount(bits)); }

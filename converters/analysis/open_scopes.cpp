@@ -1,0 +1,75 @@
+#include "analysis/open_scopes.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace warptape::analysis {
+namespace {
+
+const model::Value* find_arg(std::span<const model::Arg> args, std::string_view key) {
+  const auto found = std::ranges::find_if(args, [&](const model::Arg& arg) { return arg.key.string() == key; });
+  return found == args.end() ? nullptr : &found->value;
+}
+
+/// Where a kernel has too many channels for a track each, the arguments say who it is.
+std::string label_of(const model::Track& track, std::span<const model::Arg> args) {
+  std::string label;
+  for (const auto& [key, before] : {std::pair("thread", "thread "), {"block_x", "block "}, {"block_y", " y "}, {"block_z", " z "}, {"warp", " warp "}, {"lane", " lane "}}) {
+    if (const auto* const number = std::get_if<int64_t>(find_arg(args, key))) label += before + std::to_string(*number);
+  }
+  if (const auto* const role = std::get_if<model::Text>(find_arg(args, "role"))) label += " " + role->string();
+  return label.empty() ? track.path.back() : label;
+}
+
+class OpenScopeSink final : public model::Sink {
+ public:
+  uint32_t add_track(model::Track track) override {
+    tracks_.push_back(std::move(track));
+    return static_cast<uint32_t>(tracks_.size() - 1);
+  }
+
+  void span(const model::Span& span) override {
+    const auto* const source = span.unfinished ? std::get_if<model::Text>(find_arg(span.args, "source")) : nullptr;
+    if (source == nullptr || std::exchange(track_, span.row.track) != span.row.track) unfinished_.clear();
+    if (source == nullptr) return;
+    OpenScope scope{span.name.string(), source->string(), span.end - span.start, {}};
+    for (const model::Arg& arg : span.args) {
+      constexpr std::array<std::string_view, 5> kFields = {"bytes", "peer", "step", "value", "key"};
+      if (std::ranges::count(kFields, arg.key.string()) != 0) scope.fields.push_back(arg);
+    }
+    unfinished_.emplace_back(span.row.lane != 0, std::move(scope));
+  }
+
+  void mark(const model::Mark& mark) override {
+    auto spans = std::exchange(unfinished_, {});
+    const auto* const count = std::get_if<uint64_t>(find_arg(mark.args, "open_spans"));
+    if (mark.name.string() != model::kStillOpen || count == nullptr) return;
+    spans.erase(spans.begin(), spans.end() - static_cast<ptrdiff_t>(std::min<uint64_t>(*count, spans.size())));
+    std::reverse(spans.begin(), std::ranges::find_if(spans, [](const auto& each) { return each.first; }));
+    const model::Track& track = tracks_.at(mark.row.track);
+    OpenChannel channel{track.rank, track.kernel, label_of(track, mark.args), find_arg(mark.args, "outer_scopes") != nullptr, {}};
+    for (auto& [is_pair, scope] : spans) channel.scopes.push_back(std::move(scope));
+    channels.emplace(std::pair(track.rank, mark.row.track), std::move(channel));
+  }
+
+  void counter(uint32_t /*track*/, model::Text /*name*/, model::Time /*time*/, model::Value /*value*/) override {}
+
+  std::multimap<std::pair<int, uint32_t>, OpenChannel> channels;
+
+ private:
+  std::vector<model::Track> tracks_;
+  uint32_t track_ = 0;
+  /// The unfinished spans that have just come on that track, and whether each is a pair.
+  std::vector<std::pair<bool, OpenScope>> unfinished_;
+};
+
+}  // namespace
+
+OpenScopes find_open_scopes(const model::Timeline& timeline) {
+  OpenScopeSink sink;
+  OpenScopes found{{}, timeline.emit(sink)};
+  for (auto& [place, channel] : sink.channels) found.channels.push_back(std::move(channel));
+  return found;
+}
+
+}  // namespace warptape::analysis

@@ -1,0 +1,31 @@
+// Where each channel stood when its capture ended.
+#pragma once
+
+#include "model/timeline.hpp"
+
+namespace warptape::analysis {
+
+struct OpenScope {
+  std::string name;
+  std::string source;  ///< File and line.
+  int64_t open_ns;
+  std::vector<model::Arg> fields;
+};
+
+struct OpenChannel {
+  int rank;
+  std::string kernel;  ///< Empty for a host thread.
+  std::string label;   ///< Its block, warp and lane, or its thread.
+  bool has_lost_outer;
+  /// Nested scopes from the outside in, and then pairs.
+  std::vector<OpenScope> scopes;
+};
+
+struct OpenScopes {
+  std::vector<OpenChannel> channels;  ///< In the order of their ranks and tracks.
+  model::Problems problems;
+};
+
+OpenScopes find_open_scopes(const model::Timeline& timeline);
+
+}  // namespace warptape::analysis

@@ -1,0 +1,137 @@
+#include "cli/roll_call.hpp"
+
+#include <fcntl.h>
+
+#include <fstream>
+#include <random>
+#include <thread>
+
+#include "capture/black_box.hpp"
+#include "model/trace.hpp"
+
+namespace warptape::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using Outcome = Called::Outcome;
+
+constexpr int kReading = O_RDONLY | O_NONBLOCK;
+
+void add_session(std::vector<Called>& sessions, const fs::path& path) {
+  std::error_code absent;
+  if (path.extension() != capture::kLiveEnding || !fs::is_regular_file(path, absent)) return;
+  try {
+    size_t offset = 0;
+    if (auto process = read_live_lines(capture::File(path, kReading), offset).process) sessions.push_back({path, std::move(*process)});
+  } catch (const std::system_error& error) {
+    if (error.code() != std::errc::no_such_file_or_directory) throw model::UsageError(error.what() + std::string("; run it as the job's user"));
+  }
+}
+
+// Some network file systems keep their locks to one host.
+bool is_known_dead(const Called& session) try {
+  static const std::string kBoot = [] {
+    std::string line;
+    std::getline(std::ifstream("/proc/sys/kernel/random/boot_id"), line);
+    return line;
+  }();
+  return session.process.boot_id == kBoot && session.process.holds_lock && !capture::File(session.live_file, kReading).may_be_locked();
+} catch (const std::system_error&) {
+  return false;
+}
+
+void save_black_box(Called& session) try {
+  const fs::path capture = fs::path(session.live_file).replace_extension(".wtape");
+  if (!session.process.black_box.empty()) capture::rescue(session.process.black_box, capture);
+  if (fs::exists(capture::rescued_path(capture))) session.dump = capture::rescued_path(capture);
+} catch (const std::runtime_error& error) {
+  session.trouble = error.what();
+}
+
+void look_for_answer(Called& session, u64 token) try {
+  const capture::File file(session.live_file, kReading);
+  for (const capture::Answer& answer : read_live_lines(file, session.offset).answers) {
+    if (answer.token != token) continue;
+    session.outcome = answer.dump.empty() ? Outcome::failed : Outcome::answered;
+    if (!answer.dump.empty()) session.dump = session.live_file.parent_path() / fs::path(answer.dump).filename();
+    session.trouble = answer.trouble;
+  }
+  if (session.outcome == Outcome::silent && is_known_dead(session)) session.outcome = Outcome::dead;
+} catch (const std::system_error&) {
+  session.outcome = Outcome::closed;
+}
+
+}  // namespace
+
+// The path is the process's own, so it is followed from that one's root.
+std::vector<Called> sessions_of_process(int pid) {
+  const fs::path process = "/proc/" + std::to_string(pid);
+  std::error_code error;
+  std::vector<Called> sessions;
+  for (const fs::directory_entry& descriptor : fs::directory_iterator(process / "fd", error)) {
+    std::error_code closed;
+    const fs::path path = fs::read_symlink(descriptor, closed);
+    if (path.extension() != capture::kLiveEnding) continue;
+    const fs::path within = process / "root" / path.relative_path();
+    const fs::path& nearest = fs::equivalent(path, within, closed) ? path : within;
+    if (std::ranges::count(sessions, nearest, &Called::live_file) == 0) add_session(sessions, nearest);
+  }
+  const std::string refusal = "cannot dump process " + std::to_string(pid) + ": ";
+  if (error == std::errc::no_such_file_or_directory)
+    throw model::UsageError(refusal + "there is none; if it has died, give the folder of its captures");
+  if (error) throw model::UsageError(refusal + error.message() + "; run it as that one's user");
+  if (sessions.empty())
+    throw model::UsageError(refusal + "it has no open session; give a rank's own process, or the folder of the job's captures");
+  return sessions;
+}
+
+std::vector<Called> sessions_in_folder(const fs::path& folder) {
+  if (!fs::is_directory(folder))
+    throw model::UsageError("cannot dump " + folder.string() + ": it is no process id and no folder; check the path");
+  std::vector<Called> sessions;
+  for (const auto& entry : fs::recursive_directory_iterator(folder, fs::directory_options::skip_permission_denied))
+    add_session(sessions, entry);
+  if (sessions.empty())
+    throw model::UsageError("cannot dump " + folder.string() + ": no session is open there; give the job's WARPTAPE_DIR");
+
+  const auto key_of = [](const Called& each) { return std::tuple(each.live_file.parent_path(), each.process.job, each.process.rank); };
+  const auto start_of = [](const Called& each) { return std::pair(each.process.attempt, each.process.wall_time); };
+  std::map<decltype(key_of(sessions[0])), std::pair<int, int64_t>> latest;
+  for (const Called& each : sessions) latest[key_of(each)] = std::max(latest[key_of(each)], start_of(each));
+  std::erase_if(sessions, [&](Called& each) {
+    const auto newest = latest.at(key_of(each));
+    const bool is_past = start_of(each) < newest && (each.process.attempt < newest.first || is_known_dead(each));
+    if (is_past) save_black_box(each);
+    return is_past;
+  });
+  return sessions;
+}
+
+void call_roll(std::vector<Called>& sessions, std::chrono::nanoseconds patience) {
+  const u64 token = u64{std::random_device()()} << 20 ^ std::random_device()();
+  for (Called& session : sessions) {
+    try {
+      session.offset = capture::ask(session.live_file, {token, "warptape dump"});
+    } catch (const std::system_error& error) {
+      session.outcome = error.code() == std::errc::no_such_file_or_directory ? Outcome::closed : Outcome::failed;
+      session.trouble = error.what();
+    }
+  }
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  for (bool waits = true; waits;) {
+    const auto began = std::chrono::steady_clock::now();
+    waits = false;
+    for (Called& session : sessions) {
+      if (session.outcome == Outcome::silent) look_for_answer(session, token);
+      waits = waits || (session.outcome == Outcome::silent && began < deadline);
+    }
+    // A shared file system gets a rest as long as the round took.
+    if (waits) std::this_thread::sleep_for(std::chrono::milliseconds(5) + (std::chrono::steady_clock::now() - began));
+  }
+  for (Called& session : sessions) {
+    if (session.outcome == Outcome::silent || session.outcome == Outcome::dead) save_black_box(session);
+    if (session.outcome == Outcome::silent && !session.dump.empty()) session.outcome = Outcome::dead;
+  }
+}
+
+}  // namespace warptape::cli

@@ -1,0 +1,122 @@
+// `scopes`, which `dump` and `demo` end with.
+#include <fmt/format.h>
+
+#include "analysis/open_scopes.hpp"
+#include "cli/console.hpp"
+#include "cli/job.hpp"
+#include "model/ranges.hpp"
+#include "writers/json_text.hpp"
+#include "writers/table.hpp"
+
+namespace warptape::cli {
+namespace {
+
+using analysis::OpenChannel;
+using analysis::OpenScope;
+
+nlohmann::ordered_json json_of(const model::Value& value) {
+  return std::visit(
+      []<class T>(const T& held) {
+        if constexpr (std::is_same_v<T, model::Text>) {
+          return nlohmann::ordered_json(held.string());
+        } else {
+          return nlohmann::ordered_json(held);
+        }
+      },
+      value);
+}
+
+std::string channels_as_json(const analysis::OpenScopes& open) {
+  auto channels = nlohmann::ordered_json::array();
+  for (const OpenChannel& channel : open.channels) {
+    auto scopes = nlohmann::ordered_json::array();
+    for (const OpenScope& scope : channel.scopes) {
+      auto& item = scopes.emplace_back(nlohmann::ordered_json{{"name", scope.name}, {"source", scope.source}, {"open_ns", scope.open_ns}});
+      for (const model::Arg& field : scope.fields) item[field.key.string()] = json_of(field.value);
+    }
+    channels.push_back({{"rank", channel.rank}, {"kernel", channel.kernel}, {"channel", channel.label},
+                        {"outer_scopes_overwritten", channel.has_lost_outer}, {"scopes", std::move(scopes)}});
+  }
+  return writers::dump({{"channels", std::move(channels)}, {"problems", open.problems}}, 1) + '\n';
+}
+
+/// Channels of one kernel that stand in the same scopes.
+class Alike {
+ public:
+  void add(const OpenChannel& channel) {
+    channels_.push_back(&channel);
+    ranks_.insert(channel.rank);
+  }
+
+  [[nodiscard]] size_t size() const { return channels_.size(); }
+
+  [[nodiscard]] std::string text() const {
+    const OpenChannel& first = *channels_.front();
+    std::string text = writers::printable(fmt::format("{}, {}: {}{}", model::ranks_text(ranks_), first.kernel.empty() ? "host" : first.kernel, first.label,
+                                   size() == 1 ? "" : fmt::format(" and {} more", size() - 1))) + '\n';
+    if (first.has_lost_outer) text += "    (older records were overwritten, so outer scopes may be missing)\n";
+    if (first.scopes.empty()) text += "    (in no scope)\n";
+    for (size_t depth = 0; depth < first.scopes.size(); ++depth) {
+      const OpenScope& scope = first.scopes[depth];
+      text += writers::printable(fmt::format("    {}{}  for {}  at {}", scope.name, fields_at(depth),
+                                             writers::duration_text(static_cast<double>(scope.open_ns)), scope.source)) + '\n';
+    }
+    return text;
+  }
+
+ private:
+  /// Where the channels differ, the least and the greatest value.
+  [[nodiscard]] std::string fields_at(size_t depth) const {
+    std::map<std::string, std::set<nlohmann::ordered_json>> values;
+    for (const OpenChannel* channel : channels_) {
+      for (const model::Arg& field : channel->scopes[depth].fields) {
+        const bool is_nan = std::holds_alternative<double>(field.value) && std::isnan(std::get<double>(field.value));
+        values[field.key.string()].insert(is_nan ? nlohmann::ordered_json() : json_of(field.value));
+      }
+    }
+    std::string text;
+    for (const auto& [key, all] : values)
+      text += fmt::format("  {} {}{}", key, writers::dump(*all.begin()), all.size() == 1 ? "" : " to " + writers::dump(*all.rbegin()));
+    return text;
+  }
+
+  std::vector<const OpenChannel*> channels_;
+  std::set<int> ranks_;
+};
+
+// The odd ones out come first. Whom a channel waits for is too telling to be folded, unless the job is large.
+std::string channels_as_text(const analysis::OpenScopes& open) {
+  constexpr size_t kMostShown = 24;
+  std::map<std::string, Alike> groups;
+  for (const bool by_peer : {true, false}) {
+    groups.clear();
+    for (const OpenChannel& channel : open.channels) {
+      std::string key = fmt::format("{:10}\n{}\n{}", by_peer ? channel.rank : 0, channel.kernel, channel.has_lost_outer);
+      for (const OpenScope& scope : channel.scopes) {
+        key += fmt::format("\n{}\n{}", scope.name, scope.source);
+        for (const model::Arg& field : scope.fields) key += by_peer && field.key.string() == "peer" ? writers::dump(json_of(field.value)) : "";
+      }
+      groups[key].add(channel);
+    }
+    if (groups.size() <= kMostShown) break;
+  }
+  std::vector<const Alike*> order;
+  order.reserve(groups.size());
+  for (const auto& [key, group] : groups) order.push_back(&group);
+  std::ranges::stable_sort(order, {}, &Alike::size);
+  std::string text = groups.empty() ? "No channel is open.\n" : "";
+  for (const Alike* group : std::span(order).first(std::min(order.size(), kMostShown))) text += group->text();
+  if (order.size() > kMostShown) text += fmt::format("and {} more; `warptape scopes --json` lists every channel\n", order.size() - kMostShown);
+  return text;
+}
+
+}  // namespace
+
+void scopes(const Request& request, Form form, bool warns) {
+  Job job(request, "Reading");
+  const analysis::OpenScopes open = analysis::find_open_scopes(job.timeline());
+  job.finish(warns ? open.problems : model::Problems());
+  print(form == Form::json ? channels_as_json(open) : channels_as_text(open));
+}
+
+}  // namespace warptape::cli

@@ -1,0 +1,21 @@
+// Ranks, folded for a reader.
+#pragma once
+
+#include <set>
+#include <string>
+
+namespace warptape::model {
+
+/// Such as "rank 3" or "ranks 0-2, 5".
+inline std::string ranks_text(const std::set<int>& ranks) {
+  std::string text;
+  for (auto next = ranks.begin(); next != ranks.end();) {
+    const int first = *next;
+    int last = first;
+    while (++next != ranks.end() && *next - 1 == last) last = *next;
+    text += (text.empty() ? "" : ", ") + std::to_string(first) + (last == first ? "" : "-" + std::to_string(last));
+  }
+  return (ranks.size() == 1 ? "rank " : "ranks ") + text;
+}
+
+}  // namespace warptape::model

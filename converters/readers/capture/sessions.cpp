@@ -1,0 +1,74 @@
+#include "readers/capture/sessions.hpp"
+
+#include "capture/black_box.hpp"
+#include "capture/chunk_reader.hpp"
+
+namespace warptape::readers {
+namespace {
+
+capture::Process process_of(const InputFile& file) {
+  const std::optional<capture::Chunk> first = capture::ChunkReader(file.open()).next(capture::ChunkType::notes);
+  try {
+    capture::Notes notes = first ? capture::decode_notes(*first) : capture::Notes();
+    return notes.processes.empty() ? capture::Process() : std::move(notes.processes.front());
+  } catch (const capture::FormatError&) {
+    return {};
+  }
+}
+
+InputFile dump_of_box(const std::filesystem::path& path) {
+  std::string dump;
+  capture::BlackBoxFile(path).write_dump([&](std::string_view bytes) { dump += bytes; });
+  return file_in_memory(path, std::move(dump));
+}
+
+}  // namespace
+
+void Sessions::add_capture(const InputFile& file) { add(process_of(file), file); }
+
+void Sessions::add_black_box(const InputFile& file) {
+  // It may be gzipped. Mapped memory is aligned as the box's was.
+  constexpr size_t kMostBytes = size_t{1} << 34;
+  std::string dump;
+  {
+    const std::string bytes = read_whole(file.open(), kMostBytes);
+    const capture::Mapping box(bytes.size());
+    std::memcpy(box.data(), bytes.data(), bytes.size());
+    capture::write_black_box(box.bytes(), [&](std::string_view part) { dump += part; });
+  }
+  add_capture(file_in_memory(file.path, std::move(dump)));
+}
+
+void Sessions::add(const capture::Process& process, const InputFile& file) {
+  const auto key = std::tuple(process.host, process.pid, process.host_time);
+  auto [place, end] = sessions_.equal_range(key);
+  while (place != end && (process.writer.empty() || (process.dump_time == 0 && place->second.files.capture))) ++place;
+  Session& session = place != end ? place->second : sessions_.emplace(key, Session{process, {}})->second;
+  if (process.dump_time == 0) {
+    session.files.capture = file;
+  } else {
+    session.files.dumps.emplace(process.dump_time, file);
+  }
+  session.has_box = session.has_box || process.dump_cause == capture::kBlackBoxCause;
+}
+
+std::vector<SessionFiles> Sessions::take() && {
+  std::vector<SessionFiles> all;
+  for (auto& [key, session] : sessions_) {
+    const capture::Process& process = session.process;
+    if (session.files.capture && !session.has_box && !process.black_box.empty()) {
+      try {
+        const InputFile box = dump_of_box(process.black_box);
+        const capture::Process own = process_of(box);
+        if (std::tuple(own.host, own.pid, own.host_time) != key) throw std::runtime_error(process.black_box + " is another's");
+        session.files.dumps.emplace(own.dump_time, box);
+      } catch (const std::runtime_error& error) {
+        session.files.missing_box = "the black box of rank " + std::to_string(process.rank) + " was on " + process.host + ": " + error.what();
+      }
+    }
+    all.push_back(std::move(session.files));
+  }
+  return all;
+}
+
+}  // namespace warptape::readers

@@ -1,0 +1,43 @@
+// Sorts captures, dumps and black boxes by the session that wrote them.
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "capture/notes.hpp"
+#include "readers/input_file.hpp"
+
+namespace warptape::readers {
+
+struct SessionFiles {
+  std::optional<InputFile> capture;
+  std::map<u64, InputFile> dumps;  ///< By their times.
+  /// The session's black box, if the capture names one that could not be read, and why.
+  std::string missing_box;
+
+  [[nodiscard]] const std::filesystem::path& path() const { return capture ? capture->path : dumps.begin()->second.path; }
+};
+
+class Sessions {
+ public:
+  /// A second copy of a capture starts a session of its own, which the timeline then leaves out.
+  /// Throws std::runtime_error if the file cannot be used.
+  void add_capture(const InputFile& file);
+  void add_black_box(const InputFile& file);
+
+  /// Also reads the black boxes that the captures name, where those are on this host.
+  std::vector<SessionFiles> take() &&;
+
+ private:
+  struct Session {
+    capture::Process process;
+    SessionFiles files;
+    bool has_box = false;
+  };
+
+  void add(const capture::Process& process, const InputFile& file);
+
+  std::multimap<std::tuple<std::string, int, u64>, Session> sessions_;  ///< By host, pid and start.
+};
+
+}  // namespace warptape::readers
