@@ -10,7 +10,8 @@ target_link_libraries(warptape-bench-offline PRIVATE warptape_capture benchmark:
 add_dependencies(warptape-bench-offline warptape)
 
 if(WARPTAPE_HAS_CUDA)
-  target_sources(warptape-bench PRIVATE device/open_close.cu device/record_cost.cu host/alignment.cu host/drain.cu)
+  target_sources(warptape-bench PRIVATE device/black_box_cost.cu device/open_close.cu device/record_cost.cu
+    host/alignment.cu host/drain.cu host/hang_dump.cpp ../tests/support/files.cpp ../tests/support/program.cpp)
   warptape_cuda_20(warptape-bench)
   if(TARGET CUDA::cublas)
     target_sources(warptape-bench PRIVATE host/true_time.cu)

@@ -26,6 +26,10 @@ add_library(warptape_late_library MODULE host/late_library.cpp)
 target_link_libraries(warptape_late_library PRIVATE warptape::device)
 set_target_properties(warptape_late_library PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 
+add_executable(warptape-patient support/patient.cpp)
+target_include_directories(warptape-patient PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(warptape-patient PRIVATE warptape::host)
+
 add_executable(warptape-tests
   converters/alignment_test.cpp
   converters/capture_test.cpp
@@ -38,22 +42,32 @@ add_executable(warptape-tests
   converters/stats_test.cpp
   device/channels_test.cpp
   device/events_test.cpp
+  device/progress_test.cpp
   device/rings_test.cpp
   device/sample_test.cpp
   host/clock_sync_test.cpp
+  host/black_box_test.cpp
+  host/dump_test.cpp
+  host/fault_test.cpp
+  host/flight_test.cpp
   host/geometry_test.cpp
+  host/http_test.cpp
   host/session_test.cpp
   host/settings_test.cpp
   host/torn_copy_test.cpp
-  kernels/all_reduce_test.cpp)
+  kernels/all_reduce_test.cpp
+  kernels/demo_test.cpp)
 target_link_libraries(warptape-tests PRIVATE warptape_converters warptape_demo_job rapidcheck ${CMAKE_DL_LIBS})
-add_dependencies(warptape-tests warptape warptape_late_library)
+add_dependencies(warptape-tests warptape warptape-patient warptape_late_library)
 warptape_add_tests(warptape-tests)
 warptape_add_compile_checks(${CMAKE_CXX_COMPILER} EachHeaderStandsAloneInCpp17 MisuseIsRefused)
 
 if(WARPTAPE_HAS_CUDA)
+  add_executable(warptape-gpu-patient support/gpu_patient.cu)
+  target_include_directories(warptape-gpu-patient PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(warptape-gpu-patient PRIVATE warptape::host)
   add_executable(warptape-gpu-tests device/cuda_test.cu device/on_gpu_test.cu host/gpu_context_test.cu
-    host/gpu_failure_test.cu)
+    host/gpu_failure_test.cu host/gpu_flight_test.cu)
   set_source_files_properties(host/gpu_context_test.cu PROPERTIES COMPILE_OPTIONS --default-stream=per-thread)
   set_source_files_properties(device/cuda_test.cu PROPERTIES COMPILE_OPTIONS -rdc=true)
   set_target_properties(warptape-gpu-tests PROPERTIES CUDA_RESOLVE_DEVICE_SYMBOLS ON)

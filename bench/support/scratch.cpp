@@ -8,15 +8,6 @@
 namespace warptape::bench {
 namespace {
 
-Settings scratch_settings(Backend backend, size_t memory_bytes) {
-  Settings settings;
-  settings.backend = backend;
-  settings.memory_bytes = memory_bytes;
-  settings.capture_bytes = 0;
-  settings.directory = std::filesystem::temp_directory_path();
-  return settings;
-}
-
 class Collector final : public model::Sink {
  public:
   explicit Collector(model::Category category) : category_(category) {}
@@ -49,8 +40,16 @@ class Collector final : public model::Sink {
 
 }  // namespace
 
-ScratchSession::ScratchSession(Backend backend, size_t memory_bytes)
-    : Session(scratch_settings(backend, memory_bytes)) {
+Settings scratch_settings(Backend backend, size_t memory_bytes) {
+  Settings settings;
+  settings.backend = backend;
+  settings.memory_bytes = memory_bytes;
+  settings.capture_bytes = 0;
+  settings.directory = std::filesystem::temp_directory_path();
+  return settings;
+}
+
+ScratchSession::ScratchSession(const Settings& settings) : Session(settings) {
   if (!is_recording()) throw std::runtime_error("the session did not start");
 }
 

@@ -9,10 +9,13 @@
 
 namespace warptape::bench {
 
-/// Default settings, but for a temporary folder.
+/// Default settings, but for a temporary folder and no limit on the capture.
+Settings scratch_settings(Backend backend, size_t memory_bytes = Settings().memory_bytes);
+
 class ScratchSession : public Session {
  public:
-  explicit ScratchSession(Backend backend, size_t memory_bytes = Settings().memory_bytes);
+  explicit ScratchSession(const Settings& settings);
+  explicit ScratchSession(Backend backend, size_t memory_bytes = Settings().memory_bytes) : ScratchSession(scratch_settings(backend, memory_bytes)) {}
   ScratchSession(const ScratchSession&) = delete;
   ScratchSession& operator=(const ScratchSession&) = delete;
   ~ScratchSession();

@@ -134,6 +134,8 @@ Trace TestSession::finish() {
   return convert({capture_path()});
 }
 
+Trace TestSession::dumped() { return convert({dump()}); }
+
 Trace TestSession::flushed() {
   if (!flush()) throw std::runtime_error("the flush failed");
   Trace trace = convert({capture_path()});

@@ -59,6 +59,10 @@ class TestSession : TemporaryFolder, public Session {
   /// Each returns the trace so far.
   Trace finish();
   Trace flushed();
+  /// Of a new dump alone.
+  Trace dumped();
+
+  [[nodiscard]] const std::filesystem::path& folder() const { return path; }
 };
 
 }  // namespace warptape::test

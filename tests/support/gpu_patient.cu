@@ -1,0 +1,2 @@
+// The same patient, with its kernels on the GPU.
+#include "support/patient.cpp"
