@@ -54,6 +54,8 @@ add_library(warptape_host STATIC
 add_library(warptape::host ALIAS warptape_host)
 set_target_properties(warptape_host PROPERTIES UNITY_BUILD_BATCH_SIZE 14)
 target_include_directories(warptape_host PUBLIC include)
+# Without it, GCC inlines no function of a file into another of position-independent code.
+target_compile_options(warptape_host PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)
 target_compile_definitions(warptape_host PRIVATE WARPTAPE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(warptape_host
   PUBLIC warptape::device Threads::Threads

@@ -21,7 +21,8 @@ void hang_dump(benchmark::State& state, const char* fate, const std::vector<std:
     const u64 start = platform::now();
     const test::Outcome dump = test::run_warptape({"dump", ward.captures.path});
     times.push_back(static_cast<double>(platform::now() - start) / 1e6);
-    if (dump.status != 0 || dump.output.find("answered, but") != std::string::npos || dump.output.find("planted") == std::string::npos)
+    if (dump.status != 0 || dump.output.find("answered, but") != std::string::npos ||
+        dump.output.find("planted") == std::string::npos)
       throw std::runtime_error(dump.output + dump.errors);
   }
   state.counters["median_ms"] = median(times);

@@ -24,7 +24,7 @@ void host_probe_call(benchmark::State& state) {
 }
 BENCHMARK(host_probe_call)->Iterations(50'000);
 
-// Completing an entry retires it.
+// Completing retires an entry too, and reads the clock once more.
 void host_flight_entry(benchmark::State& state, Keep keep, bool black_box, bool stacks) {
   Settings settings = scratch_settings(Backend::automatic);
   settings.keep = keep;
@@ -33,15 +33,16 @@ void host_flight_entry(benchmark::State& state, Keep keep, bool black_box, bool 
   const ScratchSession session(settings);
   const Group group = session.group("world", {0, 1, 2, 3}, 0);
   const std::vector<Tensor> tensors = {{{4096, 1024}, "BFloat16"}};
+  const bool completes = state.range(0) != 0;
   while (state.KeepRunning()) {
     const Collective op = session.collective("all_reduce", group, tensors, tensors);
-    op.mark_completed();
+    completes ? op.mark_completed() : op.retire();
   }
 }
-BENCHMARK_CAPTURE(host_flight_entry, by_default, Keep::all, false, false);
-BENCHMARK_CAPTURE(host_flight_entry, last_moments, Keep::last, false, false);
-BENCHMARK_CAPTURE(host_flight_entry, black_box, Keep::last, true, false);
-BENCHMARK_CAPTURE(host_flight_entry, with_stack, Keep::last, false, true);
+BENCHMARK_CAPTURE(host_flight_entry, by_default, Keep::all, false, false)->ArgName("completes")->DenseRange(0, 1);
+BENCHMARK_CAPTURE(host_flight_entry, last_moments, Keep::last, false, false)->ArgName("completes")->DenseRange(0, 1);
+BENCHMARK_CAPTURE(host_flight_entry, black_box, Keep::last, true, false)->ArgName("completes")->DenseRange(0, 1);
+BENCHMARK_CAPTURE(host_flight_entry, with_stack, Keep::last, false, true)->ArgName("completes")->DenseRange(0, 1);
 
 }  // namespace
 }  // namespace warptape::bench

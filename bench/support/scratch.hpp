@@ -15,7 +15,8 @@ Settings scratch_settings(Backend backend, size_t memory_bytes = Settings().memo
 class ScratchSession : public Session {
  public:
   explicit ScratchSession(const Settings& settings);
-  explicit ScratchSession(Backend backend, size_t memory_bytes = Settings().memory_bytes) : ScratchSession(scratch_settings(backend, memory_bytes)) {}
+  explicit ScratchSession(Backend backend, size_t memory_bytes = Settings().memory_bytes)
+      : ScratchSession(scratch_settings(backend, memory_bytes)) {}
   ScratchSession(const ScratchSession&) = delete;
   ScratchSession& operator=(const ScratchSession&) = delete;
   ~ScratchSession();

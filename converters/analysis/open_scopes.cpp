@@ -14,7 +14,12 @@ const model::Value* find_arg(std::span<const model::Arg> args, std::string_view 
 /// Where a kernel has too many channels for a track each, the arguments say who it is.
 std::string label_of(const model::Track& track, std::span<const model::Arg> args) {
   std::string label;
-  for (const auto& [key, before] : {std::pair("thread", "thread "), {"block_x", "block "}, {"block_y", " y "}, {"block_z", " z "}, {"warp", " warp "}, {"lane", " lane "}}) {
+  for (const auto& [key, before] : {std::pair("thread", "thread "),
+                                    {"block_x", "block "},
+                                    {"block_y", " y "},
+                                    {"block_z", " z "},
+                                    {"warp", " warp "},
+                                    {"lane", " lane "}}) {
     if (const auto* const number = std::get_if<int64_t>(find_arg(args, key))) label += before + std::to_string(*number);
   }
   if (const auto* const role = std::get_if<model::Text>(find_arg(args, "role"))) label += " " + role->string();
@@ -47,7 +52,8 @@ class OpenScopeSink final : public model::Sink {
     spans.erase(spans.begin(), spans.end() - static_cast<ptrdiff_t>(std::min<uint64_t>(*count, spans.size())));
     std::reverse(spans.begin(), std::ranges::find_if(spans, [](const auto& each) { return each.first; }));
     const model::Track& track = tracks_.at(mark.row.track);
-    OpenChannel channel{track.rank, track.kernel, label_of(track, mark.args), find_arg(mark.args, "outer_scopes") != nullptr, {}};
+    OpenChannel channel{
+        track.rank, track.kernel, label_of(track, mark.args), find_arg(mark.args, "outer_scopes") != nullptr, {}};
     for (auto& [is_pair, scope] : spans) channel.scopes.push_back(std::move(scope));
     channels.emplace(std::pair(track.rank, mark.row.track), std::move(channel));
   }

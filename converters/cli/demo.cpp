@@ -41,7 +41,8 @@ void demo(const DemoOptions& options) {
   save_black_boxes(captures);
   for (const fs::path& old : demo_files(captures)) fs::remove(old);
 
-  const bool succeeded = run_companion("warptape-demo", {fs::absolute(captures), std::to_string(options.ranks), options.fault, std::to_string(fault_rank)});
+  const bool succeeded = run_companion("warptape-demo", {fs::absolute(captures), std::to_string(options.ranks),
+                                                         options.fault, std::to_string(fault_rank)});
   save_black_boxes(captures);
   if (!succeeded) throw std::runtime_error("the demo failed");
   Request written{demo_files(captures), {}};

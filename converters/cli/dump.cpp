@@ -32,7 +32,9 @@ std::string sessions_as_json(const std::vector<Called>& sessions) {
   constexpr std::array kOutcomes = {"silent", "answered", "failed", "dead", "closed"};
   auto list = nlohmann::ordered_json::array();
   for (const Called& each : sessions) {
-    list.push_back({{"rank", each.process.rank}, {"host", each.process.host}, {"pid", each.process.pid},
+    list.push_back({{"rank", each.process.rank},
+                    {"host", each.process.host},
+                    {"pid", each.process.pid},
                     {"outcome", kOutcomes.at(static_cast<size_t>(each.outcome))},
                     {"dump", each.dump.empty() ? nlohmann::ordered_json() : nlohmann::ordered_json(each.dump.string())},
                     {"trouble", each.trouble}});
@@ -57,10 +59,12 @@ std::string sessions_as_text(const std::vector<Called>& sessions) {
   std::map<std::pair<std::string, std::string>, std::set<int>> others;
   for (const Called& each : sessions) {
     if (each.outcome == Called::Outcome::answered) answered.insert(each.process.rank);
-    if (const std::string fate = fate_of(each); !fate.empty()) others[{fate, each.process.host}].insert(each.process.rank);
+    if (const std::string fate = fate_of(each); !fate.empty())
+      others[{fate, each.process.host}].insert(each.process.rank);
   }
-  std::string text = fmt::format("{} of {} answered{}.\n", std::ranges::count(sessions, Called::Outcome::answered, &Called::outcome),
-                                 sessions.size(), answered.empty() ? "" : ": " + model::ranks_text(answered));
+  std::string text =
+      fmt::format("{} of {} answered{}.\n", std::ranges::count(sessions, Called::Outcome::answered, &Called::outcome),
+                  sessions.size(), answered.empty() ? "" : ": " + model::ranks_text(answered));
   for (const auto& [what, ranks] : others)
     text += writers::printable(fmt::format("{} on {} {}", model::ranks_text(ranks), what.second, what.first)) + ".\n";
   return text;
@@ -80,7 +84,8 @@ bool dump(const DumpOptions& options) {
   if (!options.as_json && !dumps.inputs.empty()) {
     const bool shows = options.shows_scopes && dumps.inputs.size() <= kMostReadBack;
     if (shows) scopes(dumps, Form::table, false);
-    say(fmt::format("the dumps are in {}; give that to `warptape {}`", dumps.inputs.front().parent_path().string(), shows ? "view" : "scopes` or `warptape view"));
+    say(fmt::format("the dumps are in {}; give that to `warptape {}`", dumps.inputs.front().parent_path().string(),
+                    shows ? "view" : "scopes` or `warptape view"));
   }
   return std::ranges::all_of(sessions, [](const Called& each) {
     return each.outcome == Called::Outcome::answered || each.outcome == Called::Outcome::closed;

@@ -106,10 +106,15 @@ class CommandLine {
   }
 
   void add_dump(CLI::App& command) {
-    command.add_option("TARGET", dump_.targets, "Process ids, or the folder of a job's captures")->required()->type_name("PID|DIR");
+    command.add_option("TARGET", dump_.targets, "Process ids, or the folder of a job's captures")
+        ->required()
+        ->type_name("PID|DIR");
     command
         .add_option_function<std::string>(
-            "--timeout", [this](const std::string& word) { dump_.patience = std::chrono::nanoseconds(std::llround(parse_duration(word))); },
+            "--timeout",
+            [this](const std::string& word) {
+              dump_.patience = std::chrono::nanoseconds(std::llround(parse_duration(word)));
+            },
             "How long to wait for the answers; by default 15s")
         ->type_name("TIME");
     command.add_flag_callback("--no-scopes", [this] { dump_.shows_scopes = false; }, "Do not read the dumps back");
@@ -132,9 +137,12 @@ class CommandLine {
         ->capture_default_str();
     command.add_option("--op", "The collective")->check(CLI::IsMember({"all_reduce"}));
     CLI::Option* const fault = command.add_option("--fault", demo_.fault, "What one rank does wrong")
-        ->check(CLI::IsMember({"hang", "slow", "trap", "kill"}));
-    command.add_option_function<int>("--fault-rank", [this](int rank) { demo_.fault_rank = rank; }, "By default the last")
-        ->check(CLI::Range(0, 7))->needs(fault);
+                                   ->check(CLI::IsMember({"hang", "slow", "trap", "kill"}));
+    command
+        .add_option_function<int>(
+            "--fault-rank", [this](int rank) { demo_.fault_rank = rank; }, "By default the last")
+        ->check(CLI::Range(0, 7))
+        ->needs(fault);
     command.callback([this] { demo(demo_); });
   }
 

@@ -22,9 +22,11 @@ void add_session(std::vector<Called>& sessions, const fs::path& path) {
   if (path.extension() != capture::kLiveEnding || !fs::is_regular_file(path, absent)) return;
   try {
     size_t offset = 0;
-    if (auto process = read_live_lines(capture::File(path, kReading), offset).process) sessions.push_back({path, std::move(*process)});
+    if (auto process = read_live_lines(capture::File(path, kReading), offset).process)
+      sessions.push_back({path, std::move(*process)});
   } catch (const std::system_error& error) {
-    if (error.code() != std::errc::no_such_file_or_directory) throw model::UsageError(error.what() + std::string("; run it as the job's user"));
+    if (error.code() != std::errc::no_such_file_or_directory)
+      throw model::UsageError(error.what() + std::string("; run it as the job's user"));
   }
 }
 
@@ -35,7 +37,8 @@ bool is_known_dead(const Called& session) try {
     std::getline(std::ifstream("/proc/sys/kernel/random/boot_id"), line);
     return line;
   }();
-  return session.process.boot_id == kBoot && session.process.holds_lock && !capture::File(session.live_file, kReading).may_be_locked();
+  return session.process.boot_id == kBoot && session.process.holds_lock &&
+         !capture::File(session.live_file, kReading).may_be_locked();
 } catch (const std::system_error&) {
   return false;
 }
@@ -81,7 +84,8 @@ std::vector<Called> sessions_of_process(int pid) {
     throw model::UsageError(refusal + "there is none; if it has died, give the folder of its captures");
   if (error) throw model::UsageError(refusal + error.message() + "; run it as that one's user");
   if (sessions.empty())
-    throw model::UsageError(refusal + "it has no open session; give a rank's own process, or the folder of the job's captures");
+    throw model::UsageError(refusal +
+                            "it has no open session; give a rank's own process, or the folder of the job's captures");
   return sessions;
 }
 
@@ -92,9 +96,12 @@ std::vector<Called> sessions_in_folder(const fs::path& folder) {
   for (const auto& entry : fs::recursive_directory_iterator(folder, fs::directory_options::skip_permission_denied))
     add_session(sessions, entry);
   if (sessions.empty())
-    throw model::UsageError("cannot dump " + folder.string() + ": no session is open there; give the job's WARPTAPE_DIR");
+    throw model::UsageError("cannot dump " + folder.string() +
+                            ": no session is open there; give the job's WARPTAPE_DIR");
 
-  const auto key_of = [](const Called& each) { return std::tuple(each.live_file.parent_path(), each.process.job, each.process.rank); };
+  const auto key_of = [](const Called& each) {
+    return std::tuple(each.live_file.parent_path(), each.process.job, each.process.rank);
+  };
   const auto start_of = [](const Called& each) { return std::pair(each.process.attempt, each.process.wall_time); };
   std::map<decltype(key_of(sessions[0])), std::pair<int, int64_t>> latest;
   for (const Called& each : sessions) latest[key_of(each)] = std::max(latest[key_of(each)], start_of(each));

@@ -31,11 +31,15 @@ std::string channels_as_json(const analysis::OpenScopes& open) {
   for (const OpenChannel& channel : open.channels) {
     auto scopes = nlohmann::ordered_json::array();
     for (const OpenScope& scope : channel.scopes) {
-      auto& item = scopes.emplace_back(nlohmann::ordered_json{{"name", scope.name}, {"source", scope.source}, {"open_ns", scope.open_ns}});
+      auto& item = scopes.emplace_back(
+          nlohmann::ordered_json{{"name", scope.name}, {"source", scope.source}, {"open_ns", scope.open_ns}});
       for (const model::Arg& field : scope.fields) item[field.key.string()] = json_of(field.value);
     }
-    channels.push_back({{"rank", channel.rank}, {"kernel", channel.kernel}, {"channel", channel.label},
-                        {"outer_scopes_overwritten", channel.has_lost_outer}, {"scopes", std::move(scopes)}});
+    channels.push_back({{"rank", channel.rank},
+                        {"kernel", channel.kernel},
+                        {"channel", channel.label},
+                        {"outer_scopes_overwritten", channel.has_lost_outer},
+                        {"scopes", std::move(scopes)}});
   }
   return writers::dump({{"channels", std::move(channels)}, {"problems", open.problems}}, 1) + '\n';
 }
@@ -52,14 +56,18 @@ class Alike {
 
   [[nodiscard]] std::string text() const {
     const OpenChannel& first = *channels_.front();
-    std::string text = writers::printable(fmt::format("{}, {}: {}{}", model::ranks_text(ranks_), first.kernel.empty() ? "host" : first.kernel, first.label,
-                                   size() == 1 ? "" : fmt::format(" and {} more", size() - 1))) + '\n';
+    std::string text = writers::printable(fmt::format("{}, {}: {}{}", model::ranks_text(ranks_),
+                                                      first.kernel.empty() ? "host" : first.kernel, first.label,
+                                                      size() == 1 ? "" : fmt::format(" and {} more", size() - 1))) +
+                       '\n';
     if (first.has_lost_outer) text += "    (older records were overwritten, so outer scopes may be missing)\n";
     if (first.scopes.empty()) text += "    (in no scope)\n";
     for (size_t depth = 0; depth < first.scopes.size(); ++depth) {
       const OpenScope& scope = first.scopes[depth];
-      text += writers::printable(fmt::format("    {}{}  for {}  at {}", scope.name, fields_at(depth),
-                                             writers::duration_text(static_cast<double>(scope.open_ns)), scope.source)) + '\n';
+      text +=
+          writers::printable(fmt::format("    {}{}  for {}  at {}", scope.name, fields_at(depth),
+                                         writers::duration_text(static_cast<double>(scope.open_ns)), scope.source)) +
+          '\n';
     }
     return text;
   }
@@ -76,7 +84,8 @@ class Alike {
     }
     std::string text;
     for (const auto& [key, all] : values)
-      text += fmt::format("  {} {}{}", key, writers::dump(*all.begin()), all.size() == 1 ? "" : " to " + writers::dump(*all.rbegin()));
+      text += fmt::format("  {} {}{}", key, writers::dump(*all.begin()),
+                          all.size() == 1 ? "" : " to " + writers::dump(*all.rbegin()));
     return text;
   }
 
@@ -91,10 +100,12 @@ std::string channels_as_text(const analysis::OpenScopes& open) {
   for (const bool by_peer : {true, false}) {
     groups.clear();
     for (const OpenChannel& channel : open.channels) {
-      std::string key = fmt::format("{:10}\n{}\n{}", by_peer ? channel.rank : 0, channel.kernel, channel.has_lost_outer);
+      std::string key =
+          fmt::format("{:10}\n{}\n{}", by_peer ? channel.rank : 0, channel.kernel, channel.has_lost_outer);
       for (const OpenScope& scope : channel.scopes) {
         key += fmt::format("\n{}\n{}", scope.name, scope.source);
-        for (const model::Arg& field : scope.fields) key += by_peer && field.key.string() == "peer" ? writers::dump(json_of(field.value)) : "";
+        for (const model::Arg& field : scope.fields)
+          key += by_peer && field.key.string() == "peer" ? writers::dump(json_of(field.value)) : "";
       }
       groups[key].add(channel);
     }
@@ -106,7 +117,8 @@ std::string channels_as_text(const analysis::OpenScopes& open) {
   std::ranges::stable_sort(order, {}, &Alike::size);
   std::string text = groups.empty() ? "No channel is open.\n" : "";
   for (const Alike* group : std::span(order).first(std::min(order.size(), kMostShown))) text += group->text();
-  if (order.size() > kMostShown) text += fmt::format("and {} more; `warptape scopes --json` lists every channel\n", order.size() - kMostShown);
+  if (order.size() > kMostShown)
+    text += fmt::format("and {} more; `warptape scopes --json` lists every channel\n", order.size() - kMostShown);
   return text;
 }
 

@@ -26,8 +26,8 @@ struct Format {
 
 /// The first that recognises a file reads it.
 constexpr std::array kFormats = {Format{looks_like_capture, nullptr, &Sessions::add_capture},
-Format{capture::looks_like_black_box, nullptr, &Sessions::add_black_box}, Format{looks_like_rocprof, open_rocprof},
-                                 Format{looks_like_kineto, open_kineto},
+                                 Format{capture::looks_like_black_box, nullptr, &Sessions::add_black_box},
+                                 Format{looks_like_rocprof, open_rocprof}, Format{looks_like_kineto, open_kineto},
                                  Format{looks_like_flight_dump, open_flight_dump}};
 
 constexpr std::string_view kKnownInputs =

@@ -33,7 +33,8 @@ class BlackBoxFile {
 std::optional<std::filesystem::path> rescue(const std::filesystem::path& box, const std::filesystem::path& capture);
 
 /// Rescues this user's boxes in `boxes` whose captures are in `captures`. Returns the dumps' paths.
-std::vector<std::filesystem::path> rescue_all(const std::filesystem::path& boxes, const std::filesystem::path& captures);
+std::vector<std::filesystem::path> rescue_all(const std::filesystem::path& boxes,
+                                              const std::filesystem::path& captures);
 
 std::filesystem::path rescued_path(const std::filesystem::path& capture);
 

@@ -49,8 +49,8 @@ std::string seal(const Chunk& chunk) {
   std::string sealed(sizeof(Header) + ZSTD_compressBound(chunk.content.size()), '\0');
   char* const stored = sealed.data() + sizeof(Header);
   // A thread_local context would need the loader's lock, which a stuck thread may hold.
-  const size_t size = ZSTD_compress(stored, sealed.size() - sizeof(Header), chunk.content.data(),
-                                        chunk.content.size(), kCompressionLevel);
+  const size_t size = ZSTD_compress(stored, sealed.size() - sizeof(Header), chunk.content.data(), chunk.content.size(),
+                                    kCompressionLevel);
   if (ZSTD_isError(size) != 0) throw FormatError(ZSTD_getErrorName(size));
   Header header{.marker = {},
                 .type = chunk.type,

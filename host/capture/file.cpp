@@ -57,8 +57,9 @@ void write_atomically(const std::filesystem::path& path, const std::function<voi
   std::error_code error;
   if (path.has_parent_path()) std::filesystem::create_directories(path.parent_path(), error);
   if (error) throw std::system_error(error, "cannot create " + path.string());
-  const File partial(path.parent_path() / ("." + std::to_string(getpid()) + "-" + std::to_string(platform::now()) + ".partial"),
-                     O_WRONLY | O_CREAT | O_EXCL);
+  const File partial(
+      path.parent_path() / ("." + std::to_string(getpid()) + "-" + std::to_string(platform::now()) + ".partial"),
+      O_WRONLY | O_CREAT | O_EXCL);
   try {
     produce([&](std::string_view bytes) { partial.write(bytes); });
     std::filesystem::rename(partial.path(), path);

@@ -20,10 +20,10 @@ struct LaunchHead {
 
 template <class Plain>
 void append_plain(SharedLog& log, const Plain& plain) {
-  log.append(sizeof plain / sizeof(u64), {}, [&](SharedLog::Writer& writer) { writer.put_plain(plain); });
+  log.append(sizeof plain / sizeof(u64), {}, [&](SharedLog::Writer writer) { writer.put_plain(plain); });
 }
 
-/// What `decode(copy)` makes of each record. One that a dying process left in pieces is passed over.
+/// What `decode(copy)` makes of each record. One that is damaged is passed over.
 template <class Decode>
 auto decode_all(const SharedLog& log, const Decode& decode, u64 most = ~u64{0}) {
   std::vector<std::invoke_result_t<Decode, SharedLog::Copy&>> all;
@@ -107,27 +107,42 @@ void Ledger::add_lasting(const Notes& notes) {
   const u64 now = platform::now();
   const std::string sealed = seal(encode(notes, now, now));
   const u64 size = SharedLog::Writer::words_for(sealed);
+  const std::lock_guard lock(mutex_);
   SharedLog& log = logs_[kLasting];
-  if (!log.has_room(size) || log.append(size, {}, [&](SharedLog::Writer& writer) { writer.put_text(sealed); }) == 0)
+  if (!log.has_room(size) || log.append(size, {}, [&](SharedLog::Writer writer) { writer.put_text(sealed); }) == 0)
     __atomic_fetch_add(&header_->dropped, 1, __ATOMIC_RELAXED);
 }
 
 void Ledger::add(const Launch& launch) {
-  const LaunchHead head{launch.probe,  launch.rank,       static_cast<u32>(launch.kind), launch.ends_collective ? 1U : 0U,
-                        launch.stream, launch.collective, launch.host_time};
+  const LaunchHead head{launch.probe,
+                        launch.rank,
+                        static_cast<u32>(launch.kind),
+                        launch.ends_collective ? 1U : 0U,
+                        launch.stream,
+                        launch.collective,
+                        launch.host_time};
+  const std::lock_guard lock(mutex_);
   logs_[kSingleLaunches + static_cast<size_t>(launch.kind)].append(
-      sizeof head / sizeof(u64) + SharedLog::Writer::words_for(launch.name), {}, [&](SharedLog::Writer& writer) {
+      sizeof head / sizeof(u64) + SharedLog::Writer::words_for(launch.name), {}, [&](SharedLog::Writer writer) {
         writer.put_plain(head);
         writer.put_text(launch.name);
       });
 }
 
-void Ledger::add(const ClockSample& sample) { append_plain(logs_[kClockSamples], sample); }
+void Ledger::add(const ClockSample& sample) {
+  const std::lock_guard lock(mutex_);
+  append_plain(logs_[kClockSamples], sample);
+}
 
-void Ledger::add(const PoolLayout& pool) { append_plain(logs_[kPools], pool); }
+void Ledger::add(const PoolLayout& pool) {
+  const std::lock_guard lock(mutex_);
+  append_plain(logs_[kPools], pool);
+}
 
 void Ledger::add_captured(const LoggedEntry& entry) {
-  append_entry<Tensor>(logs_[kCapturedEntries], entry.head, entry.name, entry.inputs, entry.outputs, {}, entry.id);
+  EntryHead head = entry.head;
+  const std::lock_guard lock(mutex_);
+  append_entry<Tensor>(logs_[kCapturedEntries], head, entry.name, entry.inputs, entry.outputs, {}, entry.id);
 }
 
 void Ledger::beat() { __atomic_store_n(&header_->last_beat, platform::now(), __ATOMIC_RELAXED); }
@@ -155,10 +170,10 @@ std::vector<PoolLayout> Ledger::pools() const {
 std::vector<Launch> Ledger::launches() const {
   const auto decode = [](SharedLog::Copy& copy) {
     const auto head = copy.take_plain<LaunchHead>();
-    return Launch{head.probe,      static_cast<LaunchKind>(head.kind % kLaunchKindNames.size()),
+    return Launch{head.probe,       static_cast<LaunchKind>(head.kind % kLaunchKindNames.size()),
                   copy.take_text(), head.rank,
-                  head.stream,     head.collective,
-                  head.host_time,  head.ends_collective != 0};
+                  head.stream,      head.collective,
+                  head.host_time,   head.ends_collective != 0};
   };
   std::vector<Launch> all;
   for (const Log log : {kSingleLaunches, kRepeatedLaunches, kHostLaunches})

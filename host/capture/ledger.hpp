@@ -2,6 +2,7 @@
 // and the newest launches, clock samples and flight entries. It is the start of a black box.
 #pragma once
 
+#include <mutex>
 #include <warptape/device/pool.hpp>
 
 #include "capture/logged_entry.hpp"
@@ -44,6 +45,7 @@ class Ledger {
   /// Says that the session still lives.
   void beat();
 
+  /// Its writers bring their own lock.
   [[nodiscard]] SharedLog& entries() { return logs_[kEntries]; }
   [[nodiscard]] const SharedLog& entries() const { return logs_[kEntries]; }
   /// Oldest first, and no more than the session was to keep.
@@ -63,7 +65,17 @@ class Ledger {
 
  private:
   /// Each kind of launch has its own, so that a flood of single ones does not displace those that stay in use.
-  enum Log : size_t { kLasting, kPools, kSingleLaunches, kRepeatedLaunches, kHostLaunches, kClockSamples, kCapturedEntries, kEntries, kLogs };
+  enum Log : size_t {
+    kLasting,
+    kPools,
+    kSingleLaunches,
+    kRepeatedLaunches,
+    kHostLaunches,
+    kClockSamples,
+    kCapturedEntries,
+    kEntries,
+    kLogs
+  };
   struct Header;
 
   static std::array<SharedLog::Capacity, kLogs> capacities(u64 entries);
@@ -71,6 +83,7 @@ class Ledger {
   Header* header_;
   u64 entries_kept_ = 0;
   std::vector<SharedLog> logs_;
+  std::mutex mutex_;  ///< For writers.
 };
 
 }  // namespace warptape::capture

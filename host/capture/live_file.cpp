@@ -22,7 +22,8 @@ void read_line(const std::string& text, LiveLines& lines) try {
     return;
   }
   const nlohmann::json line = nlohmann::json::parse(text);
-  if (line.value("ask", nlohmann::json()).is_number_unsigned()) lines.requests.push_back({line["ask"], line.at("cause")});
+  if (line.value("ask", nlohmann::json()).is_number_unsigned())
+    lines.requests.push_back({line["ask"], line.at("cause")});
   if (line.value("answer", nlohmann::json()).is_number_unsigned())
     lines.answers.push_back({line["answer"], line.at("dump"), line.at("trouble")});
 } catch (const std::exception&) {

@@ -1,8 +1,8 @@
 // How a session is reached through its folder, from any host or container that shares it.
 //
-// Beside its capture, an open session keeps a file of JSON lines, and holds a lock on it. The first line says who it is.
-// Whoever wants a dump appends a request, and the session appends its answer. Each file has one reader that polls, and
-// it exists before anyone writes to it, so no cache of a network file system can hide a request for long.
+// Beside its capture, an open session keeps a file of JSON lines, and holds a lock on it. The first line says who it
+// is. Whoever wants a dump appends a request, and the session appends its answer. Each file has one reader that polls,
+// and it exists before anyone writes to it, so no cache of a network file system can hide a request for long.
 #pragma once
 
 #include <optional>

@@ -7,7 +7,7 @@
 namespace warptape::capture {
 
 /// Bits of Status::flags.
-constexpr u64 kRetired = 1;  ///< By a call. One that has completed is retired without it.
+constexpr u64 kRetired = 1;   ///< By a call. One that has completed is retired without it.
 constexpr u64 kCaptured = 2;  ///< It went into a graph, whose replays get entries of their own.
 constexpr u64 kTimedByEvents = 4;
 
@@ -60,7 +60,8 @@ inline std::string_view clipped(std::string_view text) { return text.substr(0, k
 template <class AnyTensor, class Use>
 void for_each_run(std::span<const AnyTensor> tensors, const Use& use) {
   for (size_t first = 0, end = 1; first < tensors.size(); first = end++) {
-    while (end < tensors.size() && tensors[end].sizes == tensors[first].sizes && tensors[end].dtype == tensors[first].dtype)
+    while (end < tensors.size() && tensors[end].sizes == tensors[first].sizes &&
+           tensors[end].dtype == tensors[first].dtype)
       ++end;
     use(tensors[first], end - first);
   }
@@ -68,8 +69,9 @@ void for_each_run(std::span<const AnyTensor> tensors, const Use& use) {
 
 /// `prefix` comes before the entry, if it is not zero. Returns what SharedLog::append does.
 template <class AnyTensor>
-u64 append_entry(SharedLog& log, EntryHead head, std::string_view name, std::span<const AnyTensor> inputs,
-                 std::span<const AnyTensor> outputs, const Status& status, u64 prefix = 0) {
+__attribute__((flatten)) u64 append_entry(SharedLog& log, EntryHead& head, std::string_view name,
+                                          std::span<const AnyTensor> inputs, std::span<const AnyTensor> outputs,
+                                          const Status& status, u64 prefix = 0) {
   using Writer = SharedLog::Writer;
   name = clipped(name);
   const auto size = [&] {
@@ -88,7 +90,7 @@ u64 append_entry(SharedLog& log, EntryHead head, std::string_view name, std::spa
     head.is_cut = 1;
     words = size();
   }
-  return log.append(words, status, [&](Writer& writer) {
+  return log.append(words, status, [&](Writer writer) {
     if (prefix != 0) writer.put(prefix);
     writer.put_plain(head);
     writer.put_text(name);

@@ -58,7 +58,8 @@ class LateReader {
   [[nodiscard]] std::optional<u64> latest_whole_time() const {
     u64 latest = 0;
     for (const Record& record : records_) {
-      if (detail::kind_of(record.site) < detail::Kind::pair_end) latest = std::max(latest, u64{record.high} << 32 | record.low);
+      if (detail::kind_of(record.site) < detail::Kind::pair_end)
+        latest = std::max(latest, u64{record.high} << 32 | record.low);
       if (starts_header(record)) latest = std::max(latest, open_time(record));
     }
     return latest != 0 ? std::optional(latest) : std::nullopt;
@@ -68,7 +69,8 @@ class LateReader {
     // Above 2^32, so that it stays positive.
     constexpr u64 kBase = u64{2} << 32;
     for (u64 position = 0; position < ring.bytes(); position += kStep) {
-      if (const std::optional<int> lead = ring.lead(position)) return kBase + static_cast<u32>(*lead) - 2 * ring.bytes();
+      if (const std::optional<int> lead = ring.lead(position))
+        return kBase + static_cast<u32>(*lead) - 2 * ring.bytes();
     }
     return std::nullopt;
   }
@@ -87,7 +89,8 @@ u64 ticks_at(const PoolImage& image, const std::vector<ClockSample>& samples) {
   return ticks;
 }
 
-/// Rings outlast the notes of short launches. Channels that have closed and lost their note are not of the last moments.
+/// Rings outlast the notes of short launches. Channels that have closed and lost their note are not of the last
+/// moments.
 void drop_forgotten(EventBlock& block, const std::set<u32>& probes) {
   EventBlock kept{block.device, {}, {}};
   kept.events.reserve(block.events.size());
@@ -158,8 +161,9 @@ void write_moments(const Ledger& ledger, const Moments& moments, const Write& wr
   for (const PoolImage& image : moments.pools) {
     write_pool(image, ledger, moments, write);
     const u64 refused = copy_whole(image.pool->refusals).channels - image.layout.channels_refused;
-    last.checkpoints.push_back(
-        {image.layout.device, image.host_time, {{"channels_refused", refused}, {"rings_not_read", image.is_stale ? 1 : 0}}});
+    last.checkpoints.push_back({image.layout.device,
+                                image.host_time,
+                                {{"channels_refused", refused}, {"rings_not_read", image.is_stale ? 1 : 0}}});
   }
   if (moments.after_events) moments.after_events();
   last.checkpoints.push_back({0, 0, {{"names_dropped", ledger.dropped()}}});

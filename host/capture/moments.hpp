@@ -11,7 +11,7 @@ namespace warptape::capture {
 struct PoolImage {
   PoolLayout layout;
   const detail::Pool* pool;
-  u64 host_time;  ///< Up to when it is current.
+  u64 host_time;          ///< Up to when it is current.
   bool is_stale = false;  ///< The device could not be read, so this is an older copy.
 };
 

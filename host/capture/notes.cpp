@@ -54,14 +54,16 @@ void read_member(const json& object, const char* name, T& member) {
 WARPTAPE_JSON_ENUM(LaunchKind, kLaunchKindNames)
 WARPTAPE_JSON_ENUM(State, kStateNames)
 
-WARPTAPE_JSON(Process, writer, job, attempt, rank, host, boot_id, pid, start_ticks, host_time, wall_time, capture, black_box, keeps_last, holds_lock, dump_time, dump_cause)
+WARPTAPE_JSON(Process, writer, job, attempt, rank, host, boot_id, pid, start_ticks, host_time, wall_time, capture,
+              black_box, keeps_last, holds_lock, dump_time, dump_cause)
 WARPTAPE_JSON(Device, id, ordinal, name, uuid, pci_address, processors, warp_size, ticks_per_second, memory_bytes,
               event_cost_ps)
 WARPTAPE_JSON(Site, id, names, file, line, schema)
 WARPTAPE_JSON(Launch, probe, kind, name, rank, stream, collective, host_time, ends_collective)
 WARPTAPE_JSON(Group, id, name, ranks, rank, description)
 WARPTAPE_JSON(Tensor, sizes, dtype)
-WARPTAPE_JSON(FlightEntry, id, name, group, sequence, inputs, outputs, host_time, p2p_sequence, point_to_point, peer, in_batch, timeout_ms, stack)
+WARPTAPE_JSON(FlightEntry, id, name, group, sequence, inputs, outputs, host_time, p2p_sequence, point_to_point, peer,
+              in_batch, timeout_ms, stack)
 WARPTAPE_JSON(Stack, id, frames)
 WARPTAPE_JSON(StateChange, id, state, host_time, duration_ns)
 WARPTAPE_JSON(ClockSample, device, ticks, earliest, latest, step_ticks)

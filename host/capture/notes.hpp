@@ -21,12 +21,12 @@ struct Process {
   int pid = 0;
   u64 start_ticks = 0;  ///< When the process started, as /proc gives it. With the pid, it names one process.
   u64 host_time = 0;
-  int64_t wall_time = 0;  ///< Nanoseconds since 1970 at `host_time`.
-  std::string capture;    ///< The path of the session's capture.
-  std::string black_box;  ///< Its path, if the session has one.
+  int64_t wall_time = 0;    ///< Nanoseconds since 1970 at `host_time`.
+  std::string capture;      ///< The path of the session's capture.
+  std::string black_box;    ///< Its path, if the session has one.
   bool keeps_last = false;  ///< Its capture gets no events.
   bool holds_lock = false;  ///< On its live file.
-  u64 dump_time = 0;      ///< Zero unless this file is a dump: what the session's rings held at that time.
+  u64 dump_time = 0;        ///< Zero unless this file is a dump: what the session's rings held at that time.
   std::string dump_cause;
 };
 

@@ -115,24 +115,24 @@ RingReader::Holder RingReader::holder_of(const detail::Owner& owner, u64 positio
   const auto& [place_record, block, launch] = owner.records;
   const detail::OwnerPlace place = detail::unpack_place(detail::data_of(place_record.site));
   const Channel channel{.ring = slot_,
-                                 .opened = open_time(place_record),
-                                 .probe = launch.low,
-                                 .grid = detail::data_of(block.site),
-                                 .block_x = block.low,
-                                 .block_y = block.payload & 0xffff,
-                                 .block_z = block.payload >> 16,
-                                 .thread = place.thread,
-                                 .processor = place.processor,
-                                 .unit = place.unit,
-                                 .role = detail::id_of(launch.payload),
-                                 .room = detail::data_of(launch.site)};
+                        .opened = open_time(place_record),
+                        .probe = launch.low,
+                        .grid = detail::data_of(block.site),
+                        .block_x = block.low,
+                        .block_y = block.payload & 0xffff,
+                        .block_z = block.payload >> 16,
+                        .thread = place.thread,
+                        .processor = place.processor,
+                        .unit = place.unit,
+                        .role = detail::id_of(launch.payload),
+                        .room = detail::data_of(launch.site)};
   // A cursor repeats after 4 GiB, so a position that is known is better than one worked out from it.
   return open_ && open_->channel == channel ? *open_ : Holder{channel, position};
 }
 
 // The table names the ring's latest lease. That is the segment's, unless it came later.
-std::optional<RingReader::Holder> RingReader::look_up(const RingCopy& ring, const Segment& segment, const detail::Owner& owner,
-                                                      detail::Lease lease) const {
+std::optional<RingReader::Holder> RingReader::look_up(const RingCopy& ring, const Segment& segment,
+                                                      const detail::Owner& owner, detail::Lease lease) const {
   const u32 cursor = owner.records[0].high;
   const u32 age = static_cast<u32>(segment.begin) - cursor;
   const Holder holder = holder_of(owner, segment.begin - age);

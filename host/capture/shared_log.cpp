@@ -1,17 +1,6 @@
 #include "capture/shared_log.hpp"
 
-#include <array>
-
 namespace warptape::capture {
-namespace {
-
-/// A reader that sees `completed` has the duration too, since it loads them in the other order.
-constexpr std::array kStatusWords = {&Status::deadline, &Status::flags, &Status::started, &Status::duration_ns,
-                                     &Status::completed};
-
-u64 acquire(const u64& word) { return __atomic_load_n(&word, __ATOMIC_ACQUIRE); }
-
-}  // namespace
 
 const char* SharedLog::Copy::take_bytes(u64 size) {
   if (size > (words.size() - taken) * sizeof(u64)) throw FormatError("a record is cut short");
@@ -31,34 +20,11 @@ SharedLog::SharedLog(std::byte* memory, Capacity capacity)
       slots_(reinterpret_cast<Slot*>(head_ + 1)),
       ring_(reinterpret_cast<u64*>(slots_ + capacity.records)) {}
 
-// A slot is held for a few instructions, unless its holder has lost the processor.
-bool SharedLog::claim(Slot& slot, u64 id, u64 purpose) {
-  constexpr int kMostYields = 10'000;
-  for (int tries = 0; tries < kMostYields; ++tries) {
-    u64 stamp = __atomic_load_n(&slot.stamp, __ATOMIC_RELAXED);
-    if (purpose == kWriting ? stamp / 4 > id : stamp / 4 != id) return false;
-    if (stamp % 4 == 0 &&
-        __atomic_compare_exchange_n(&slot.stamp, &stamp, id * 4 + purpose, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) {
-      return true;
-    }
-    platform::pause();
-  }
-  return false;
-}
-
-void SharedLog::publish(Slot& slot, u64 id, const Status& status) {
-  for (const auto word : kStatusWords) __atomic_store_n(&(slot.status.*word), status.*word, __ATOMIC_RELEASE);
-  __atomic_store_n(&slot.stamp, id * 4, __ATOMIC_RELEASE);
-}
-
 Status SharedLog::status_of(const Slot& slot) {
-  Status status;
-  for (size_t index = kStatusWords.size(); index-- > 0;)
-    status.*kStatusWords.at(index) = acquire(slot.status.*kStatusWords.at(index));
-  return status;
+  const Status& shared = slot.status;
+  return {acquire(shared.completed), acquire(shared.started), acquire(shared.duration_ns), acquire(shared.deadline),
+          acquire(shared.flags)};
 }
-
-bool SharedLog::holds(const Slot& slot, u64 id) { return id != 0 && (acquire(slot.stamp) & ~kUpdating) == id * 4; }
 
 std::optional<Status> SharedLog::status(u64 id) const {
   const Slot& slot = slot_of(id);
@@ -75,7 +41,8 @@ std::optional<SharedLog::Copy> SharedLog::read(u64 id) const {
   const auto is_in_ring = [&] { return acquire(head_->words) - position <= capacity_.words; };
   if (size > most_words() || !is_in_ring()) return std::nullopt;
   Copy copy{id, status_of(slot), std::vector<u64>(size)};
-  for (u64 index = 0; index < size; ++index) copy.words[index] = acquire(ring_[(position + index) & (capacity_.words - 1)]);
+  for (u64 index = 0; index < size; ++index)
+    copy.words[index] = acquire(ring_[(position + index) & (capacity_.words - 1)]);
   return holds(slot, id) && is_in_ring() ? std::optional(std::move(copy)) : std::nullopt;
 }
 

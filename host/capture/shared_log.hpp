@@ -1,8 +1,8 @@
-// The newest records of some kind, in memory that holds no pointer. Any thread may append, and a reader never waits,
-// so it can be read beside a stuck thread, from another process, or after its writer has died.
+// The newest records of some kind, in memory that holds no pointer. One thread at a time may write. A reader takes no
+// lock, so it can be read beside a stuck thread, from another process, or after its writer has died.
 //
-// Invariant: only the thread that set a bit of a slot's stamp writes to the slot. A record is whole if, after it was
-// copied, the stamp still has its id and the ring of words has not come round to it.
+// Invariant: a slot has no id, and the count of words has moved on, before either is written over. So a copy of a
+// record is whole if, afterwards, its slot still has its id and the ring of words has not come round to it.
 #pragma once
 
 #include <algorithm>
@@ -19,8 +19,8 @@ namespace warptape::capture {
 
 /// The part of a record that may change after it is appended. Each word changes whole.
 struct Status {
-  u64 started = 0;
   u64 completed = 0;
+  u64 started = 0;
   u64 duration_ns = 0;
   u64 deadline = 0;
   u64 flags = 0;
@@ -42,23 +42,28 @@ class SharedLog {
 
     Writer(u64* ring, u64 mask, u64 position) : ring_(ring), mask_(mask), position_(position) {}
 
-    void put(u64 word) { __atomic_store_n(&ring_[position_++ & mask_], word, __ATOMIC_RELEASE); }
+    void put(u64 word) { release(ring_[position_++ & mask_], word); }
     void put_text(std::string_view text) {
       put(text.size());
-      for (size_t done = 0; done < text.size(); done += 8) {
-        u64 word = 0;
-        for (size_t index = std::min(done + 8, text.size()); index-- > done;)
-          word = word << 8 | static_cast<unsigned char>(text[index]);
+      u64 word = 0;
+      for (; text.size() >= sizeof word; text.remove_prefix(sizeof word)) {
+        std::memcpy(&word, text.data(), sizeof word);
         put(word);
       }
+      if (text.empty()) return;
+      word = 0;
+      for (size_t index = text.size(); index-- > 0;) word = word << 8 | static_cast<unsigned char>(text[index]);
+      put(word);
     }
     /// For a struct of whole words.
     template <class Plain>
     void put_plain(const Plain& plain) {
-      u64 words[sizeof plain / sizeof(u64)];
-      static_assert(sizeof words == sizeof plain);
-      std::memcpy(words, &plain, sizeof plain);
-      for (const u64 word : words) put(word);
+      static_assert(sizeof plain % sizeof(u64) == 0);
+      for (size_t done = 0; done < sizeof plain; done += sizeof(u64)) {
+        u64 word = 0;
+        std::memcpy(&word, reinterpret_cast<const char*>(&plain) + done, sizeof word);
+        put(word);
+      }
     }
 
    private:
@@ -90,20 +95,21 @@ class SharedLog {
   /// `memory` was zeroed before its first use.
   SharedLog(std::byte* memory, Capacity capacity);
 
-  /// `fill(writer)` puts exactly `size` words. Returns the record's id, from 1. Zero: it is too large, or a thread that
-  /// has stopped holds its slot.
+  /// `fill(writer)` puts exactly `size` words. Returns the record's id, from 1, or zero if it is too large.
   template <class Fill>
   u64 append(u64 size, const Status& status, const Fill& fill) {
     if (size > most_words()) return 0;
-    const u64 id = __atomic_add_fetch(&head_->last_id, 1, __ATOMIC_RELAXED);
+    const u64 id = head_->last_id + 1;
+    const u64 position = head_->words;
     Slot& slot = slot_of(id);
-    if (!claim(slot, id, kWriting)) return 0;
-    const u64 position = __atomic_fetch_add(&head_->words, size, __ATOMIC_ACQ_REL);
-    Writer writer(ring_, capacity_.words - 1, position);
-    fill(writer);
-    __atomic_store_n(&slot.position, position, __ATOMIC_RELEASE);
-    __atomic_store_n(&slot.size, size, __ATOMIC_RELEASE);
-    publish(slot, id, status);
+    release(slot.id, 0);
+    release(head_->words, position + size);
+    fill(Writer(ring_, capacity_.words - 1, position));
+    release(slot.position, position);
+    release(slot.size, size);
+    set_status(slot, status);
+    release(slot.id, id);
+    release(head_->last_id, id);
     return id;
   }
 
@@ -111,19 +117,19 @@ class SharedLog {
   template <class Change>
   void update(u64 id, const Change& change) {
     Slot& slot = slot_of(id);
-    if (id == 0 || !claim(slot, id, kUpdating)) return;
-    Status status = status_of(slot);
+    if (!holds(slot, id)) return;
+    Status status = slot.status;
     change(status);
-    publish(slot, id, status);
+    set_status(slot, status);
   }
 
-  /// Each gives nothing for a record that has been overwritten, or is still being appended.
+  /// Each gives nothing for a record that has been overwritten.
   [[nodiscard]] std::optional<Status> status(u64 id) const;
   [[nodiscard]] std::optional<Copy> read(u64 id) const;
   /// Oldest first, of the `most` newest.
   [[nodiscard]] std::vector<Copy> read_all(u64 most = ~u64{0}) const;
 
-  [[nodiscard]] u64 last_id() const { return __atomic_load_n(&head_->last_id, __ATOMIC_ACQUIRE); }
+  [[nodiscard]] u64 last_id() const { return acquire(head_->last_id); }
   /// No record before it is left.
   [[nodiscard]] u64 first_id() const {
     const u64 last = last_id();
@@ -134,26 +140,31 @@ class SharedLog {
   [[nodiscard]] bool has_room(u64 size) const;
 
  private:
-  /// A stamp is the id times four, with one of these while the slot is held.
-  static constexpr u64 kWriting = 1;
-  static constexpr u64 kUpdating = 2;
-
   struct alignas(64) Head {
     u64 last_id;
     u64 words;  ///< Ever taken.
   };
   struct alignas(64) Slot {
-    u64 stamp;
+    u64 id;
     u64 position;
     u64 size;
     Status status;
   };
 
   [[nodiscard]] Slot& slot_of(u64 id) const { return slots_[id & (capacity_.records - 1)]; }
-  static bool claim(Slot& slot, u64 id, u64 purpose);
-  static void publish(Slot& slot, u64 id, const Status& status);
+  static void release(u64& word, u64 value) { __atomic_store_n(&word, value, __ATOMIC_RELEASE); }
+  static u64 acquire(const u64& word) { return __atomic_load_n(&word, __ATOMIC_ACQUIRE); }
+  static bool holds(const Slot& slot, u64 id) { return id != 0 && acquire(slot.id) == id; }
+
+  // A reader that sees `completed` has the rest too, since it loads that first.
+  static void set_status(Slot& slot, const Status& status) {
+    release(slot.status.deadline, status.deadline);
+    release(slot.status.flags, status.flags);
+    release(slot.status.started, status.started);
+    release(slot.status.duration_ns, status.duration_ns);
+    release(slot.status.completed, status.completed);
+  }
   static Status status_of(const Slot& slot);
-  static bool holds(const Slot& slot, u64 id);
 
   Capacity capacity_;
   Head* head_;

@@ -21,8 +21,8 @@ std::string transfer_name(const capture::Group& group, bool is_send, int peer) {
 }
 
 template <class Action>
-void with_core(const std::weak_ptr<runtime::Core>& weak, const Action& action) noexcept {
-  if (const std::shared_ptr<runtime::Core> core = weak.lock()) core->attempt([&] { action(*core); });
+void with_core(const std::shared_ptr<runtime::Core>& core, const Action& action) noexcept {
+  if (core) core->attempt([&] { action(*core); });
 }
 
 }  // namespace
@@ -37,12 +37,14 @@ struct Session::Recorded {
 
 GroupId Group::id() const noexcept { return {state_ ? state_->note.id : 0}; }
 
-Group Session::group(std::string_view name, const std::vector<int>& ranks, int rank, const GroupOptions& options) const noexcept {
+Group Session::group(std::string_view name, const std::vector<int>& ranks, int rank,
+                     const GroupOptions& options) const noexcept {
   Group group;
   runtime::Breaker().guard([&] {
     group.state_ = std::make_shared<flight::GroupState>();
     flight::GroupState& state = *group.state_;
-    state.note = {next_group++, std::string(capture::clipped(name)), ranks, rank, std::string(capture::clipped(options.description))};
+    state.note = {next_group++, std::string(capture::clipped(name)), ranks, rank,
+                  std::string(capture::clipped(options.description))};
     state.backend = capture::clipped(options.backend);
     if (!core_) return;
     state.timeout = options.timeout.value_or(core_->settings().timeout);
@@ -59,18 +61,22 @@ Collective Session::record(const Group& group, const Recorded& what, Stream stre
   Collective op;
   if (!group.state_) return op;
   flight::GroupState& state = *group.state_;
-  const bool is_transfer = what.batch.empty() ? what.peer >= 0 : std::ranges::all_of(what.batch, [](const Operation& each) { return each.peer >= 0; });
-  const u64 operations = std::max<size_t>(what.batch.size(), 1);
+  const bool is_transfer = what.batch.empty()
+                               ? what.peer >= 0
+                               : std::ranges::all_of(what.batch, [](const Operation& each) { return each.peer >= 0; });
   capture::EntryHead head{.point_to_point = is_transfer ? uint8_t{1} : uint8_t{0},
                           .sequence = is_transfer ? state.collectives.load() : ++state.collectives,
-                          .p2p_sequence = is_transfer ? ++state.transfers : state.transfers.load(),
-                          .operation = state.operations.fetch_add(operations, std::memory_order_relaxed)};
+                          .p2p_sequence = is_transfer ? ++state.transfers : state.transfers.load()};
+  head.operation = head.sequence + head.p2p_sequence - 1 +
+                   (what.batch.empty() ? state.batched.load() : state.batched.fetch_add(what.batch.size() - 1));
   op.ticket_.sequence = is_transfer ? head.p2p_sequence : head.sequence;
   if (!core_ || !core_->would_record(stream)) return op;
   core_->attempt([&] {
-    const auto add = [&](std::string_view name, std::span<const Tensor> inputs, std::span<const Tensor> outputs, int peer) {
+    const auto add = [&](std::string_view name, std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+                         int peer) {
       head.peer = peer;
-      op.name_ = peer >= 0 ? transfer_name(state.note, name == "send", peer) : capture::clipped(name);
+      if (peer >= 0) op.name_ = transfer_name(state.note, name == "send", peer);
+      if (peer < 0) op.name_ = capture::clipped(name);
       op.ticket_ = core_->recorder().record(state, head, op.name_, inputs, outputs);
       if (op.ticket_.id % flight::Scribe::kBatch == 0 && core_->journal().keeps_events()) core_->journal().hurry();
     };
@@ -95,22 +101,26 @@ Collective Session::collective(std::string_view name, const Group& group, const 
 }
 
 // PyTorch gives a transfer's tensor as its input and as its output.
-Collective Session::send(const Group& group, int peer, const std::vector<Tensor>& tensors, Stream stream) const noexcept {
+Collective Session::send(const Group& group, int peer, const std::vector<Tensor>& tensors,
+                         Stream stream) const noexcept {
   return record(group, {"send", tensors, tensors, std::max(peer, 0)}, stream);
 }
 
-Collective Session::receive(const Group& group, int peer, const std::vector<Tensor>& tensors, Stream stream) const noexcept {
+Collective Session::receive(const Group& group, int peer, const std::vector<Tensor>& tensors,
+                            Stream stream) const noexcept {
   return record(group, {"recv", tensors, tensors, std::max(peer, 0)}, stream);
 }
 
-Collective Session::coalesced(const Group& group, const std::vector<Operation>& operations, Stream stream) const noexcept {
+Collective Session::coalesced(const Group& group, const std::vector<Operation>& operations,
+                              Stream stream) const noexcept {
   return record(group, {.name = "coalesced", .batch = operations}, stream);
 }
 
 // These two still answer when tracing has switched itself off, which is when they are wanted most.
 std::optional<Entry> Session::entry(std::uint64_t id) const noexcept {
   std::optional<Entry> found;
-  if (core_ && core_->is_own()) runtime::Breaker().guard([&] { found = flight::look_up(core_->recorder(), core_->process(), id); });
+  if (core_ && core_->is_own())
+    runtime::Breaker().guard([&] { found = flight::look_up(core_->recorder(), core_->process(), id); });
   return found;
 }
 
@@ -129,17 +139,21 @@ void Session::set_flight_writer(FlightWriter writer) noexcept {
 }
 
 Probe Collective::probe(std::string_view kernel_name) const noexcept {
-  const std::shared_ptr<runtime::Core> core = core_.lock();
-  if (!core) return {};
-  return core->probe({kernel_name.empty() ? std::string_view(name_) : kernel_name, capture::LaunchKind::single, stream_, rank_, ticket_});
+  if (!core_) return {};
+  return core_->probe({kernel_name.empty() ? std::string_view(name_) : kernel_name, capture::LaunchKind::single,
+                       stream_, rank_, ticket_});
 }
 
 void Collective::enqueue_start() const noexcept {
-  with_core(core_, [&](runtime::Core& core) { core.enqueue_mark({"start marker", capture::LaunchKind::single, stream_, rank_, ticket_}); });
+  with_core(core_, [&](runtime::Core& core) {
+    core.enqueue_mark({"start marker", capture::LaunchKind::single, stream_, rank_, ticket_});
+  });
 }
 
 void Collective::enqueue_end() const noexcept {
-  with_core(core_, [&](runtime::Core& core) { core.enqueue_mark({"end marker", capture::LaunchKind::single, stream_, rank_, ticket_, true}); });
+  with_core(core_, [&](runtime::Core& core) {
+    core.enqueue_mark({"end marker", capture::LaunchKind::single, stream_, rank_, ticket_, true});
+  });
 }
 
 void Collective::mark_started() const noexcept {

@@ -22,7 +22,8 @@ fs::path numbered_dump(const capture::Process& process, u64 number) {
 
 }  // namespace
 
-Dumper::Dumper(capture::Process process, const Settings& settings, Recorder& recorder, Tracker& tracker, Attachments attachments)
+Dumper::Dumper(capture::Process process, const Settings& settings, Recorder& recorder, Tracker& tracker,
+               Attachments attachments)
     : process_(std::move(process)),
       recorder_(recorder),
       tracker_(tracker),
@@ -64,11 +65,13 @@ std::string Dumper::write_rings(const std::string& cause, std::vector<std::strin
     const u32 device = image.image.layout.device;
     moments.pools.push_back(image.image);
     if (!image.is_known) lookouts.try_emplace(device, tracker_, device);
-    if (!image.trouble.empty()) troubles.push_back(fmt::format("GPU {} is shown as it was last read, since {}", device - 1, image.trouble));
+    if (!image.trouble.empty())
+      troubles.push_back(fmt::format("GPU {} is shown as it was last read, since {}", device - 1, image.trouble));
   }
   moments.host_time = platform::now();
   moments.observe = [&](const capture::EventBlock& block) {
-    if (const auto found = lookouts.find(block.device); found != lookouts.end()) found->second.see(block.runs, block.events);
+    if (const auto found = lookouts.find(block.device); found != lookouts.end())
+      found->second.see(block.runs, block.events);
   };
   moments.after_events = [&] {
     for (auto& [device, lookout] : lookouts) {
@@ -79,7 +82,8 @@ std::string Dumper::write_rings(const std::string& cause, std::vector<std::strin
   moments.stacks = [&] { return recorder_.stacks().notes(); };
 
   const fs::path path = numbered_dump(process_, dumps_ + 1);
-  capture::write_atomically(path, [&](const capture::Write& write) { write_moments(recorder_.ledger(), moments, write); });
+  capture::write_atomically(path,
+                            [&](const capture::Write& write) { write_moments(recorder_.ledger(), moments, write); });
   std::error_code absent;
   if (++dumps_ > kNewestDumpsKept + 1) fs::remove(numbered_dump(process_, dumps_ - kNewestDumpsKept), absent);
   return path;
@@ -95,7 +99,8 @@ void Dumper::write_pickles() {
     if (writer) {
       (*writer)(rank, pickle);
     } else {
-      capture::write_atomically(flight_prefix_ + std::to_string(rank), [&](const capture::Write& write) { write(pickle); });
+      capture::write_atomically(flight_prefix_ + std::to_string(rank),
+                                [&](const capture::Write& write) { write(pickle); });
     }
   }
 }

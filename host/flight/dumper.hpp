@@ -10,7 +10,8 @@ class Dumper {
  public:
   using Attachments = std::function<std::vector<std::shared_ptr<runtime::Attachment>>()>;
 
-  Dumper(capture::Process process, const Settings& settings, Recorder& recorder, Tracker& tracker, Attachments attachments);
+  Dumper(capture::Process process, const Settings& settings, Recorder& recorder, Tracker& tracker,
+         Attachments attachments);
 
   /// One thread at a time. The answer has no token.
   capture::Answer dump(const std::string& cause);

@@ -34,18 +34,22 @@ Reply answer(const evhttp_uri* uri, const HttpServer::Dump& dump) {
   const bool is_json = route == "/handler/dump_nccl_trace_json";
   if (!is_json && route != "/handler/dump_nccl_trace_pickle")
     return refusal(HTTP_NOTFOUND, "The routes are /handler/dump_nccl_trace_pickle and /handler/dump_nccl_trace_json.");
-  FlightDumpOptions options{.format = is_json ? FlightDumpOptions::Format::json : FlightDumpOptions::Format::pickle, .stacks = !is_json};
-  std::map<std::string_view, bool*> switches = {{"includecollectives", &options.collectives}, {"onlyactive", &options.only_active}};
+  FlightDumpOptions options{.format = is_json ? FlightDumpOptions::Format::json : FlightDumpOptions::Format::pickle,
+                            .stacks = !is_json};
+  std::map<std::string_view, bool*> switches = {{"includecollectives", &options.collectives},
+                                                {"onlyactive", &options.only_active}};
   if (!is_json) switches["includestacktraces"] = &options.stacks;
 
   evkeyvalq parameters{};
   const std::unique_ptr<evkeyvalq, decltype(&evhttp_clear_headers)> cleared(&parameters, evhttp_clear_headers);
-  if (evhttp_parse_query_str(evhttp_uri_get_query(uri), &parameters) != 0) return refusal(HTTP_BADREQUEST, "A parameter has no value.");
+  if (evhttp_parse_query_str(evhttp_uri_get_query(uri), &parameters) != 0)
+    return refusal(HTTP_BADREQUEST, "A parameter has no value.");
   for (const evkeyval* each = parameters.tqh_first; each != nullptr; each = each->next.tqe_next) {
     const auto found = switches.find(each->key);
     const std::string_view value = each->value;
     if (found == switches.end()) return refusal(HTTP_BADREQUEST, "This route does not take one of these parameters.");
-    if (value != "true" && value != "false") return refusal(HTTP_BADREQUEST, std::string(found->first) + " must be true or false.");
+    if (value != "true" && value != "false")
+      return refusal(HTTP_BADREQUEST, std::string(found->first) + " must be true or false.");
     *found->second = value == "true";
   }
   return {HTTP_OK, is_json ? "application/json" : "application/octet-stream", dump(options)};
@@ -63,7 +67,8 @@ void serve(evhttp_request* request, void* dump) noexcept try {
 /// It is private before it listens. A socket that a dead process left is replaced.
 int listen_at(const std::filesystem::path& path) {
   sockaddr_un address{.sun_family = AF_UNIX};
-  if (path.native().size() >= sizeof address.sun_path) throw std::runtime_error(path.string() + " is longer than 107 bytes");
+  if (path.native().size() >= sizeof address.sun_path)
+    throw std::runtime_error(path.string() + " is longer than 107 bytes");
   path.native().copy(address.sun_path, sizeof address.sun_path);
   const auto* const name = reinterpret_cast<const sockaddr*>(&address);
   mkdir(path.parent_path().c_str(), 0700);
@@ -71,7 +76,8 @@ int listen_at(const std::filesystem::path& path) {
   std::error_code absent;
   if (std::filesystem::is_socket(path, absent) && connect(listener, name, sizeof address) != 0 && errno == ECONNREFUSED)
     unlink(path.c_str());
-  if (bind(listener, name, sizeof address) == 0 && chmod(path.c_str(), 0600) == 0 && listen(listener, 16) == 0) return listener;
+  if (bind(listener, name, sizeof address) == 0 && chmod(path.c_str(), 0600) == 0 && listen(listener, 16) == 0)
+    return listener;
   const int error = errno;
   close(listener);
   throw std::system_error(error, std::generic_category(), "cannot listen on " + path.string());
@@ -127,12 +133,17 @@ HttpServer::HttpServer(const std::filesystem::path& socket, Dump dump) : loop_(s
 
   const int descriptor = listen_at(socket);
   loop_->path = socket;
-  evconnlistener* const listener = made(evconnlistener_new(base, nullptr, nullptr, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, descriptor));
+  evconnlistener* const listener =
+      made(evconnlistener_new(base, nullptr, nullptr, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, descriptor));
   made(evhttp_bind_listener(http, listener));
   loop_->listener.emplace(descriptor);
   // With no descriptor to spare, it would try again at once, and print each failure.
-  evconnlistener_set_error_cb(listener, [](evconnlistener* /*listener*/, void* /*data*/) { std::this_thread::sleep_for(std::chrono::milliseconds(100)); });
-  const auto leave = [](int /*descriptor*/, short /*what*/, void* data) { event_base_loopbreak(static_cast<event_base*>(data)); };
+  evconnlistener_set_error_cb(listener, [](evconnlistener* /*listener*/, void* /*data*/) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  });
+  const auto leave = [](int /*descriptor*/, short /*what*/, void* data) {
+    event_base_loopbreak(static_cast<event_base*>(data));
+  };
   if (event_base_once(base, loop_->stop, EV_READ, leave, base, nullptr) != 0) made<void>(nullptr);
   loop_->thread = runtime::start_background_thread("warptape-http", [base] { event_base_dispatch(base); });
 }

@@ -8,7 +8,8 @@ namespace {
 
 u64 opener_of(const capture::Channel& channel) {
   u64 hash = 1;
-  for (const u32 word : {channel.probe, channel.grid, channel.block_x, channel.block_y, channel.block_z, channel.thread, channel.role})
+  for (const u32 word :
+       {channel.probe, channel.grid, channel.block_x, channel.block_y, channel.block_z, channel.thread, channel.role})
     hash = detail::mix(hash, word);
   return hash;
 }
@@ -18,8 +19,12 @@ u64 opener_of(const capture::Channel& channel) {
 void Lookout::see(std::span<const capture::Run> runs, std::span<const capture::Event> events) {
   if (!tracker_.has_entries()) return;
   for (const capture::Run& run : runs) {
-    const Stint whole{.probe = run.channel.probe, .opener = opener_of(run.channel), .opened = run.channel.opened,
-                      .begin = run.channel.opened, .end = run.channel.opened, .is_open = true};
+    const Stint whole{.probe = run.channel.probe,
+                      .opener = opener_of(run.channel),
+                      .opened = run.channel.opened,
+                      .begin = run.channel.opened,
+                      .end = run.channel.opened,
+                      .is_open = true};
     const auto [place, is_new] = open_.try_emplace(run.channel.ring, OpenChannel{whole});
     OpenChannel& channel = place->second;
     // The ring has a new owner, so the old one's close was lost.

@@ -16,7 +16,9 @@ class Lookout {
   void report(bool has_losses);
 
   /// Any thread may call it.
-  void set_clock(const capture::ClockSample& sample, u64 ticks_per_second) { tracker_.set_clock(sample, ticks_per_second); }
+  void set_clock(const capture::ClockSample& sample, u64 ticks_per_second) {
+    tracker_.set_clock(sample, ticks_per_second);
+  }
 
  private:
   struct OpenChannel {

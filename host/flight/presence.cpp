@@ -50,7 +50,9 @@ void Presence::raise_alarm(const std::string& cause) const {
   if (close(open(marker.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) != 0) return;
   for (const fs::directory_entry& other : fs::directory_iterator(folder)) {
     const fs::path& path = other.path();
-    if (path.extension() != capture::kLiveEnding || !path.filename().native().starts_with(run_name_) || path == file_.path()) continue;
+    if (path.extension() != capture::kLiveEnding || !path.filename().native().starts_with(run_name_) ||
+        path == file_.path())
+      continue;
     try {
       capture::ask(path, {platform::now(), cause});
     } catch (const std::system_error&) {

@@ -3,6 +3,8 @@
 #include <pthread.h>
 #include <sys/prctl.h>
 
+#include <thread>
+
 namespace warptape::flight {
 namespace {
 
@@ -12,8 +14,13 @@ using capture::Status;
 std::atomic<u64> next_recorder = 1;
 
 void raise_to(std::atomic<u64>& last, u64 sequence) {
-  for (u64 seen = last.load(std::memory_order_relaxed); seen < sequence && !last.compare_exchange_weak(seen, sequence);) {
-  }
+  if (last.load(std::memory_order_relaxed) < sequence) last.store(sequence, std::memory_order_release);
+}
+
+u64 take_number(std::atomic<u64>& count) {
+  const u64 number = count.load(std::memory_order_relaxed);
+  count.store(number + 1, std::memory_order_relaxed);
+  return number;
 }
 
 const std::array<char, 16>& own_thread_name() {
@@ -29,6 +36,27 @@ Status first_status(const capture::EntryHead& head) {
 
 }  // namespace
 
+/// The lock on the ring and on the groups' progress. It is held for a few stores, and a mutex would cost as much again.
+class Recorder::Writing {
+ public:
+  explicit Writing(Recorder& recorder) : flag_(recorder.is_written_) {
+    // Sleeping lets a holder of lower priority run.
+    for (int tries = 0; flag_.exchange(true, std::memory_order_acquire); ++tries) {
+      if (tries < 64) {
+        std::this_thread::yield();
+      } else {
+        std::this_thread::sleep_for(std::chrono::microseconds(20));
+      }
+    }
+  }
+  Writing(const Writing&) = delete;
+  Writing& operator=(const Writing&) = delete;
+  ~Writing() { flag_.store(false, std::memory_order_release); }
+
+ private:
+  std::atomic<bool>& flag_;
+};
+
 Recorder::Recorder(capture::Ledger& ledger, const Settings& settings)
     : ledger_(ledger), log_(ledger.entries()), number_(next_recorder++), takes_stacks_(settings.stacks) {}
 
@@ -41,16 +69,17 @@ void Recorder::add_group(const std::shared_ptr<GroupState>& group) {
   group->recorder = number_;
 }
 
-Ticket Recorder::record(GroupState& group, capture::EntryHead head, std::string_view name, std::span<const Tensor> inputs,
-                        std::span<const Tensor> outputs) {
+Ticket Recorder::record(GroupState& group, capture::EntryHead& head, std::string_view name,
+                        std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
   constexpr int64_t kLongestTimeoutMs = int64_t{1} << 40;
   head.group = group.note.id;
   head.stack = takes_stacks_ ? stacks_.take() : 0;
-  head.record = group.records->fetch_add(1, std::memory_order_relaxed);
   head.host_time = platform::now();
   head.timeout_ms = static_cast<u64>(std::clamp<int64_t>(group.timeout.count(), 0, kLongestTimeoutMs));
   head.thread = static_cast<u64>(pthread_self());
   head.thread_name = own_thread_name();
+  const Writing lock(*this);
+  head.record = take_number(*group.records);
   const u64 id = capture::append_entry(log_, head, name, inputs, outputs, first_status(head));
   if (head.point_to_point != 0) return {id, head.p2p_sequence};
   return {id, head.sequence, group.recorder == number_ ? &group : nullptr};
@@ -61,19 +90,25 @@ Ticket Recorder::record_replay(const LoggedEntry& model, u64 replay, u64 host_ti
   head.is_replay = 1;
   head.replay = replay;
   head.host_time = host_time;
-  if (GroupState* const group = find_group(head.group)) head.record = group->records->fetch_add(1);
+  const GroupState* const group = find_group(head.group);
   Ticket ticket = ticket_of(model);
-  ticket.id = capture::append_entry<capture::Tensor>(log_, head, model.name, model.inputs, model.outputs, first_status(head));
+  const Writing lock(*this);
+  if (group != nullptr) head.record = take_number(*group->records);
+  ticket.id =
+      capture::append_entry<capture::Tensor>(log_, head, model.name, model.inputs, model.outputs, first_status(head));
   return ticket;
 }
 
 std::shared_ptr<const LoggedEntry> Recorder::mark_captured(u64 id) {
   bool is_new = false;
-  log_.update(id, [&](Status& status) {
-    is_new = (status.flags & capture::kCaptured) == 0;
-    status.flags |= capture::kCaptured;
-    status.deadline = 0;
-  });
+  {
+    const Writing lock(*this);
+    log_.update(id, [&](Status& status) {
+      is_new = (status.flags & capture::kCaptured) == 0;
+      status.flags |= capture::kCaptured;
+      status.deadline = 0;
+    });
+  }
   std::optional<LoggedEntry> captured = entry(id);
   if (!captured) return nullptr;
   if (is_new) ledger_.add_captured(*captured);
@@ -81,6 +116,7 @@ std::shared_ptr<const LoggedEntry> Recorder::mark_captured(u64 id) {
 }
 
 void Recorder::start(const Ticket& ticket, u64 host_time, u64 flags) {
+  const Writing lock(*this);
   log_.update(ticket.id, [&](Status& status) {
     status.started = status.started == 0 ? host_time : std::min(status.started, host_time);
     status.completed = 0;
@@ -91,14 +127,17 @@ void Recorder::start(const Ticket& ticket, u64 host_time, u64 flags) {
 }
 
 void Recorder::complete(const Ticket& ticket, u64 host_time, std::optional<u64> duration_ns) {
+  const Writing lock(*this);
   log_.update(ticket.id, [&](Status& status) {
-    status.duration_ns = duration_ns.value_or(status.started != 0 && host_time > status.started ? host_time - status.started : 0);
+    status.duration_ns =
+        duration_ns.value_or(status.started != 0 && host_time > status.started ? host_time - status.started : 0);
     status.completed = host_time;
   });
   if (ticket.group != nullptr) raise_to(ticket.group->last_completed, ticket.sequence);
 }
 
 void Recorder::retire(u64 id) {
+  const Writing lock(*this);
   log_.update(id, [](Status& status) { status.flags |= capture::kRetired; });
 }
 
@@ -106,7 +145,7 @@ std::optional<LoggedEntry> Recorder::entry(u64 id) const try {
   std::optional<capture::SharedLog::Copy> copy = log_.read(id);
   return copy ? std::optional(LoggedEntry(std::move(*copy))) : std::nullopt;
 } catch (const capture::FormatError&) {
-  // A thread that slept through a whole lap of the ring has written over it.
+  // It has more sizes than a reader takes.
   return std::nullopt;
 }
 
@@ -119,7 +158,8 @@ std::optional<LoggedEntry> Recorder::overdue_after(u64 id) const {
   const u64 last = log_.last_id();
   for (id = std::max(id + 1, log_.first_id()); id <= last; ++id) {
     const std::optional<Status> status = log_.status(id);
-    if (!status || status->deadline == 0 || status->deadline > now || status->completed != 0 || (status->flags & capture::kRetired) != 0)
+    if (!status || status->deadline == 0 || status->deadline > now || status->completed != 0 ||
+        (status->flags & capture::kRetired) != 0)
       continue;
     if (std::optional<LoggedEntry> overdue = entry(id)) return overdue;
   }

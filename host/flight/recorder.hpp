@@ -1,4 +1,4 @@
-// The ring of flight entries and the groups that they belong to. Recording takes no lock.
+// The ring of flight entries and the groups that they belong to.
 #pragma once
 
 #include <atomic>
@@ -21,7 +21,7 @@ struct GroupState {
 
   std::atomic<u64> collectives = 0;
   std::atomic<u64> transfers = 0;
-  std::atomic<u64> operations = 0;
+  std::atomic<u64> batched = 0;  ///< Operations that shared a number with the one before.
   std::atomic<u64> last_started = 0;
   std::atomic<u64> last_completed = 0;
 };
@@ -36,7 +36,7 @@ class Recorder {
   void add_group(const std::shared_ptr<GroupState>& group);
 
   /// `head` has what the caller knows: the numbers, the peer and the kind.
-  Ticket record(GroupState& group, capture::EntryHead head, std::string_view name, std::span<const Tensor> inputs,
+  Ticket record(GroupState& group, capture::EntryHead& head, std::string_view name, std::span<const Tensor> inputs,
                 std::span<const Tensor> outputs);
   /// A new entry like `model`, for a replay that began at that time.
   Ticket record_replay(const capture::LoggedEntry& model, u64 replay, u64 host_time);
@@ -63,10 +63,13 @@ class Recorder {
   [[nodiscard]] Stacks& stacks() const { return stacks_; }
 
  private:
+  class Writing;
+
   capture::Ledger& ledger_;
   capture::SharedLog& log_;
   u64 number_;
   bool takes_stacks_;
+  std::atomic<bool> is_written_ = false;
   mutable Stacks stacks_;
 
   mutable std::mutex mutex_;  ///< Nothing that can block is called under it.

@@ -29,13 +29,18 @@ std::optional<int64_t> wall_time(const capture::Process& process, u64 host_time)
   return process.wall_time + static_cast<int64_t>(host_time - process.host_time);
 }
 
-bool is_retired(const capture::Status& status) { return status.completed != 0 || (status.flags & capture::kRetired) != 0; }
+bool is_retired(const capture::Status& status) {
+  return status.completed != 0 || (status.flags & capture::kRetired) != 0;
+}
 
 /// One dump in PyTorch's schema. Its JSON has 0 for None, and the groups' progress as strings.
 class TorchDump {
  public:
   TorchDump(const Recorder& recorder, const capture::Process& process, const FlightDumpOptions& options)
-      : recorder_(recorder), process_(process), options_(options), is_json_(options.format == FlightDumpOptions::Format::json) {}
+      : recorder_(recorder),
+        process_(process),
+        options_(options),
+        is_json_(options.format == FlightDumpOptions::Format::json) {}
 
   void add(const GroupState& group) {
     const auto progress = [&](u64 sequence) {
@@ -43,7 +48,8 @@ class TorchDump {
       return is_json_ ? json(std::to_string(number)) : json(number);
     };
     const capture::Group& note = group.note;
-    whole_["pg_config"][note.name] = {{"name", note.name}, {"desc", note.description}, {"ranks", fmt::format("[{}]", fmt::join(note.ranks, ", "))}};
+    whole_["pg_config"][note.name] = {
+        {"name", note.name}, {"desc", note.description}, {"ranks", fmt::format("[{}]", fmt::join(note.ranks, ", "))}};
     const u64 completed = group.last_completed;
     const u64 started = std::max<u64>(group.last_started, completed);
     whole_["pg_status"][std::to_string(note.id)] = {{"last_enqueued_collective", progress(group.collectives)},
@@ -58,26 +64,28 @@ class TorchDump {
     if (options_.only_active && outcome.completed != 0) return;
     const capture::EntryHead& head = entry.head;
     const bool has_prefix = entry.name.find(':') != std::string::npos;
-    json& item = entries_.emplace_back(json{
-        {"record_id", head.record},
-        {"pg_id", head.group},
-        {"process_group", names_.at(head.group)},
-        {"thread_id", std::to_string(head.thread)},
-        {"thread_name", std::string(head.thread_name.data(), strnlen(head.thread_name.data(), head.thread_name.size()))},
-        {"collective_seq_id", head.sequence},
-        {"p2p_seq_id", head.p2p_sequence},
-        {"op_id", head.operation},
-        {"profiling_name", has_prefix ? entry.name : group.backend + ":" + entry.name},
-        {"time_created_ns", time(head.host_time)},
-        {"state", capture::kStateNames.at(static_cast<size_t>(state_of(entry.status)))},
-        {"time_discovered_started_ns", time(entry.status.started)},
-        {"time_discovered_completed_ns", time(entry.status.completed)},
-        {"retired", is_retired(outcome)},
-        {"timeout_ms", head.timeout_ms},
-        {"is_p2p", head.peer >= 0}});
+    json& item = entries_.emplace_back(
+        json{{"record_id", head.record},
+             {"pg_id", head.group},
+             {"process_group", names_.at(head.group)},
+             {"thread_id", std::to_string(head.thread)},
+             {"thread_name",
+              std::string(head.thread_name.data(), strnlen(head.thread_name.data(), head.thread_name.size()))},
+             {"collective_seq_id", head.sequence},
+             {"p2p_seq_id", head.p2p_sequence},
+             {"op_id", head.operation},
+             {"profiling_name", has_prefix ? entry.name : group.backend + ":" + entry.name},
+             {"time_created_ns", time(head.host_time)},
+             {"state", capture::kStateNames.at(static_cast<size_t>(state_of(entry.status)))},
+             {"time_discovered_started_ns", time(entry.status.started)},
+             {"time_discovered_completed_ns", time(entry.status.completed)},
+             {"retired", is_retired(outcome)},
+             {"timeout_ms", head.timeout_ms},
+             {"is_p2p", head.peer >= 0}});
     add_tensors(item, "input", entry.inputs);
     add_tensors(item, "output", entry.outputs);
-    if (entry.status.completed != 0 && entry.status.duration_ns != 0) item["duration_ms"] = static_cast<double>(entry.status.duration_ns) / 1e6;
+    if (entry.status.completed != 0 && entry.status.duration_ns != 0)
+      item["duration_ms"] = static_cast<double>(entry.status.duration_ns) / 1e6;
     if (head.is_replay != 0) item["replay"] = head.replay;
     if (options_.stacks && (!is_json_ || head.stack != 0)) item["frames"] = frames(head.stack);
   }
@@ -138,7 +146,10 @@ std::vector<Tensor> public_tensors(const std::vector<capture::Tensor>& tensors) 
 }  // namespace
 
 Report::Report(const Recorder& recorder, capture::Process process)
-    : recorder_(recorder), process_(std::move(process)), entries_(recorder.ledger().newest_entries()), groups_(recorder.groups()) {}
+    : recorder_(recorder),
+      process_(std::move(process)),
+      entries_(recorder.ledger().newest_entries()),
+      groups_(recorder.groups()) {}
 
 std::set<int> Report::ranks() const {
   std::set<int> ranks;

@@ -25,7 +25,7 @@ u64 Scribe::gather(const std::function<void(capture::Notes)>& write, bool is_las
   followed_.resize(kept);
   if (is_last) notes.stacks = recorder_.stacks().notes();
   write(std::move(notes));
-  return lost_ + (is_last ? static_cast<u64>(std::ranges::count_if(followed_, [](const Followed& each) { return !each.noted; })) : 0);
+  return lost_;
 }
 
 bool Scribe::follow(Followed& followed, capture::Notes& notes, size_t& tensors) {
@@ -42,9 +42,8 @@ bool Scribe::follow(Followed& followed, capture::Notes& notes, size_t& tensors) 
     if (entry->head.in_batch != 0) return false;
     status = entry->status;
   } else {
-    const bool is_being_written = followed.id >= log.first_id() && !status;
-    lost_ += is_being_written ? 0 : 1;
-    return is_being_written;
+    ++lost_;
+    return false;
   }
   note_changes(notes, followed.id, followed.noted.value_or(State::scheduled), *status);
   followed.noted = std::max(followed.noted.value_or(State::scheduled), state_of(*status));

@@ -17,7 +17,8 @@ constexpr size_t kMostStacks = 4096;
 void ignore_error(void* /*data*/, const char* /*message*/, int /*number*/) {}
 
 std::string demangled(const char* name) {
-  const std::unique_ptr<char, decltype(&std::free)> plain(abi::__cxa_demangle(name, nullptr, nullptr, nullptr), std::free);
+  const std::unique_ptr<char, decltype(&std::free)> plain(abi::__cxa_demangle(name, nullptr, nullptr, nullptr),
+                                                          std::free);
   return plain ? plain.get() : name;
 }
 
@@ -66,9 +67,8 @@ void symbolize(uintptr_t address, std::vector<Frame>& frames) {
   }
   found.count = std::max<size_t>(found.count, 1);
   if (Place& outermost = found.places.at(found.count - 1); kState != nullptr && outermost.function == nullptr) {
-    const auto set_name = [](void* data, uintptr_t /*address*/, const char* name, uintptr_t /*start*/, uintptr_t /*size*/) {
-      static_cast<Place*>(data)->function = name;
-    };
+    const auto set_name = [](void* data, uintptr_t /*address*/, const char* name, uintptr_t /*start*/,
+                             uintptr_t /*size*/) { static_cast<Place*>(data)->function = name; };
     backtrace_syminfo(kState, address, set_name, ignore_error, &outermost);
   }
   const Frame plain = place_in_library(address);

@@ -1,7 +1,6 @@
 #include "flight/tracker.hpp"
 
 #include <bit>
-#include <ranges>
 #include <utility>
 
 namespace warptape::flight {
@@ -32,17 +31,28 @@ void Tracker::settle(u32 device, std::vector<Stint> stints, bool has_losses) {
   ++pass_;
   has_losses_ = has_losses;
   admit_launches();
-  // The witnesses say when each replay began, and that places the other channels.
+  // The witnesses say when each replay began, and that places the other channels. Those wait for the next pass, since
+  // this one may have read the witnesses' rings before a replay began, and theirs after.
+  const std::vector<std::pair<u64, Stint>> earlier = std::exchange(postponed_[device], {});
   std::vector<std::pair<Operation*, const Stint*>> others;
   for (const Stint& stint : stints) {
     Operation* const operation = find(stint);
     if (operation == nullptr) continue;
     bool is_witness = false;
-    if (const std::optional<u64> replay = count_replay(*operation, stint, is_witness)) add(device, *operation, *replay, stint);
+    if (const std::optional<u64> replay = count_replay(*operation, stint, is_witness)) {
+      add_times(device, *operation, *replay, stint);
+      keep_running(device, *operation, *replay, stint);
+    }
     if (!is_witness) others.emplace_back(operation, &stint);
   }
-  for (const auto& [operation, stint] : others)
-    add(device, *operation, replay_at(*operation, stint->is_open ? ~u64{0} : stint->end), *stint);
+  for (const auto& [operation, stint] : others) {
+    keep_running(device, *operation, replay_at(*operation, stint->is_open ? ~u64{0} : stint->end), *stint);
+    if (!stint->is_open) postponed_[device].emplace_back(operation->ticket.id, *stint);
+  }
+  for (const auto& [id, stint] : earlier) {
+    if (const auto found = operations_.find(id); found != operations_.end())
+      add_times(device, found->second, replay_at(found->second, stint.end), stint);
+  }
   complete_quiet(device);
   forget_oldest(direct_);
   forget_oldest(captured_);
@@ -86,7 +96,8 @@ Tracker::Operation* Tracker::find(const Stint& stint) {
   std::optional<capture::LoggedEntry> entry = recorder_.entry(id);
   if (!entry) return nullptr;
   direct_.insert(id);
-  return &(operations_[id] = {.ticket = recorder_.ticket_of(*entry), .model = std::make_shared<capture::LoggedEntry>(std::move(*entry))});
+  return &(operations_[id] = {.ticket = recorder_.ticket_of(*entry),
+                              .model = std::make_shared<capture::LoggedEntry>(std::move(*entry))});
 }
 
 u64 Tracker::find_numbered(std::pair<u32, u32> collective) {
@@ -97,11 +108,11 @@ u64 Tracker::find_numbered(std::pair<u32, u32> collective) {
     const std::optional<capture::LoggedEntry> entry = recorder_.entry(id);
     if (entry && entry->head.point_to_point == 0 && entry->head.in_batch == 0 && entry->head.is_replay == 0)
       numbered_[{entry->head.group, static_cast<u32>(entry->head.sequence)}] = id;
-    // One that is still being written is looked at again.
-    if (id == std::max(numbered_until_ + 1, first) && (entry || log.status(id) || id + 64 < last)) numbered_until_ = id;
+    numbered_until_ = id;
   }
   if (numbered_.size() > 4 * std::max<u64>(kMostOperations, last - first))
-    std::erase_if(numbered_, [&](const auto& each) { return each.second < first && !operations_.contains(each.second); });
+    std::erase_if(numbered_,
+                  [&](const auto& each) { return each.second < first && !operations_.contains(each.second); });
   const auto found = numbered_.find(collective);
   return found == numbered_.end() ? 0 : found->second;
 }
@@ -124,39 +135,51 @@ std::optional<u64> Tracker::count_replay(Operation& operation, const Stint& stin
 }
 
 u64 Tracker::replay_at(const Operation& operation, u64 ticks) {
-  for (const auto& [replay, work] : std::views::reverse(operation.replays)) {
-    if (work.begin <= ticks) return replay;
-  }
-  return 0;
+  const auto later = std::ranges::upper_bound(operation.replays, ticks, {}, &Work::begin);
+  return later == operation.replays.begin()
+             ? 0
+             : operation.first_replay + static_cast<u64>(later - operation.replays.begin()) - 1;
 }
 
-void Tracker::add(u32 device, Operation& operation, u64 replay, const Stint& stint) {
-  // It is too old to be remembered.
-  if (!operation.replays.empty() && replay < operation.replays.begin()->first) return;
-  const auto [place, is_new] = operation.replays.try_emplace(replay, Work{operation.ticket, stint.begin, stint.end});
-  Work& work = place->second;
+// Null if it is too old to be remembered.
+Tracker::Work* Tracker::work_of(u32 device, Operation& operation, u64 replay, const Stint& stint) {
+  if (replay < operation.first_replay) return nullptr;
+  if (replay - operation.first_replay < operation.replays.size())
+    return &operation.replays[replay - operation.first_replay];
+  Work& work = operation.replays.emplace_back(Work{operation.ticket, stint.begin, stint.end});
   const u64 began = host_time(device, stint.begin);
-  if (is_new && (operation.is_captured || replay != 0))
+  if (operation.is_captured || replay != 0)
     work.ticket = operation.model ? recorder_.record_replay(*operation.model, replay, began) : Ticket{};
-  if (is_new && unseen_.erase({operation.stream, operation.ticket.group, operation.ticket.id}) != 0 && has_losses_)
+  if (unseen_.erase({operation.stream, operation.ticket.group, operation.ticket.id}) != 0 && has_losses_)
     complete_unseen_before(operation, began);
-  const bool is_news = stint.is_open || stint.begin < work.begin || stint.end > work.end;
-  if (is_new || stint.begin < work.begin || (work.is_completed && is_news)) {
-    recorder_.start(work.ticket, began);
-    work.is_completed = false;
-  }
-  work.begin = std::min(work.begin, stint.begin);
-  work.end = std::max(work.end, stint.end);
+  recorder_.start(work.ticket, began);
+  return &work;
+}
+
+void Tracker::add_times(u32 device, Operation& operation, u64 replay, const Stint& stint) {
+  Work* const work = work_of(device, operation, replay, stint);
+  if (work == nullptr || (stint.begin >= work->begin && stint.end <= work->end)) return;
+  if (stint.begin < work->begin) recorder_.start(work->ticket, host_time(device, stint.begin));
+  work->begin = std::min(work->begin, stint.begin);
+  work->end = std::max(work->end, stint.end);
+  running_.emplace(device, operation.ticket.id, replay);
+}
+
+void Tracker::keep_running(u32 device, Operation& operation, u64 replay, const Stint& stint) {
+  Work* const work = work_of(device, operation, replay, stint);
+  if (work == nullptr) return;
   const auto probe = std::ranges::find(operation.probes, stint.probe);
-  if (probe != operation.probes.end()) work.probes_seen |= u64{1} << (probe - operation.probes.begin());
-  work.busy_pass = pass_;
-  if (!work.is_completed) running_.emplace(device, operation.ticket.id, replay);
+  if (probe != operation.probes.end()) work->probes_seen |= u64{1} << (probe - operation.probes.begin());
+  if (std::exchange(work->busy_pass, pass_) != pass_) running_.emplace(device, operation.ticket.id, replay);
+  if (stint.is_open && std::exchange(work->is_completed, false))
+    recorder_.start(work->ticket, host_time(device, work->begin));
 }
 
 // Their records were lost, but a stream runs its kernels in order.
 void Tracker::complete_unseen_before(const Operation& operation, u64 host_time) {
   const auto end = unseen_.lower_bound({operation.stream, operation.ticket.group, operation.ticket.id});
-  for (auto each = unseen_.lower_bound({operation.stream, operation.ticket.group, 0}); each != end; each = unseen_.erase(each))
+  for (auto each = unseen_.lower_bound({operation.stream, operation.ticket.group, 0}); each != end;
+       each = unseen_.erase(each))
     recorder_.complete(operations_.at(std::get<2>(*each)).ticket, host_time, 0);
 }
 
@@ -164,21 +187,26 @@ void Tracker::complete_quiet(u32 device) {
   for (auto each = running_.lower_bound({device, 0, 0}); each != running_.end() && std::get<0>(*each) == device;) {
     const auto found = operations_.find(std::get<1>(*each));
     const u64 replay = std::get<2>(*each);
-    if (found == operations_.end() || !found->second.replays.contains(replay)) {
+    if (found == operations_.end() || replay - found->second.first_replay >= found->second.replays.size()) {
       each = running_.erase(each);
       continue;
     }
     Operation& operation = found->second;
-    Work& work = operation.replays.at(replay);
-    const u64 later_replays = operation.replays.rbegin()->first - replay;
-    if (work.busy_pass == pass_ && later_replays < kRememberedReplays) {
+    Work& work = operation.replays[replay - operation.first_replay];
+    if (work.busy_pass == pass_) {
       ++each;
       continue;
     }
-    work.is_completed = later_replays != 0 || static_cast<size_t>(std::popcount(work.probes_seen)) == operation.probes.size();
-    if (work.is_completed) recorder_.complete(work.ticket, host_time(device, work.end), nanoseconds(device, work.end - work.begin));
-    while (operation.replays.size() > kRememberedReplays && operation.replays.begin()->first <= replay)
-      operation.replays.erase(operation.replays.begin());
+    work.is_completed = &work != &operation.replays.back() ||
+                        static_cast<size_t>(std::popcount(work.probes_seen)) == operation.probes.size();
+    if (work.is_completed)
+      recorder_.complete(work.ticket, host_time(device, work.end), nanoseconds(device, work.end - work.begin));
+    // They go in batches, so that each is moved few times.
+    if (const u64 past = replay - operation.first_replay;
+        past > kRememberedReplays && 2 * past > operation.replays.size()) {
+      operation.replays.erase(operation.replays.begin(), operation.replays.begin() + static_cast<ptrdiff_t>(past));
+      operation.first_replay = replay;
+    }
     each = running_.erase(each);
   }
 }
@@ -188,7 +216,8 @@ u64 Tracker::host_time(u32 device, u64 ticks) const {
   if (clock == clocks_.end()) return device == 0 ? ticks : platform::now();
   const capture::ClockSample& sample = clock->second.first;
   const u64 middle = sample.earliest + (sample.latest - sample.earliest) / 2;
-  return ticks >= sample.ticks ? middle + nanoseconds(device, ticks - sample.ticks) : middle - nanoseconds(device, sample.ticks - ticks);
+  return ticks >= sample.ticks ? middle + nanoseconds(device, ticks - sample.ticks)
+                               : middle - nanoseconds(device, sample.ticks - ticks);
 }
 
 u64 Tracker::nanoseconds(u32 device, u64 ticks) const {

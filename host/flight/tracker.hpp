@@ -68,7 +68,8 @@ class Tracker {
     std::shared_ptr<const capture::LoggedEntry> model;  ///< For its replays.
     bool is_captured = false;
     std::vector<Witness> witnesses;
-    std::map<u64, Work> replays;  ///< The newest.
+    std::vector<Work> replays;  ///< The newest, from `first_replay`.
+    u64 first_replay = 0;
   };
   using WorkKey = std::tuple<u32, u64, u64>;  ///< Device, entry and replay.
 
@@ -78,7 +79,9 @@ class Tracker {
   u64 find_numbered(std::pair<u32, u32> collective);
   static std::optional<u64> count_replay(Operation& operation, const Stint& stint, bool& is_witness);
   static u64 replay_at(const Operation& operation, u64 ticks);
-  void add(u32 device, Operation& operation, u64 replay, const Stint& stint);
+  Work* work_of(u32 device, Operation& operation, u64 replay, const Stint& stint);
+  void add_times(u32 device, Operation& operation, u64 replay, const Stint& stint);
+  void keep_running(u32 device, Operation& operation, u64 replay, const Stint& stint);
   void complete_unseen_before(const Operation& operation, u64 host_time);
   void complete_quiet(u32 device);
   [[nodiscard]] u64 host_time(u32 device, u64 ticks) const;
@@ -95,8 +98,10 @@ class Tracker {
   std::set<u64> direct_;
   std::set<u64> captured_;
   std::unordered_map<u32, u64> by_probe_;
-  std::set<std::tuple<u64, GroupState*, u64>> unseen_;  ///< Stream, group and entry of kernels that have shown no channel.
+  std::set<std::tuple<u64, GroupState*, u64>>
+      unseen_;  ///< Stream, group and entry of kernels that have shown no channel.
   std::set<WorkKey> running_;
+  std::map<u32, std::vector<std::pair<u64, Stint>>> postponed_;  ///< By device, each with its entry.
   std::map<std::pair<u32, u32>, u64> numbered_;
   u64 numbered_until_ = 0;
   u64 pass_ = 0;

@@ -42,7 +42,8 @@ runtime::Duration Watch::step(Ticker::Reason reason) {
   recorder_.ledger().beat();
   const size_t dumps_before = dumps_;
   // One trigger's trouble must not end the others.
-  for (const auto look : {&Watch::answer_calls, &Watch::look_for_failures, &Watch::look_for_timeouts, &Watch::answer_requests}) {
+  for (const auto look :
+       {&Watch::answer_calls, &Watch::look_for_failures, &Watch::look_for_timeouts, &Watch::answer_requests}) {
     try {
       (this->*look)();
     } catch (const std::exception& error) {
@@ -65,7 +66,8 @@ capture::Answer Watch::dump_now(const std::string& cause) {
 }
 
 void Watch::announce(const capture::Answer& answer, const std::string& why) const {
-  runtime::warn(fmt::format("{}; {}{}{}", why, answer.dump.empty() ? "no dump was written" : "wrote " + (folder_ / answer.dump).string(),
+  runtime::warn(fmt::format("{}; {}{}{}", why,
+                            answer.dump.empty() ? "no dump was written" : "wrote " + (folder_ / answer.dump).string(),
                             answer.trouble.empty() ? "" : "; ", answer.trouble));
 }
 
@@ -82,7 +84,8 @@ void Watch::answer_calls() {
 
 // The failure has had its one message.
 void Watch::look_for_failures() {
-  const auto failures = static_cast<size_t>(std::ranges::count_if(dumper_.attachments(), &runtime::Attachment::has_failed));
+  const auto failures =
+      static_cast<size_t>(std::ranges::count_if(dumper_.attachments(), &runtime::Attachment::has_failed));
   if (failures <= failures_seen_) return;
   failures_seen_ = failures;
   if (dump_now("GPU failure").dump.empty()) has_lost_evidence_ = true;
@@ -100,10 +103,10 @@ void Watch::look_for_timeouts() {
   if (!entry) return;
   last_timed_out_ = recorder_.ledger().entries().last_id();
   const GroupState* const group = recorder_.find_group(entry->head.group);
-  const std::string cause = fmt::format("rank {}: {} number {} of group \"{}\" has not completed in {} ms",
-                                        group != nullptr ? group->note.rank : rank_, entry->name,
-                                        entry->head.point_to_point != 0 ? entry->head.p2p_sequence : entry->head.sequence,
-                                        group != nullptr ? group->note.name : "", entry->head.timeout_ms);
+  const std::string cause = fmt::format(
+      "rank {}: {} number {} of group \"{}\" has not completed in {} ms", group != nullptr ? group->note.rank : rank_,
+      entry->name, entry->head.point_to_point != 0 ? entry->head.p2p_sequence : entry->head.sequence,
+      group != nullptr ? group->note.name : "", entry->head.timeout_ms);
   announce(dump_now(cause), cause);
   presence_.raise_alarm(cause);
 }

@@ -10,7 +10,8 @@ std::atomic<u32> next_probe = 1;
 
 }  // namespace
 
-Attachment::Attachment(const PoolRequest& request, Journal& journal, flight::Recorder& recorder, flight::Tracker& tracker, Breaker& breaker)
+Attachment::Attachment(const PoolRequest& request, Journal& journal, flight::Recorder& recorder,
+                       flight::Tracker& tracker, Breaker& breaker)
     : pool_(RingPool::borrow(request)),
       layout_{device().box_offset, device().description.id, next_probe, device().geometry.tiers},
       lookout_(tracker, layout_.device),
@@ -65,9 +66,11 @@ bool Attachment::catch_up() {
   const u64 longest_call_ns = 50'000'000 + device().geometry.pool_bytes() / 2;
   events_.flush(in(20ms));
   const uint64_t asked = drain_thread_.ask_to_flush();
-  for (const Deadline deadline = in(400ms + Duration(2 * longest_call_ns)); !drain_thread_.has_flushed(asked, in(5ms));) {
+  for (const Deadline deadline = in(400ms + Duration(2 * longest_call_ns));
+       !drain_thread_.has_flushed(asked, in(5ms));) {
     const u64 since = device().in_driver_since;
-    if ((since != 0 && platform::now() - since > longest_call_ns) || drain_thread_.has_ended() || in(0ms) > deadline) return false;
+    if ((since != 0 && platform::now() - since > longest_call_ns) || drain_thread_.has_ended() || in(0ms) > deadline)
+      return false;
   }
   return true;
 }
@@ -76,7 +79,8 @@ Attachment::Image Attachment::image() {
   const u64 now = platform::now();
   const bool caught_up = catch_up();
   if (device().host_pool != nullptr) return {{layout_, device().host_pool, now}, caught_up};
-  if (caught_up || (drain_thread_.has_ended() && !drain_thread_.has_failed())) return {{layout_, device().mirror, drain_.read_until()}, true};
+  if (caught_up || (drain_thread_.has_ended() && !drain_thread_.has_failed()))
+    return {{layout_, device().mirror, drain_.read_until()}, true};
   try {
     std::unique_ptr<capture::Mapping> memory = device().read_from_outside();
     const auto* const pool = reinterpret_cast<const detail::Pool*>(memory->data());
@@ -86,7 +90,9 @@ Attachment::Image Attachment::image() {
   }
 }
 
-bool Attachment::has_failed() const { return drain_thread_.has_failed() || (clock_thread_ && clock_thread_->has_failed()); }
+bool Attachment::has_failed() const {
+  return drain_thread_.has_failed() || (clock_thread_ && clock_thread_->has_failed());
+}
 
 bool Attachment::flush(Deadline deadline) {
   const bool drained = drain_thread_.flush(deadline);

@@ -9,7 +9,8 @@ namespace warptape::runtime {
 
 class Attachment {
  public:
-  Attachment(const PoolRequest& request, Journal& journal, flight::Recorder& recorder, flight::Tracker& tracker, Breaker& breaker);
+  Attachment(const PoolRequest& request, Journal& journal, flight::Recorder& recorder, flight::Tracker& tracker,
+             Breaker& breaker);
 
   /// A probe with a number of its own. Unless it is for a single launch, it follows the switch of `session`.
   Probe make_probe(capture::LaunchKind kind, u32 session);

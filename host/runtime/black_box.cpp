@@ -12,7 +12,8 @@
 namespace warptape::runtime {
 namespace {
 
-/// A GPU's pool cannot be unpinned, since a graph may hold a probe, nor be lent on, since its file has no name any more.
+/// A GPU's pool cannot be unpinned, since a graph may hold a probe, nor be lent on, since its file has no name any
+/// more.
 std::atomic<size_t> bytes_left_pinned = 0;
 constexpr size_t kMostBytesLeftPinned = size_t{1} << 30;
 
@@ -58,7 +59,8 @@ BoxPart BlackBox::add_pool(size_t bytes, bool will_be_pinned) {
   // Passing this limit would raise SIGXFSZ.
   rlimit limit{};
   int error = getrlimit(RLIMIT_FSIZE, &limit) == 0 && size_ + bytes > limit.rlim_cur ? EFBIG : EINTR;
-  while (error == EINTR) error = posix_fallocate(file_.descriptor(), static_cast<off_t>(size_), static_cast<off_t>(bytes));
+  while (error == EINTR)
+    error = posix_fallocate(file_.descriptor(), static_cast<off_t>(size_), static_cast<off_t>(bytes));
   if (error != 0) {
     throw std::system_error(error, std::generic_category(),
                             fmt::format("it needs {} MiB in {}, so enlarge that or lower WARPTAPE_MEMORY_MIB",

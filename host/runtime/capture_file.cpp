@@ -18,7 +18,8 @@ const std::filesystem::path& created(const std::filesystem::path& path, const ca
 
 }  // namespace
 
-CaptureFile::CaptureFile(const std::filesystem::path& path, const capture::Chunk& first, size_t most_bytes, Breaker& breaker)
+CaptureFile::CaptureFile(const std::filesystem::path& path, const capture::Chunk& first, size_t most_bytes,
+                         Breaker& breaker)
     : file_(created(path, first), O_WRONLY | O_APPEND),
       size_(file_.size()),
       most_bytes_(most_bytes != 0 ? most_bytes : SIZE_MAX),
@@ -67,9 +68,7 @@ void CaptureFile::work() {
     lock.lock();
     advanced_.wait(lock, [&] { return written_ == turn; });
     lock.unlock();
-    if (!sealed || failed_ ||
-        !breaker_.guard([&] { write(task, bytes); }))
-      failed_ = true;
+    if (!sealed || failed_ || !breaker_.guard([&] { write(task, bytes); })) failed_ = true;
     lock.lock();
     ++written_;
     advanced_.notify_all();

@@ -114,8 +114,9 @@ Core::Core(const Settings& settings)
 }
 
 void Core::start_server() try {
-  server_.emplace(std::filesystem::absolute(settings_.socket_directory) / ("rank_" + std::to_string(settings_.rank) + ".sock"),
-                  [this](const FlightDumpOptions& options) { return flight_dump(options); });
+  server_.emplace(
+      std::filesystem::absolute(settings_.socket_directory) / ("rank_" + std::to_string(settings_.rank) + ".sock"),
+      [this](const FlightDumpOptions& options) { return flight_dump(options); });
 } catch (const std::runtime_error& error) {
   warn("no HTTP routes (WARPTAPE_SOCKET_DIR): ", error.what());
 }
@@ -141,8 +142,9 @@ std::shared_ptr<Attachment> Core::attachment(int ordinal) {
   if (auto known = find()) return known;
   const std::lock_guard attaching(attach_mutex_);
   if (auto known = find(); known || closed_) return known;
-  auto fresh = std::make_shared<Attachment>(PoolRequest{ordinal, settings_.memory_bytes, settings_.ring_bytes, home_.box()},
-                                            journal_, recorder_, tracker_, breaker_);
+  auto fresh =
+      std::make_shared<Attachment>(PoolRequest{ordinal, settings_.memory_bytes, settings_.ring_bytes, home_.box()},
+                                   journal_, recorder_, tracker_, breaker_);
   fresh->device().set_recording(recording_ ? number_ : 0, std::nullopt);
   const std::lock_guard lock(list_mutex_);
   return attachments_[ordinal] = std::move(fresh);
@@ -162,10 +164,12 @@ Probe Core::probe(const ProbeRequest& request) noexcept {
     const auto stream = reinterpret_cast<u64>(request.stream.handle());
     const u64 entry = request.collective.id;
     journal_.note(capture::Launch{probe.launch.probe, kind, std::string(capture::clipped(request.name)),
-                                  request.rank.value_or(settings_.rank), stream, entry, platform::now(), request.ends_collective});
+                                  request.rank.value_or(settings_.rank), stream, entry, platform::now(),
+                                  request.ends_collective});
     const bool is_captured = kind == capture::LaunchKind::repeated;
     if (entry != 0)
-      tracker_.expect({probe.launch.probe, request.collective, stream, is_captured, is_captured ? recorder_.mark_captured(entry) : nullptr});
+      tracker_.expect({probe.launch.probe, request.collective, stream, is_captured,
+                       is_captured ? recorder_.mark_captured(entry) : nullptr});
   });
   // Nothing will ever say that it has completed.
   if (probe.launch.probe == 0) recorder_.retire(request.collective.id);

@@ -51,7 +51,8 @@ RingPool::Progress Drain::poll(bool may_pack) {
     lookout_.see(std::span(block.runs).subspan(runs_seen), std::span(block.events).subspan(events_seen));
     // A rough sample, so that a GPU too busy for any burst still has a place in time.
     if (last_seen_empty_ && !block.runs.empty()) {
-      journal_.note(capture::ClockSample{block.device, block.runs.front().channel.opened, *last_seen_empty_, platform::now(), 0});
+      journal_.note(
+          capture::ClockSample{block.device, block.runs.front().channel.opened, *last_seen_empty_, platform::now(), 0});
       last_seen_empty_.reset();
     }
     if (harvest_.is_large()) pass_on();
@@ -93,9 +94,10 @@ void Drain::checkpoint(u64 time) {
   const detail::Refusals refusals = pool_.refusals();
   const u64 lost =
       static_cast<u64>(std::max<int64_t>(harvest_.lost_events, 0)) + refusals.events - refusals_before_.events;
-  journal_.note(capture::Checkpoint{harvest_.block.device,
-                 time,
-                 {{"events_lost", lost}, {"channels_refused", refusals.channels - refusals_before_.channels}}});
+  journal_.note(capture::Checkpoint{
+      harvest_.block.device,
+      time,
+      {{"events_lost", lost}, {"channels_refused", refusals.channels - refusals_before_.channels}}});
   last_checkpoint_ = time;
   has_news_ = false;
 }

@@ -21,7 +21,8 @@ class HostDevice final : public Device {
     geometry = plan_geometry(request.memory_bytes, request.ring_bytes, kProcessors, kWarpsPerProcessor);
     warps_per_processor = kWarpsPerProcessor;
     const std::optional<BoxPart> part = room_in_black_box(request, geometry);
-    std::byte* const memory = part ? part->bytes.data() : own_memory_.emplace(geometry.pool_bytes() + geometry.alignment()).data();
+    std::byte* const memory =
+        part ? part->bytes.data() : own_memory_.emplace(geometry.pool_bytes() + geometry.alignment()).data();
     const size_t offset = pool_offset(memory, geometry.alignment());
     rings_ = std::make_unique<HostPool>(memory + offset, geometry);
     pool = host_pool = rings_->pool();

@@ -15,7 +15,8 @@ std::optional<BoxPart> room_in_black_box(const PoolRequest& request, const Geome
 
 class HostPool {
  public:
-  HostPool(std::byte* pool, const Geometry& geometry) : pool_(reinterpret_cast<detail::Pool*>(pool)), copy_(geometry.pool_bytes()) {}
+  HostPool(std::byte* pool, const Geometry& geometry)
+      : pool_(reinterpret_cast<detail::Pool*>(pool)), copy_(geometry.pool_bytes()) {}
 
   /// As those of Device.
   void read(std::span<const Range> first, std::span<const Range> then);

@@ -63,7 +63,7 @@ capture::Process describe_process(const Settings& settings) {
                            .boot_id = first_line("/proc/sys/kernel/random/boot_id"),
                            .pid = getpid(),
                            .start_ticks = start_ticks(),
-.keeps_last = settings.keep == Keep::last};
+                           .keeps_last = settings.keep == Keep::last};
   anchor_wall_clock(process);
   // Unique among the sessions of a job, whatever its hosts, containers and restarts.
   process.capture = std::filesystem::absolute(settings.directory.empty() ? "." : settings.directory) /

@@ -69,26 +69,31 @@ void Journal::note_new_sites() {
     const auto end = first + std::min<ptrdiff_t>(sites.end() - first, kBatch);
     ledger_.add_lasting({.sites = {std::exchange(first, end), end}});
   }
-  if (const std::lock_guard pending(mutex_); !is_over_) pending_.sites.insert(pending_.sites.end(), sites.begin(), sites.end());
+  if (const std::lock_guard pending(mutex_); !is_over_)
+    pending_.sites.insert(pending_.sites.end(), sites.begin(), sites.end());
   sites_noted_ += sites.size();
 }
 
 void Journal::add(capture::EventBlock& block) {
-  const auto events = static_cast<u64>(std::ranges::count_if(
-      block.events, [](const capture::Event& event) { return !detail::is_control(event.site, detail::Control::continuation); }));
+  const auto events = static_cast<u64>(std::ranges::count_if(block.events, [](const capture::Event& event) {
+    return !detail::is_control(event.site, detail::Control::continuation);
+  }));
   if (!keeps_events()) {
     if (keeps_all_) events_past_limit_ += events;
     block.runs.clear();
     block.events.clear();
     return;
   }
-  file_.append(Content::events, events, [spares = spares_, full = std::exchange(block, {block.device, {}, {}})]() mutable {
-    capture::Chunk chunk = capture::encode(full);
-    full.events.clear();
-    const std::lock_guard lock(spares->mutex);
-    spares->buffers.push_back(std::move(full.events));
-    return chunk;
-  });
+  // Whenever the process is killed, the events in its file have their notes.
+  write_pending(false);
+  file_.append(Content::events, events,
+               [spares = spares_, full = std::exchange(block, {block.device, {}, {}})]() mutable {
+                 capture::Chunk chunk = capture::encode(full);
+                 full.events.clear();
+                 const std::lock_guard lock(spares->mutex);
+                 spares->buffers.push_back(std::move(full.events));
+                 return chunk;
+               });
   const std::lock_guard lock(spares_->mutex);
   if (spares_->buffers.empty()) return;
   block.events = std::move(spares_->buffers.back());
@@ -96,13 +101,15 @@ void Journal::add(capture::EventBlock& block) {
 }
 
 Duration Journal::step(Ticker::Reason reason) {
-  note_new_sites();
-  if (!is_over_) write_pending(reason == Ticker::Reason::stop);
+  write_pending(reason == Ticker::Reason::stop);
   if (reason == Ticker::Reason::stop) write_ending();
   return std::chrono::milliseconds(250);
 }
 
 void Journal::write_pending(bool is_last) {
+  note_new_sites();
+  const std::lock_guard writing(writing_mutex_);
+  if (is_over_) return;
   std::unique_lock lock(mutex_);
   is_over_ = file_.is_full();
   Notes notes = std::exchange(pending_, {});
@@ -133,7 +140,8 @@ void Journal::write_ending() {
                             {"tracing_switched_off", breaker_.tripped() ? 1 : 0}}}}};
   if (file_.is_full()) {
     notes.checkpoints = {{0, 0, {{"captures_full", 1}}}};
-    for (const auto& [device, checkpoint] : last_checkpoints_) notes.checkpoints.push_back({device, 0, checkpoint.problems});
+    for (const auto& [device, checkpoint] : last_checkpoints_)
+      notes.checkpoints.push_back({device, 0, checkpoint.problems});
   }
   lock.unlock();
   file_.append(Content::ending, 1, [notes, now] { return capture::encode(notes, now, now); });

@@ -15,7 +15,8 @@ class Journal {
   /// Writes the notes that wait elsewhere. Returns how many it has lost so far.
   using Gather = std::function<u64(const std::function<void(capture::Notes)>& write, bool is_last)>;
 
-  Journal(const capture::Process& process, const Settings& settings, capture::Ledger& ledger, Breaker& breaker, Gather gather);
+  Journal(const capture::Process& process, const Settings& settings, capture::Ledger& ledger, Breaker& breaker,
+          Gather gather);
 
   /// None waits for the disk. If that is far behind, the file goes without the note, which is counted.
   void note(capture::Launch launch);
@@ -74,7 +75,9 @@ class Journal {
   std::map<u32, capture::Checkpoint> last_checkpoints_;
   std::atomic<bool> is_over_;  ///< The file gets nothing more but its ending.
   std::atomic<u64> events_past_limit_ = 0;
-  u64 lost_elsewhere_ = 0;
+
+  std::mutex writing_mutex_;  ///< Held while the disk is behind, so only background threads take it.
+  std::atomic<u64> lost_elsewhere_ = 0;
   Ticker ticker_;
 };
 

@@ -13,7 +13,8 @@ std::unique_ptr<BlackBox> open_box(const Settings& settings, const std::filesyst
   if (!settings.black_box) return nullptr;
   const std::filesystem::path boxes = std::filesystem::absolute(settings.black_box_directory);
   capture::rescue_all(boxes, capture.parent_path());
-  return std::make_unique<BlackBox>(capture::black_box_path(boxes, capture), Ledger::bytes_for(settings.flight_entries));
+  return std::make_unique<BlackBox>(capture::black_box_path(boxes, capture),
+                                    Ledger::bytes_for(settings.flight_entries));
 } catch (const std::runtime_error& error) {
   warn_of_no_black_box(error.what());
   return nullptr;

@@ -4,8 +4,8 @@
 
 #include <functional>
 
-#include "runtime/device.hpp"
 #include "capture/ring_reader.hpp"
+#include "runtime/device.hpp"
 
 namespace warptape::runtime {
 
@@ -55,7 +55,7 @@ class RingPool {
   PoolRequest request_;
   std::unique_ptr<Device> device_;
   std::vector<capture::RingReader> readers_;  ///< One for each ring of the geometry.
-  std::vector<u32> read_cursors_;    ///< By slot.
+  std::vector<u32> read_cursors_;             ///< By slot.
   std::vector<Range> lease_ranges_;
   std::vector<Silence> silences_;
   std::vector<size_t> silent_;

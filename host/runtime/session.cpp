@@ -38,7 +38,9 @@ bool Session::flush() noexcept { return core_ && core_->flush(); }
 
 std::string Session::dump(std::string_view cause) noexcept { return core_ ? core_->dump(cause) : std::string(); }
 
-std::string Session::last_dump_path() const { return core_ && core_->is_own() ? core_->dumper().last_path() : std::string(); }
+std::string Session::last_dump_path() const {
+  return core_ && core_->is_own() ? core_->dumper().last_path() : std::string();
+}
 
 void Session::close() noexcept {
   if (core_) core_->close();

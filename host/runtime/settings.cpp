@@ -62,7 +62,8 @@ int dump_signal() {
   constexpr const char* kVariable = "WARPTAPE_DUMP_SIGNAL";
   const std::string_view text = text_of(kVariable).value_or("0");
   if (text.front() >= '0' && text.front() <= '9') return number_of({kVariable}, SIGRTMAX).value_or(0);
-  for (const auto& [name, number] : {std::pair("USR1", SIGUSR1), {"USR2", SIGUSR2}, {"QUIT", SIGQUIT}, {"HUP", SIGHUP}}) {
+  for (const auto& [name, number] :
+       {std::pair("USR1", SIGUSR1), {"USR2", SIGUSR2}, {"QUIT", SIGQUIT}, {"HUP", SIGHUP}}) {
     if (text.substr(text.starts_with("SIG") ? 3 : 0) == name) return number;
   }
   ignore(kVariable, text, "USR1, USR2, QUIT, HUP or a signal's number");

@@ -57,6 +57,8 @@ class CpuMachine final : public Machine {
 
 }  // namespace
 
-std::unique_ptr<Machine> cpu_machine(u32 ranks, std::byte* shared) { return std::make_unique<CpuMachine>(ranks, shared); }
+std::unique_ptr<Machine> cpu_machine(u32 ranks, std::byte* shared) {
+  return std::make_unique<CpuMachine>(ranks, shared);
+}
 
 }  // namespace warptape::demo

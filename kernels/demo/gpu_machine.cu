@@ -45,7 +45,8 @@ class GpuMachine final : public Machine {
 
   void* reach(const Handle& handle) override {
     void* memory = nullptr;
-    check(cudaIpcOpenMemHandle(&memory, reinterpret_cast<const cudaIpcMemHandle_t&>(handle), cudaIpcMemLazyEnablePeerAccess));
+    check(cudaIpcOpenMemHandle(&memory, reinterpret_cast<const cudaIpcMemHandle_t&>(handle),
+                               cudaIpcMemLazyEnablePeerAccess));
     return memory;
   }
 
@@ -64,7 +65,8 @@ class GpuMachine final : public Machine {
   [[nodiscard]] Stream stream(u32 rank) const override { return streams_.at(rank).get(); }
 
   void launch(const Arguments& args, const Probe& probe) override {
-    all_reduce_kernel<<<kBlocks, kWarpsPerBlock * properties_.warpSize, 0, streams_.at(args.all_reduce.rank).get()>>>(args, probe);
+    all_reduce_kernel<<<kBlocks, kWarpsPerBlock * properties_.warpSize, 0, streams_.at(args.all_reduce.rank).get()>>>(
+        args, probe);
     check(cudaGetLastError());
   }
 

@@ -84,8 +84,10 @@ void run_ranks(Machine& machine, Session& session, const Plan& plan, const std::
     for (size_t index = 0; index < ranks.size(); ++index) {
       const auto [number, inboxes, next_inboxes] = ranks[index];
       const Collective op = session.collective("all_reduce", groups[index], tensors, tensors, machine.stream(number));
-      machine.launch({{buffers[index] + first, plan.counts[round], number, plan.ranks, inboxes, next_inboxes, gave_up, kPatienceNs},
-                      plan.fault_of(number, round), faulted},
+      machine.launch({{buffers[index] + first, plan.counts[round], number, plan.ranks, inboxes, next_inboxes, gave_up,
+                       kPatienceNs},
+                      plan.fault_of(number, round),
+                      faulted},
                      op.probe("ring_kernel"));
     }
   }
@@ -106,7 +108,8 @@ void run_ranks(Machine& machine, Session& session, const Plan& plan, const std::
 void run_all_reduces(Machine& machine, Session& session, const Plan& plan) {
   std::vector<Rank> ranks;
   ranks.reserve(plan.ranks);
-  for (u32 number = 0; number < plan.ranks; ++number) ranks.push_back({number, static_cast<Inbox*>(machine.allocate(Rank::kInboxBytes))});
+  for (u32 number = 0; number < plan.ranks; ++number)
+    ranks.push_back({number, static_cast<Inbox*>(machine.allocate(Rank::kInboxBytes))});
   for (Rank& rank : ranks) rank.next_inboxes = ranks[(rank.number + 1) % plan.ranks].inboxes;
   run_ranks(machine, session, plan, ranks, [] {});
 }

@@ -29,8 +29,8 @@ struct Rank {
   kernels::Inbox* next_inboxes;
 };
 
-/// Runs the plan for some ranks in this process. After a fault that stops them, it returns when the watchdog has dumped,
-/// with the session closed and the kernels still running. Otherwise it throws unless every sum is right.
+/// Runs the plan for some ranks in this process. After a fault that stops them, it returns when the watchdog has
+/// dumped, with the session closed and the kernels still running. Otherwise it throws unless every sum is right.
 /// `ready` is called just before the first launch.
 void run_ranks(Machine& machine, Session& session, const Plan& plan, const std::vector<Rank>& ranks,
                const std::function<void()>& ready);

@@ -18,7 +18,9 @@ WARPTAPE_INLINE void run_fault(const Arguments& args, Channel& channel) {
   WARPTAPE_SCOPE(channel, "planted fault", value(args.fault));
   platform::store_release(args.faulted, 1);
   const u64 length = args.fault == Fault::slow || args.fault == Fault::trap ? kSlowNs : args.all_reduce.patience_ticks;
-  for (const u64 began = platform::now(); platform::now() - began < length && platform::load(args.all_reduce.gave_up) == 0;) platform::pause();
+  for (const u64 began = platform::now();
+       platform::now() - began < length && platform::load(args.all_reduce.gave_up) == 0;)
+    platform::pause();
   if (args.fault == Fault::trap) platform::trap();
 }
 

@@ -45,7 +45,9 @@ struct Board {
   Session& session = *new Session(settings);
   Rank rank{number, static_cast<kernels::Inbox*>(machine.allocate_shared(Rank::kInboxBytes, board.inboxes.at(number)))};
   board.meet(plan.ranks, 1);
-  rank.next_inboxes = plan.ranks == 1 ? rank.inboxes : static_cast<kernels::Inbox*>(machine.reach(board.inboxes.at((number + 1) % plan.ranks)));
+  rank.next_inboxes = plan.ranks == 1
+                          ? rank.inboxes
+                          : static_cast<kernels::Inbox*>(machine.reach(board.inboxes.at((number + 1) % plan.ranks)));
   run_ranks(machine, session, plan, {rank}, [&] { board.meet(plan.ranks, 2); });
   _exit(0);
 } catch (const std::exception& error) {
@@ -75,7 +77,8 @@ void run_as_processes(Settings settings, const Plan& plan) {
   }
   if (board.has_failed) throw std::runtime_error("a rank ended in a way that was not planned");
   std::cout << "Rank " << plan.fault_rank << (plan.fault == Fault::trap ? " trapped" : " was killed")
-            << " in the last all-reduce, and left its black box." << (plan.ranks > 1 ? " The others' watchdogs dumped.\n" : "\n");
+            << " in the last all-reduce, and left its black box."
+            << (plan.ranks > 1 ? " The others' watchdogs dumped.\n" : "\n");
 }
 
 }  // namespace warptape::demo

@@ -113,10 +113,12 @@ TEST_F(Progress, CompletesKernelsWhoseRecordsWereAllLost) {
   settings.memory_bytes = sizeof(detail::Pool) + 3 * 2048 + (kBackend == Backend::gpu ? 2 << 20 : 0);
   TestSession session(settings);
   const Group group = session.group("world", {0}, 0);
-  for (int round = 0; round < 50; ++round) launch(FloodsItsRing{}, session.collective("all_reduce", group, {}, {}).probe());
+  for (int round = 0; round < 50; ++round)
+    launch(FloodsItsRing{}, session.collective("all_reduce", group, {}, {}).probe());
   wait_for_kernels();
   session.flush();
-  EXPECT_THAT(session.flight_dump({FlightDumpOptions::Format::json, true, true, true}), testing::Not(testing::HasSubstr("all_reduce")));
+  EXPECT_THAT(session.flight_dump({FlightDumpOptions::Format::json, true, true, true}),
+              testing::Not(testing::HasSubstr("all_reduce")));
 }
 
 }  // namespace

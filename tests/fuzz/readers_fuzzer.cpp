@@ -1,10 +1,14 @@
 // Converts a sample of each format after the edits that the input asks for. Most of a capture's go in under its
 // checksums.
+#include <fcntl.h>
 #include <fuzzer/FuzzedDataProvider.h>
 
 #include <array>
+#include <warptape/device.hpp>
 
 #include "analysis/stats.hpp"
+#include "capture/black_box.hpp"
+#include "capture/live_file.hpp"
 #include "readers/capture/reader.hpp"
 #include "readers/flight_dump.hpp"
 #include "readers/kineto.hpp"
@@ -53,6 +57,58 @@ std::string edited_capture(FuzzedDataProvider& input) {
   return bytes;
 }
 
+/// A black box with a little of everything in it.
+std::span<std::byte> sample_box() {
+  constexpr u32 kRingShift = 11;
+  const size_t ledger_bytes = capture::Ledger::bytes_for(4);
+  static const capture::Mapping kMemory(ledger_bytes + sizeof(detail::Pool) + (4 << kRingShift));
+  capture::Ledger ledger(capture::Ledger::start(kMemory.bytes(), 4));
+  ledger.add_lasting({.processes = {{.writer = "fuzzer"}}});
+  ledger.add_lasting({.groups = {{1, "world", {0, 1}}}});
+  ledger.add(capture::ClockSample{1, 1000, 2000, 3000, 32});
+  ledger.add(capture::Launch{1, capture::LaunchKind::repeated, "kernel", 0, 0, 1});
+  capture::EntryHead head{.group = 1, .sequence = 1};
+  const std::vector<capture::Tensor> tensors(2, {{3, 4}, "Float"});
+  capture::append_entry<capture::Tensor>(ledger.entries(), head, "all_reduce", tensors, tensors, {.started = 5});
+  ledger.add_captured(ledger.newest_entries().at(0));
+
+  const size_t offset = ledger_bytes + (-sizeof(detail::Pool) & ((1 << kRingShift) - 1));
+  const detail::Tier tier{2 << 16, kRingShift};
+  ledger.add(capture::PoolLayout{offset, 1, 1, {{{}, {}, {}, tier}}});
+  const Probe probe{
+      {.cpu_pool = reinterpret_cast<detail::Pool*>(kMemory.data() + offset), .tiers = {{}, {}, {}, tier}, .probe = 1}};
+  for (const int events : {3, 100, 5}) {
+    auto channel = probe.open();
+    channel.on_collective({1}, 1);
+    for (int event = 0; event < events; ++event) {
+      WARPTAPE_SCOPE(channel, "scope", peer(1), step(event));
+    }
+    WARPTAPE_BEGIN(channel, "open");
+    ParkedChannel left_open{};
+    if (events == 5) channel.park(left_open);
+  }
+  return kMemory.bytes();
+}
+
+/// The edits go to the words that are in use, and are taken back.
+std::string dump_of_edited_box(FuzzedDataProvider& input) {
+  static const std::span<std::byte> kBox = sample_box();
+  static const std::vector<std::pair<u32*, u32>> kWords = [] {
+    std::vector<std::pair<u32*, u32>> words;
+    const std::span all(reinterpret_cast<u32*>(kBox.data()), kBox.size() / sizeof(u32));
+    for (size_t index = 0; index < all.size(); ++index) {
+      if (all[index] != 0 || all[index ^ 1] != 0) words.emplace_back(&all[index], all[index]);
+    }
+    return words;
+  }();
+  for (const auto& [word, value] : kWords) *word = value;
+  while (input.ConsumeBool())
+    *kWords[input.ConsumeIntegralInRange<size_t>(0, kWords.size() - 1)].first ^= input.ConsumeIntegral<u32>();
+  std::string dump;
+  capture::write_black_box(kBox, [&](std::string_view bytes) { dump += bytes; });
+  return dump;
+}
+
 using Sources = std::vector<std::unique_ptr<model::Source>>;
 
 std::string edited(std::string bytes, FuzzedDataProvider& input) {
@@ -62,6 +118,18 @@ std::string edited(std::string bytes, FuzzedDataProvider& input) {
 
 std::string sample_text(const std::string& name) {
   return readers::read_whole(readers::open_file("samples/" + name), 1 << 24);
+}
+
+void read_edited_live_file(FuzzedDataProvider& input) {
+  const int memory = memfd_create("live", MFD_CLOEXEC);
+  const capture::File file("/proc/self/fd/" + std::to_string(memory), O_RDWR);
+  close(memory);
+  file.write(edited(
+      line_of(capture::Process{"fuzzer"}) + line_of(capture::Request{1, "a"}) + line_of(capture::Answer{1, "b", "c"}),
+      input));
+  size_t offset = 0;
+  read_live_lines(file, offset);
+  if (offset > file.size()) std::abort();
 }
 
 void add_npkit(Sources& sources, FuzzedDataProvider& input, model::Texts& texts) {
@@ -93,11 +161,27 @@ Sources open_some(FuzzedDataProvider& input, const readers::Context& context) {
       {"ph": "s", "id": 4, "pid": 1, "tid": 1, "ts": 900000000}, {"ph": "C", "name": "c", "ts": 5, "args": {"a": 1.5}},
       {"ph": "X", "cat": "kernel", "name": "ncclAllReduce", "ts": 900000005, "dur": 9, "args": {"correlation": 4, "Process Group Name": "0", "Seq": 7}}]})";
   Sources sources;
-  switch (input.ConsumeIntegralInRange(0, 4)) {
-    case 0: sources.push_back(readers::open_session({readers::file_in_memory("", edited_capture(input))}, context)); break;
-    case 1: sources.push_back(readers::open_flight_dump(readers::file_in_memory("1", edited(kJsonDump, input)), context)); break;
-    case 2: sources.push_back(readers::open_rocprof(readers::file_in_memory("", edited(kRocprof, input)), context)); break;
+  switch (input.ConsumeIntegralInRange(0, 6)) {
+    case 0:
+      sources.push_back(readers::open_session({readers::file_in_memory("", edited_capture(input))}, context));
+      break;
+    case 1:
+      sources.push_back(readers::open_flight_dump(readers::file_in_memory("1", edited(kJsonDump, input)), context));
+      break;
+    case 2:
+      sources.push_back(readers::open_rocprof(readers::file_in_memory("", edited(kRocprof, input)), context));
+      break;
     case 3: add_npkit(sources, input, context.texts); break;
+    case 4:
+      sources.push_back(readers::open_session({readers::file_in_memory("", edited_capture(input)),
+                                               {{1, readers::file_in_memory("", edited_capture(input))}}},
+                                              context));
+      break;
+    case 5:
+      read_edited_live_file(input);
+      sources.push_back(
+          readers::open_session({{}, {{1, readers::file_in_memory("", dump_of_edited_box(input))}}}, context));
+      break;
     default:
       for (const char* rank : {"0", "1"})
         sources.push_back(readers::open_flight_dump(readers::file_in_memory(rank, edited(kPickle, input)), context));

@@ -89,12 +89,21 @@ TEST(BlackBox, OutsideTmpfsGivesAMessageAndOrdinaryRings) {
   const auto patient = ward.admit("hang", 1, {"WARPTAPE_BLACK_BOX=on", "WARPTAPE_BLACK_BOX_DIR=/proc"});
   ASSERT_TRUE(patient->says("planted "));
   EXPECT_THAT(run_warptape({"dump", ward.captures.path}).output, HasSubstr("planted"));
-  EXPECT_THAT(patient->kill().errors, testing::MatchesRegex("warptape: no black box[^\n]*/proc is not a tmpfs[^\n]*\n"));
+  EXPECT_THAT(patient->kill().errors,
+              testing::MatchesRegex("warptape: no black box[^\n]*/proc is not a tmpfs[^\n]*\n"));
 }
 
 /// A command that runs the next with a tmpfs of that size on the folder.
 std::vector<std::string> with_tmpfs(const std::filesystem::path& folder, const char* size) {
-  return {"unshare", "--user", "--map-root-user", "--mount", "sh", "-c", R"(mount -t tmpfs -o "size=$1" none "$0" && shift && exec "$@")", folder, size};
+  return {"unshare",
+          "--user",
+          "--map-root-user",
+          "--mount",
+          "sh",
+          "-c",
+          R"(mount -t tmpfs -o "size=$1" none "$0" && shift && exec "$@")",
+          folder,
+          size};
 }
 
 bool can_mount() { return Program({"unshare", "--user", "--map-root-user", "--mount", "true"}).wait().status == 0; }
@@ -107,7 +116,8 @@ TEST(BlackBox, WithTooLittleTmpfsGivesAMessageAndOrdinaryRings) {
     const auto patient = ward.admit("hang", 1, {"WARPTAPE_BLACK_BOX=on"}, with_tmpfs(ward.boxes.path, size));
     ASSERT_TRUE(patient->says("planted "));
     EXPECT_THAT(run_warptape({"dump", ward.captures.path}).output, HasSubstr("planted"));
-    EXPECT_THAT(patient->kill().errors, testing::MatchesRegex("warptape: no black box[^\n]*it needs [0-9]+ MiB in [^\n]*\n"));
+    EXPECT_THAT(patient->kill().errors,
+                testing::MatchesRegex("warptape: no black box[^\n]*it needs [0-9]+ MiB in [^\n]*\n"));
   }
 }
 
@@ -119,7 +129,8 @@ TEST(BlackBox, AFullDiskLeavesTheProgramRunning) {
   EXPECT_EQ(run_warptape({"dump", std::to_string(patient->pid()), "--timeout=1s"}).status, 1);
   const std::string counted = read_file("/proc/" + std::to_string(patient->pid()) + "/fd/1");
   ASSERT_TRUE(patient->says("counted " + std::to_string(std::ranges::count(counted, '\n') + 100) + "."));
-  EXPECT_THAT(patient->kill().errors, testing::MatchesRegex("warptape: tracing is off: [^\n]*No space left on device\n"));
+  EXPECT_THAT(patient->kill().errors,
+              testing::MatchesRegex("warptape: tracing is off: [^\n]*No space left on device\n"));
 }
 
 TEST(BlackBox, IsNotWrittenByAForkedChild) {
@@ -155,7 +166,8 @@ int64_t expect_prefix(const Trace& trace, bool has_all) {
     if (mark.args.count("value") == 0) continue;
     const int64_t place = (mark.number("step") - 1) * 20 + mark.number("value");
     const std::string warp = mark.track.substr(mark.track.rfind("warp"), 6);
-    EXPECT_TRUE(has_all ? place == next[warp] : place >= next[warp]) << place << " after " << next[warp];
+    EXPECT_TRUE(has_all ? place == next[warp] : place >= next[warp])
+        << place << " after " << next[warp] << " on " << mark.track;
     next[warp] = place + 1;
   }
   const int64_t whole = std::min(next["warp 0"], next["warp 1"]) / 20;
@@ -176,7 +188,8 @@ TEST_P(RandomKills, LeaveCapturesThatOpenWithAConsistentPrefix) {
   for (int round = 0; round < 50 && !HasFailure(); ++round) {
     const Ward ward;
     const bool has_box = round % 5 != 0;
-    const auto patient = ward.admit("count", 0, {has_box ? "WARPTAPE_BLACK_BOX=on" : "WARPTAPE_BLACK_BOX=off", "WARPTAPE_RING_KIB=16"});
+    const auto patient =
+        ward.admit("count", 0, {has_box ? "WARPTAPE_BLACK_BOX=on" : "WARPTAPE_BLACK_BOX=off", "WARPTAPE_RING_KIB=16"});
     while (files_in(ward.captures.path, ".wtape").empty()) std::this_thread::yield();
     const unsigned longest_us = round % 10 < 2 ? 400'000 : (round % 3 == 0 ? 2'000 : 30'000);
     std::this_thread::sleep_for(std::chrono::microseconds(random() % longest_us));

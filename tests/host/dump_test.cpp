@@ -49,8 +49,9 @@ TEST(LastMoments, KeepsTheNewestEventsAndSaysThatOuterScopesWereOverwritten) {
   EXPECT_EQ(trace.problem("records_overwritten"), 10'001 - kept.size());
   EXPECT_TRUE(trace.only("inner").unfinished());
   EXPECT_EQ(trace.only("still open").args.at("outer_scopes"), "overwritten");
-  EXPECT_THAT(run_warptape({"scopes", session.folder()}).output,
-              testing::ContainsRegex("outer scopes may be missing.\n    inner  peer 7  for .* at tests/host/dump_test.cpp:"));
+  EXPECT_THAT(
+      run_warptape({"scopes", session.folder()}).output,
+      testing::ContainsRegex("outer scopes may be missing.\n    inner  peer 7  for .* at tests/host/dump_test.cpp:"));
 }
 
 TEST(LastMoments, FindsAChannelWhoseCursorHasComeRound) {
@@ -104,7 +105,9 @@ TEST(Dump, BesideItsCaptureAndOtherDumpsRepeatsNothing) {
     const Trace trace = convert({session.folder()});
     RC_ASSERT(trace.numbers("scope", "step") == written);
     RC_ASSERT(trace.of("collective").size() == entries);
-    RC_ASSERT(trace.problem("records_overwritten") + trace.problem("span_begins_lost") + trace.problem("duplicate_inputs") == 0U);
+    RC_ASSERT(trace.problem("records_overwritten") + trace.problem("span_begins_lost") +
+                  trace.problem("duplicate_inputs") ==
+              0U);
   }));
 }
 
@@ -133,7 +136,8 @@ TEST(Capture, StopsAtItsLimitCountsTheRestAndCanStillDump) {
   session.dump();
   channel.close();
   const Trace trace = session.finish();
-  EXPECT_THAT(std::filesystem::file_size(session.capture_path()), testing::AllOf(testing::Gt(70'000), testing::Le(100'000)));
+  EXPECT_THAT(std::filesystem::file_size(session.capture_path()),
+              testing::AllOf(testing::Gt(70'000), testing::Le(100'000)));
   EXPECT_EQ(trace.problem("captures_full"), 1);
   EXPECT_EQ(trace.named("mark").size() + trace.problem("events_past_limit"), kEvents + 1);
   EXPECT_THAT(trace.named("still open"), IsEmpty());
@@ -181,22 +185,27 @@ TEST(DumpCommand, ReachesAcrossPidAndMountNamespaces) {
   ranks.reserve(2);
   for (int rank = 0; rank < 2; ++rank) {
     ranks.push_back(hung_rank(ward, rank, {"WARPTAPE_DIR=" + inside.path.string(), "ASAN_OPTIONS=detect_leaks=0"},
-        in_container({"sh", "-c", R"(mount --bind "$0" "$1" && shift && exec "$@")", ward.captures.path, inside.path})));
+                              in_container({"sh", "-c", R"(mount --bind "$0" "$1" && shift && exec "$@")",
+                                            ward.captures.path, inside.path})));
   }
-  const Outcome dump = Program(in_container({programs() / "warptape", "dump", ward.captures.path}), {"ASAN_OPTIONS=detect_leaks=0"}).wait();
+  const Outcome dump =
+      Program(in_container({programs() / "warptape", "dump", ward.captures.path}), {"ASAN_OPTIONS=detect_leaks=0"})
+          .wait();
   EXPECT_EQ(dump.status, 0) << dump.errors;
   EXPECT_THAT(dump.output, testing::AllOf(HasSubstr("2 of 2 answered: ranks 0-1."), HasSubstr("rank 1, kernel")));
-  EXPECT_THAT(files_in(ward.captures.path, "_rank1.dump1.wtape"), ElementsAre(testing::Property(&std::filesystem::path::native, HasSubstr("_pid1_"))));
+  EXPECT_THAT(files_in(ward.captures.path, "_rank1.dump1.wtape"),
+              ElementsAre(testing::Property(&std::filesystem::path::native, HasSubstr("_pid1_"))));
   EXPECT_THAT(files_in(inside.path), IsEmpty());
 }
 
 TEST(DumpCommand, RefusesWhatHasNoSession) {
   const TemporaryFolder folder;
   write_file(folder.path / "notes.live", std::string(100'000, '[') + "\n{}\n");
-  for (const auto& [target, cause] : std::map<std::string, std::string>{{folder.path, "no session is open there"},
-                                                                        {folder.path / "absent", "no process id and no folder"},
-                                                                        {"2147483647", "there is none"},
-                                                                        {std::to_string(getpid()), "it has no open session"}}) {
+  for (const auto& [target, cause] :
+       std::map<std::string, std::string>{{folder.path, "no session is open there"},
+                                          {folder.path / "absent", "no process id and no folder"},
+                                          {"2147483647", "there is none"},
+                                          {std::to_string(getpid()), "it has no open session"}}) {
     const Outcome outcome = run_warptape({"dump", target});
     EXPECT_EQ(outcome.status, 2);
     EXPECT_THAT(outcome.errors, HasSubstr(cause));
@@ -209,8 +218,35 @@ TEST(Watchdog, HasTheRankThatNeverArrivedDumpToo) {
   const auto other_job = hung_rank(ward, 2, {"WARPTAPE_JOB=other"}, {}, "absent");
   const auto waiting = hung_rank(ward, 0, {"WARPTAPE_TIMEOUT_MS=100"});
   const auto pickle = ward.captures.path / "flight" / "job_attempt0_rank_1";
-  for (int tries = 0; tries < 3000 && !exists(pickle); ++tries) std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  EXPECT_THAT(files_in(ward.captures.path / "flight"), ElementsAre(ward.captures.path / "flight" / "job_attempt0_rank_0", pickle));
+  for (int tries = 0; tries < 3000 && !exists(pickle); ++tries)
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  EXPECT_THAT(files_in(ward.captures.path / "flight"),
+              ElementsAre(ward.captures.path / "flight" / "job_attempt0_rank_0", pickle));
+}
+
+TEST(Watchdog, GivesTorchfrtraceWhatItNeedsToNameTheMissingRank) {
+  if (Program({"torchfrtrace", "--help"}).wait().status != 0) GTEST_SKIP() << "PyTorch's torchfrtrace is not in PATH";
+  const TemporaryFolder folder;
+  Settings settings = settings_for(Backend::cpu, folder.path);
+  settings.stacks = true;
+  settings.timeout = std::chrono::milliseconds(500);
+  Session session(settings);
+  const std::vector<Tensor> tensors = {{{1024}, "Float"}};
+  for (int rank = 0; rank < 4; ++rank) {
+    const Group group = session.group("0", {0, 1, 2, 3}, rank, {.description = "default_pg", .backend = "nccl"});
+    session.collective("all_reduce", group, tensors, tensors).mark_completed();
+    session.coalesced(group, {{"send", tensors, tensors, (rank + 1) % 4}, {"recv", tensors, tensors, (rank + 3) % 4}})
+        .mark_completed();
+    session.collective("broadcast", group, tensors, tensors).mark_completed();
+    if (rank != 2) session.collective("all_reduce", group, tensors, tensors).mark_started();
+  }
+  for (int tries = 0; tries < 3000 && session.last_dump_path().empty(); ++tries)
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  const Outcome verdict = Program({"torchfrtrace", folder.path / "flight"}).wait();
+  EXPECT_EQ(verdict.status, 0);
+  EXPECT_THAT(verdict.output + verdict.errors,
+              testing::AllOf(HasSubstr("missing ranks: {2}"), HasSubstr("collective sequence number: 3"),
+                             HasSubstr("TestBody")));
 }
 
 TEST(Scopes, GivesEachOpenChannelFromTheOutsideIn) {

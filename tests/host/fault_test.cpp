@@ -16,7 +16,8 @@ using testing::IsEmpty;
 class Fault : public testing::TestWithParam<Backend> {
  protected:
   void SetUp() override {
-    if (GetParam() == Backend::gpu && (!exists(programs() / "warptape-gpu-patient") || !std::filesystem::exists("/dev/nvidiactl")))
+    if (GetParam() == Backend::gpu &&
+        (!exists(programs() / "warptape-gpu-patient") || !std::filesystem::exists("/dev/nvidiactl")))
       GTEST_SKIP() << "this machine or this build has no GPU";
   }
 
@@ -53,7 +54,8 @@ class Fault : public testing::TestWithParam<Backend> {
     const auto patient = planted(fate, variables);
     const Outcome dump = run_warptape({"dump", std::to_string(patient->pid())});
     EXPECT_EQ(dump.status, 0) << dump.errors;
-    EXPECT_THAT(dump.output, testing::AllOf(HasSubstr("1 of 1 answered: rank 0.\nrank 0, kernel"), HasSubstr("planted  peer 0")));
+    EXPECT_THAT(dump.output,
+                testing::AllOf(HasSubstr("1 of 1 answered: rank 0.\nrank 0, kernel"), HasSubstr("planted  peer 0")));
     expect_planted(patient->kill());
     EXPECT_EQ(convert({ward_.captures.path / "flight"}).only("nccl:all_reduce").args.at("state"), "started");
   }
@@ -79,7 +81,9 @@ class Fault : public testing::TestWithParam<Backend> {
 
 TEST_P(Fault, AHangIsDumped) { expect_dump_of_hang("hang"); }
 TEST_P(Fault, AHangIsDumpedWithOneConnection) { expect_dump_of_hang("hang", {"CUDA_DEVICE_MAX_CONNECTIONS=1"}); }
-TEST_P(Fault, AHangIsDumpedBesideAThreadStuckInFree) { expect_dump_of_hang("hang-in-free", {"CUDA_DEVICE_MAX_CONNECTIONS=1"}); }
+TEST_P(Fault, AHangIsDumpedBesideAThreadStuckInFree) {
+  expect_dump_of_hang("hang-in-free", {"CUDA_DEVICE_MAX_CONNECTIONS=1"});
+}
 TEST_P(Fault, AHangIsDumpedFromABlackBox) { expect_dump_of_hang("hang-in-free", {"WARPTAPE_BLACK_BOX=on"}); }
 
 TEST_P(Fault, ATrapLeavesABlackBox) { expect_black_box("trap"); }

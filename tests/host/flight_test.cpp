@@ -44,10 +44,12 @@ TEST(Flight, DumpsHaveEveryKeyThatPyTorchsHave) {
   const json ours = flight_json(session);
   const json theirs = json::parse(read_file("samples/flight/nccl_healthy/json/rank_0.json"));
   for (const auto& [key, value] : theirs.items()) EXPECT_EQ(ours.at(key).type(), value.type()) << key;
-  for (const auto& [key, value] : theirs["entries"][0].items()) EXPECT_EQ(ours["entries"][0].at(key).type(), value.type()) << key;
+  for (const auto& [key, value] : theirs["entries"][0].items())
+    EXPECT_EQ(ours["entries"][0].at(key).type(), value.type()) << key;
   EXPECT_EQ(ours["pg_config"], R"({"0": {"name": "0", "desc": "default_pg", "ranks": "[4, 5, 6]"}})"_json);
-  EXPECT_EQ(ours["pg_status"].at(std::to_string(group.id().number)),
-            R"({"last_enqueued_collective": "3", "last_started_collective": "2", "last_completed_collective": "1"})"_json);
+  EXPECT_EQ(
+      ours["pg_status"].at(std::to_string(group.id().number)),
+      R"({"last_enqueued_collective": "3", "last_started_collective": "2", "last_completed_collective": "1"})"_json);
   EXPECT_EQ(ours["nccl_comm_state"], R"({"comm": {"state": "waiting"}})"_json);
   EXPECT_EQ(column(ours, "state"), R"(["completed", "started", "scheduled"])"_json);
   EXPECT_EQ(column(ours, "retired"), R"([true, false, false])"_json);
@@ -103,7 +105,8 @@ TEST(Flight, KeepsAListOfManyTensorsWhole) {
   TestSession session;
   std::vector<Tensor> tensors;
   for (int64_t size = 0; size < 2000; ++size) tensors.push_back({{size, -1}, "BFloat16"});
-  const Collective op = session.collective("all_to_all", session.group("world", {0}, 0), tensors, {16384, {{7}, "Int"}});
+  const Collective op =
+      session.collective("all_to_all", session.group("world", {0}, 0), tensors, {16384, {{7}, "Int"}});
   const Entry entry = session.entry(op.id()).value_or(Entry());
   ASSERT_THAT(entry.inputs, SizeIs(2000));
   EXPECT_THAT(entry.inputs[1999].sizes, ElementsAre(1999, -1));
@@ -113,7 +116,8 @@ TEST(Flight, KeepsAListOfManyTensorsWhole) {
 }  // namespace
 
 // It is outside the unnamed namespace so that its name is in the symbol table.
-__attribute__((noinline)) Collective caller_with_a_stack(const Session& session, const Group& group) {  // NOLINT(misc-use-internal-linkage)
+__attribute__((noinline)) Collective caller_with_a_stack(const Session& session,
+                                                         const Group& group) {  // NOLINT(misc-use-internal-linkage)
   Collective op = session.collective("barrier", group, {}, {});
   op.mark_started();
   return op;
@@ -126,11 +130,13 @@ TEST(Flight, GivesTheCallersStackIfAskedTo) {
   settings.stacks = true;
   TestSession session(settings);
   const Collective op = caller_with_a_stack(session, session.group("world", {0}, 0));
-  EXPECT_THAT(session.entry(op.id()).value_or(Entry()).stack(), testing::ContainsRegex("^#0 [^\n]*caller_with_a_stack"));
+  EXPECT_THAT(session.entry(op.id()).value_or(Entry()).stack(),
+              testing::ContainsRegex("^#0 [^\n]*caller_with_a_stack"));
   EXPECT_THAT(session.flight_dump(), HasSubstr("caller_with_a_stack"));
   EXPECT_THAT(session.flight_dump({.stacks = false}), testing::Not(HasSubstr("caller_with_a_stack")));
   EXPECT_THAT(session.dumped().only("barrier").args.at("stack"), HasSubstr("caller_with_a_stack"));
-  EXPECT_THAT(convert({session.folder() / "flight"}).only("warptape:barrier").args.at("stack"), HasSubstr("caller_with_a_stack"));
+  EXPECT_THAT(convert({session.folder() / "flight"}).only("warptape:barrier").args.at("stack"),
+              HasSubstr("caller_with_a_stack"));
   EXPECT_THAT(session.finish().only("barrier").args.at("stack"), HasSubstr("caller_with_a_stack"));
 }
 
@@ -139,7 +145,8 @@ TEST(Flight, WritesEachRanksPickleToThePrefixOrToTheUsersWriter) {
   Settings settings = settings_for(Backend::cpu);
   settings.flight_prefix = folder.path / "new" / "trace_";
   TestSession session(settings);
-  for (const int rank : {2, 7}) session.collective("bad \xff \"name\"", session.group("world", {2, 7}, rank), {{{1LL << 40}, "Byte"}}, {});
+  for (const int rank : {2, 7})
+    session.collective("bad \xff \"name\"", session.group("world", {2, 7}, rank), {{{1LL << 40}, "Byte"}}, {});
   session.dump();
   EXPECT_THAT(files_in(folder.path / "new"), ElementsAre(folder.path / "new/trace_2", folder.path / "new/trace_7"));
   const std::vector<Event> entries = convert({folder.path}).of("collective");
@@ -179,8 +186,10 @@ TEST(Watchdog, DumpsOnceAndOnlyForAnEntryThatIsStillAwaited) {
   EXPECT_TRUE(comes_to_pass([&] { return !session.last_dump_path().empty(); }));
   std::this_thread::sleep_for(std::chrono::milliseconds(200));
   session.close();
-  EXPECT_THAT(testing::internal::GetCapturedStderr(),
-              testing::MatchesRegex("warptape: rank 0: late number 4 of group \"world\" has not completed in 200 ms; wrote [^\n]*dump1.wtape\n"));
+  EXPECT_THAT(
+      testing::internal::GetCapturedStderr(),
+      testing::MatchesRegex(
+          "warptape: rank 0: late number 4 of group \"world\" has not completed in 200 ms; wrote [^\n]*dump1.wtape\n"));
 }
 
 TEST(Flight, EightThreadsRecordBesideOneThatDumps) {

@@ -56,7 +56,8 @@ TEST_F(GpuFlight, EventsTimeAKernelThatRecordsNothing) {
   *release.get() = 1;
   wait_for_kernels();
   session.flush();
-  EXPECT_THAT(session.entry(ops[19].id()).value_or(Entry()).duration.value_or(0ns), testing::AllOf(testing::Ge(500us), testing::Lt(5ms)));
+  EXPECT_THAT(session.entry(ops[19].id()).value_or(Entry()).duration.value_or(0ns),
+              testing::AllOf(testing::Ge(500us), testing::Lt(5ms)));
   const std::vector<Event> drawn = session.finish().named("all_reduce");
   ASSERT_THAT(drawn, SizeIs(20));
   for (const Event& each : drawn) {
@@ -109,7 +110,8 @@ TEST_F(GpuFlight, EachReplayOfAGraphGetsAnEntry) {
 __device__ bool has_answered(const u32* release, u64 began) {
   const u32 lane = platform::lane_index();
   const u64 waited = platform::now() - began;
-  return lane >= 8 || waited > (lane == 5 ? 20'000'000'000 : 100'000 * (8 - lane)) || platform::load_acquire(release) != 0;
+  return lane >= 8 || waited > (lane == 5 ? 20'000'000'000 : 100'000 * (8 - lane)) ||
+         platform::load_acquire(release) != 0;
 }
 
 struct WaitsAsAWarp {
@@ -118,7 +120,8 @@ struct WaitsAsAWarp {
   __device__ void operator()(Probe probe) const {
     auto channel = probe.open();
     const u64 began = platform::now();
-    WARPTAPE_WAIT(channel, has_answered(release, began), "wait", peer(100 + platform::lane_index()), bytes(u64{platform::lane_index()} << 40));
+    WARPTAPE_WAIT(channel, has_answered(release, began), "wait", peer(100 + platform::lane_index()),
+                  bytes(u64{platform::lane_index()} << 40));
   }
 };
 

@@ -45,7 +45,9 @@ class Http : public testing::Test {
     settings.socket_directory = socket_.parent_path();
     return settings;
   }
-  [[nodiscard]] std::string post(const std::string& route) const { return Client(socket_).post("/handler/dump_nccl_trace_" + route); }
+  [[nodiscard]] std::string post(const std::string& route) const {
+    return Client(socket_).post("/handler/dump_nccl_trace_" + route);
+  }
 
   TemporaryFolder folder_;
   std::filesystem::path socket_ = folder_.path / "sockets" / "rank_0.sock";
@@ -57,17 +59,21 @@ TEST_F(Http, ServesBothRoutesWithTheirParameters) {
   session.collective("finished", group, {}, {}).mark_completed();
   session.collective("running", group, {}, {});
   const std::string pickle = post("pickle");
-  EXPECT_THAT(pickle, testing::AllOf(StartsWith("HTTP/1.1 200"), HasSubstr("application/octet-stream"), HasSubstr("frames")));
+  EXPECT_THAT(pickle,
+              testing::AllOf(StartsWith("HTTP/1.1 200"), HasSubstr("application/octet-stream"), HasSubstr("frames")));
   EXPECT_THAT(pickle, testing::EndsWith("\r\n\r\n" + session.flight_dump()));
-  EXPECT_THAT(post("pickle?includestacktraces=false&onlyactive=true"), testing::AllOf(HasSubstr("running"), Not(HasSubstr("finished")), Not(HasSubstr("frames"))));
-  EXPECT_THAT(post("json?onlyactive=false"), testing::AllOf(HasSubstr("application/json"), HasSubstr("\"warptape:finished\"")));
+  EXPECT_THAT(post("pickle?includestacktraces=false&onlyactive=true"),
+              testing::AllOf(HasSubstr("running"), Not(HasSubstr("finished")), Not(HasSubstr("frames"))));
+  EXPECT_THAT(post("json?onlyactive=false"),
+              testing::AllOf(HasSubstr("application/json"), HasSubstr("\"warptape:finished\"")));
   EXPECT_THAT(post("json?includecollectives=false"), testing::AllOf(HasSubstr("pg_config"), Not(HasSubstr("running"))));
 }
 
 TEST_F(Http, RefusesWhatPyTorchRefuses) {
   const TestSession session(serving());
-  for (const char* route : {"pickle?includeCollectives=true", "pickle?unknownkey=true", "pickle?includecollectives=notabool",
-                            "pickle?onlyactive=True", "pickle?onlyactive", "pickle?onlyactive=", "json?includestacktraces=true"}) {
+  for (const char* route :
+       {"pickle?includeCollectives=true", "pickle?unknownkey=true", "pickle?includecollectives=notabool",
+        "pickle?onlyactive=True", "pickle?onlyactive", "pickle?onlyactive=", "json?includestacktraces=true"}) {
     EXPECT_THAT(post(route), StartsWith("HTTP/1.1 400")) << route;
   }
   EXPECT_THAT(post("other"), StartsWith("HTTP/1.1 404"));

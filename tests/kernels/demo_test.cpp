@@ -11,8 +11,10 @@ class DemoFault : public testing::TestWithParam<std::string> {};
 
 TEST_P(DemoFault, IsShownOnItsRankAndNoOther) {
   const Ward ward;
-  const Outcome demo = Program({programs() / "warptape", "demo", "-o", ward.captures.path, "--ranks=3", "--fault", GetParam(), "--fault-rank=1"},
-                               {"WARPTAPE_BLACK_BOX_DIR=" + ward.boxes.path.string()}).wait();
+  const Outcome demo = Program({programs() / "warptape", "demo", "-o", ward.captures.path, "--ranks=3", "--fault",
+                                GetParam(), "--fault-rank=1"},
+                               {"WARPTAPE_BLACK_BOX_DIR=" + ward.boxes.path.string()})
+                           .wait();
   ASSERT_EQ(demo.status, 0) << demo.errors;
   EXPECT_THAT(files_in(ward.boxes.path), testing::IsEmpty());
   const Trace trace = parse_trace(read_file(ward.captures.path / "trace.json"));
@@ -23,12 +25,14 @@ TEST_P(DemoFault, IsShownOnItsRankAndNoOther) {
     EXPECT_EQ(fault.unfinished(), stops);
   }
   ASSERT_THAT(trace.of("collective"), testing::SizeIs(12));
-  for (const Event& entry : trace.of("collective")) EXPECT_EQ(entry.unfinished(), stops && entry.number("sequence") == 4);
+  for (const Event& entry : trace.of("collective"))
+    EXPECT_EQ(entry.unfinished(), stops && entry.number("sequence") == 4);
   EXPECT_EQ(trace.problem("captures_not_closed"), GetParam() == "trap" || GetParam() == "kill" ? 1 : 0);
   EXPECT_EQ(demo.output.find("wait for data  peer 1") != std::string::npos, stops);
 }
 
-INSTANTIATE_TEST_SUITE_P(, DemoFault, testing::Values("hang", "slow", "trap", "kill"), [](const auto& each) { return each.param; });
+INSTANTIATE_TEST_SUITE_P(, DemoFault, testing::Values("hang", "slow", "trap", "kill"),
+                         [](const auto& each) { return each.param; });
 
 TEST(Demo, FaultNeedsARankThatThereIs) {
   const Outcome outcome = run_warptape({"demo", "--ranks=2", "--fault=hang", "--fault-rank=2"});

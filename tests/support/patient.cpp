@@ -82,7 +82,9 @@ u32* shared_words(size_t /*count*/) {
   return words.data();
 }
 
-void launch_planted(const Planted& kernel, const Probe& probe, bool /*blocks_driver*/) { launch(kernel, probe, {2}, 2); }
+void launch_planted(const Planted& kernel, const Probe& probe, bool /*blocks_driver*/) {
+  launch(kernel, probe, {2}, 2);
+}
 
 #endif
 

@@ -25,7 +25,9 @@ Program::Program(std::vector<std::string> words, std::vector<std::string> variab
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_addopen(&actions, 1, (folder_.path / "output").c_str(), O_WRONLY | O_CREAT, 0600);
   posix_spawn_file_actions_addopen(&actions, 2, (folder_.path / "errors").c_str(), O_WRONLY | O_CREAT, 0600);
-  if (posix_spawnp(&pid_, words.at(0).c_str(), &actions, nullptr, pointers(words).data(), pointers(variables).data()) != 0) pid_ = 0;
+  if (posix_spawnp(&pid_, words.at(0).c_str(), &actions, nullptr, pointers(words).data(), pointers(variables).data()) !=
+      0)
+    pid_ = 0;
   posix_spawn_file_actions_destroy(&actions);
 }
 
@@ -35,7 +37,8 @@ bool Program::says(const std::string& text) const {
   for (int tries = 0; tries < 60'000 && pid_ != 0; ++tries) {
     siginfo_t ended{};
     waitid(P_PID, pid_, &ended, WEXITED | WNOHANG | WNOWAIT);
-    if ((read_file(folder_.path / "output") + read_file(folder_.path / "errors")).find(text) != std::string::npos) return true;
+    if ((read_file(folder_.path / "output") + read_file(folder_.path / "errors")).find(text) != std::string::npos)
+      return true;
     if (ended.si_pid != 0) break;
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }

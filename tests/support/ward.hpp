@@ -14,12 +14,14 @@ struct Ward {
   TemporaryFolder boxes{"/dev/shm"};
 
   /// `before` is a command that runs the patient.
-  [[nodiscard]] std::unique_ptr<Program> admit(const std::string& fate, unsigned seed, std::vector<std::string> variables = {},
+  [[nodiscard]] std::unique_ptr<Program> admit(const std::string& fate, unsigned seed,
+                                               std::vector<std::string> variables = {},
                                                std::vector<std::string> before = {}) const {
     variables.push_back("WARPTAPE_DIR=" + captures.path.string());
     variables.push_back("WARPTAPE_BLACK_BOX_DIR=" + boxes.path.string());
     if (backend == Backend::cpu) variables.emplace_back("WARPTAPE_MEMORY_MIB=8");
-    before.insert(before.end(), {programs() / (backend == Backend::gpu ? "warptape-gpu-patient" : "warptape-patient"), fate, std::to_string(seed)});
+    before.insert(before.end(), {programs() / (backend == Backend::gpu ? "warptape-gpu-patient" : "warptape-patient"),
+                                 fate, std::to_string(seed)});
     return std::make_unique<Program>(before, variables);
   }
 };

@@ -128,7 +128,8 @@ void EventOutput::still_open(int64_t time, size_t spans, bool has_lost) {
   context_->args = place_;
   context_->args.push_back({texts.intern("open_spans"), uint64_t{spans}});
   if (has_lost) context_->args.push_back({texts.intern("outer_scopes"), texts.intern("overwritten")});
-  context_->sink.mark({{track_, 0}, category_, texts.intern(model::kStillOpen), time + context_->wall_offset, context_->args});
+  context_->sink.mark(
+      {{track_, 0}, category_, texts.intern(model::kStillOpen), time + context_->wall_offset, context_->args});
 }
 
 void EventOutput::loss(int64_t time, u64 records) {

@@ -33,7 +33,8 @@ uint64_t total_bytes(const std::vector<capture::Tensor>& tensors) {
 std::vector<model::Collective> Overview::find_collectives() {
   std::map<std::pair<u32, u32>, const capture::FlightEntry*> entries;
   for (const auto& [id, entry] : catalog_.entries) {
-    if (!entry.note.point_to_point && !entry.note.in_batch) entries[{entry.note.group, static_cast<u32>(entry.note.sequence)}] = &entry.note;
+    if (!entry.note.point_to_point && !entry.note.in_batch)
+      entries[{entry.note.group, static_cast<u32>(entry.note.sequence)}] = &entry.note;
   }
   for (const auto& [group, sequence, execution, activity] : survey_.named_work()) {
     const auto found = entries.find({group, sequence});
@@ -78,7 +79,8 @@ void Overview::await_end_markers() {
     if (launch.ends_collective) marked.insert(launch.collective);
   }
   for (auto& [key, work] : work_) {
-    if (!marked.contains(key.entry) || std::ranges::any_of(work.kernels, [](const Execution* each) { return each->launch->ends_collective; }))
+    if (!marked.contains(key.entry) ||
+        std::ranges::any_of(work.kernels, [](const Execution* each) { return each->launch->ends_collective; }))
       continue;
     work.state = State::started;
     work.end = std::max(work.end, catalog_.last_noted);
@@ -101,7 +103,8 @@ void Overview::add_entries_without_kernels() {
     const int64_t start = started.value_or(created);
     const int64_t end = std::max(start, completed.value_or(started ? catalog_.last_noted : next));
     const State unfinished_state = started ? State::started : State::scheduled;
-    Work& work = work_[{note.group, note.sequence, note.id, 0}] = {start, end, completed ? State::completed : unfinished_state};
+    Work& work =
+        work_[{note.group, note.sequence, note.id, 0}] = {start, end, completed ? State::completed : unfinished_state};
     if (duration_ns == 0) continue;
     // Its events were seen a little after they had passed. It is drawn as late as it can have been.
     work.is_late = true;
@@ -117,7 +120,8 @@ void Overview::add_members_of_batches() {
     if (!entry.note.in_batch) closer = &entry.note;
     if (!entry.note.in_batch || closer == nullptr) continue;
     std::vector<std::pair<Key, Work>> copies;
-    for (auto each = work_.lower_bound({closer->group, closer->sequence, closer->id, 0}); each != work_.end() && each->first.entry == closer->id; ++each) {
+    for (auto each = work_.lower_bound({closer->group, closer->sequence, closer->id, 0});
+         each != work_.end() && each->first.entry == closer->id; ++each) {
       auto& [key, work] = copies.emplace_back(*each);
       key.entry = id;
       work.is_member = true;

@@ -32,8 +32,8 @@ class Overview {
     capture::State state;
     double error_ns = 0;
     std::vector<const Execution*> kernels;
-    bool is_late = false;  ///< Only its length is exact.
-    bool is_member = false;             ///< Of a batch, whose closing entry has the flows.
+    bool is_late = false;    ///< Only its length is exact.
+    bool is_member = false;  ///< Of a batch, whose closing entry has the flows.
   };
 
   void add_work(const Key& key, const Execution& execution, const Activity& activity);

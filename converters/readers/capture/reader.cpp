@@ -65,7 +65,8 @@ class CaptureSource final : public model::Source {
     problems["damaged_chunks"] += damaged_chunks_;
     problems["records_overwritten"] += splice.records_overwritten();
     if (!parts_.front().is_dump && !is_closed()) ++problems["captures_not_closed"];
-    if (parts_.back().is_dump && (parts_.front().is_dump || catalog_.process.keeps_last)) ++problems["last_moments_only"];
+    if (parts_.back().is_dump && (parts_.front().is_dump || catalog_.process.keeps_last))
+      ++problems["last_moments_only"];
   }
 
  private:
@@ -160,7 +161,7 @@ class CaptureSource final : public model::Source {
                // The boot id alone will not do: clones of one running machine share it.
                .clock = process.boot_id.empty() ? "" : process.boot_id + process.host,
                .wall_offset = catalog_.wall_time(0),
- .capture = std::filesystem::path(process.capture).filename()};
+               .capture = std::filesystem::path(process.capture).filename()};
 
     std::map<u32, double> errors;
     for (const Execution* execution : survey_.executions()) {

@@ -60,10 +60,12 @@ std::vector<SessionFiles> Sessions::take() && {
       try {
         const InputFile box = dump_of_box(process.black_box);
         const capture::Process own = process_of(box);
-        if (std::tuple(own.host, own.pid, own.host_time) != key) throw std::runtime_error(process.black_box + " is another's");
+        if (std::tuple(own.host, own.pid, own.host_time) != key)
+          throw std::runtime_error(process.black_box + " is another's");
         session.files.dumps.emplace(own.dump_time, box);
       } catch (const std::runtime_error& error) {
-        session.files.missing_box = "the black box of rank " + std::to_string(process.rank) + " was on " + process.host + ": " + error.what();
+        session.files.missing_box =
+            "the black box of rank " + std::to_string(process.rank) + " was on " + process.host + ": " + error.what();
       }
     }
     all.push_back(std::move(session.files));

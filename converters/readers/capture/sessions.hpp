@@ -15,7 +15,9 @@ struct SessionFiles {
   /// The session's black box, if the capture names one that could not be read, and why.
   std::string missing_box;
 
-  [[nodiscard]] const std::filesystem::path& path() const { return capture ? capture->path : dumps.begin()->second.path; }
+  [[nodiscard]] const std::filesystem::path& path() const {
+    return capture ? capture->path : dumps.begin()->second.path;
+  }
 };
 
 class Sessions {

@@ -76,7 +76,8 @@ struct Wait {
       EventArguments theirs = own;
       if constexpr (kCompiled) {
         constexpr Shape kShape = EventArguments::shape();
-        for (u32 word = 0; word != kShape.fields + kShape.wide_fields; ++word) theirs.words[word] = platform::word_of_lane(own.words[word], lane);
+        for (u32 word = 0; word != kShape.fields + kShape.wide_fields; ++word)
+          theirs.words[word] = platform::word_of_lane(own.words[word], lane);
         if (kShape.picks) theirs.pick = platform::word_of_lane(own.pick, lane);
       }
       const auto scope = open_scope<Kind::scope_begin, kCompiled>(channel, Literals{}, theirs);

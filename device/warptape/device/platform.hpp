@@ -184,7 +184,9 @@ WARPTAPE_INLINE void store_release(u32* to, u32 value) {
   asm volatile("st.release.sys.u32 [%0], %1;" ::"l"(to), "r"(value) : "memory");
 }
 WARPTAPE_INLINE void sync_warp() { __syncwarp(); }
-WARPTAPE_INLINE u32 first_lane_with(bool condition) { return static_cast<u32>(__ffs(static_cast<int>(__ballot_sync(~0U, condition))) - 1); }
+WARPTAPE_INLINE u32 first_lane_with(bool condition) {
+  return static_cast<u32>(__ffs(static_cast<int>(__ballot_sync(~0U, condition))) - 1);
+}
 WARPTAPE_INLINE u32 word_of_lane(u32 word, u32 lane) { return __shfl_sync(~0U, word, static_cast<int>(lane)); }
 WARPTAPE_INLINE void pause() {}
 WARPTAPE_INLINE void trap() { __trap(); }

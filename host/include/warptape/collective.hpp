@@ -87,7 +87,7 @@ class Collective {
 
  private:
   friend class Session;
-  std::weak_ptr<runtime::Core> core_;
+  std::shared_ptr<runtime::Core> core_;
   std::string name_;
   flight::Ticket ticket_;
   int rank_ = 0;

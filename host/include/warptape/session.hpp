@@ -29,7 +29,8 @@ class Session {
   [[nodiscard]] Probe host_probe(std::optional<int> rank = {}) const noexcept;
 
   /// `ranks` and `rank` are global ranks. Every member gives the group the same name.
-  [[nodiscard]] Group group(std::string_view name, const std::vector<int>& ranks, int rank, const GroupOptions& options = {}) const noexcept;
+  [[nodiscard]] Group group(std::string_view name, const std::vector<int>& ranks, int rank,
+                            const GroupOptions& options = {}) const noexcept;
 
   /// Adds a flight entry with the group's next sequence number.
   Collective collective(std::string_view name, const Group& group, const std::vector<Tensor>& inputs,
@@ -37,7 +38,8 @@ class Session {
 
   /// The same for a send and a receive, which are counted apart from collectives. `peer` is a global rank.
   Collective send(const Group& group, int peer, const std::vector<Tensor>& tensors, Stream stream = {}) const noexcept;
-  Collective receive(const Group& group, int peer, const std::vector<Tensor>& tensors, Stream stream = {}) const noexcept;
+  Collective receive(const Group& group, int peer, const std::vector<Tensor>& tensors,
+                     Stream stream = {}) const noexcept;
   /// Adds an entry for each operation, all with one sequence number, and returns one more that stands for the batch.
   Collective coalesced(const Group& group, const std::vector<Operation>& operations, Stream stream = {}) const noexcept;
 

@@ -44,7 +44,8 @@ std::byte* pin(std::span<std::byte> memory) {
   return static_cast<std::byte*>(on_gpu);
 }
 
-GpuDevice::GpuDevice(int ordinal, CUcontext context, const cudaDeviceProp& properties, Geometry plan) : context_(context) {
+GpuDevice::GpuDevice(int ordinal, CUcontext context, const cudaDeviceProp& properties, Geometry plan)
+    : context_(context) {
   description = describe(ordinal, properties);
   geometry = std::move(plan);
   warps_per_processor = static_cast<u32>(properties.maxThreadsPerMultiProcessor / properties.warpSize);
@@ -112,7 +113,8 @@ bool GpuDevice::has_passed(Event event) {
 u64 GpuDevice::elapsed_ns(Event start, Event end) {
   const InContext here(context_);
   float ms = 0;
-  check(cudaEventElapsedTime(&ms, static_cast<cudaEvent_t>(start), static_cast<cudaEvent_t>(end)), "timing a collective");
+  check(cudaEventElapsedTime(&ms, static_cast<cudaEvent_t>(start), static_cast<cudaEvent_t>(end)),
+        "timing a collective");
   return static_cast<u64>(std::max(ms, 0.0F) * 1e6);
 }
 
@@ -144,9 +146,9 @@ std::unique_ptr<Device> open_gpu(const PoolRequest& request) {
   const InContext here(context);
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, request.ordinal), "asking about the GPU");
-  Geometry plan = plan_geometry(request.memory_bytes - std::min(request.memory_bytes, kScratchBytes), request.ring_bytes,
-                    static_cast<u32>(properties.multiProcessorCount),
-                    static_cast<u32>(properties.maxThreadsPerMultiProcessor / properties.warpSize));
+  Geometry plan = plan_geometry(request.memory_bytes - std::min(request.memory_bytes, kScratchBytes),
+                                request.ring_bytes, static_cast<u32>(properties.multiProcessorCount),
+                                static_cast<u32>(properties.maxThreadsPerMultiProcessor / properties.warpSize));
   if (const std::optional<BoxPart> part = room_in_black_box(request, plan)) {
     try {
       return open_in_black_box(request.ordinal, context, properties, plan, *part);

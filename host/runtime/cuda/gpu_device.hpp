@@ -56,8 +56,9 @@ class GpuDevice : public Device, ClockLink, StreamTimer {
   std::vector<Event> spare_events_;
 };
 
-std::unique_ptr<Device> open_in_gpu_memory(int ordinal, CUcontext context, const cudaDeviceProp& properties, Geometry plan);
-std::unique_ptr<Device> open_in_black_box(int ordinal, CUcontext context, const cudaDeviceProp& properties, Geometry plan,
-                                          BoxPart part);
+std::unique_ptr<Device> open_in_gpu_memory(int ordinal, CUcontext context, const cudaDeviceProp& properties,
+                                           Geometry plan);
+std::unique_ptr<Device> open_in_black_box(int ordinal, CUcontext context, const cudaDeviceProp& properties,
+                                          Geometry plan, BoxPart part);
 
 }  // namespace warptape::runtime

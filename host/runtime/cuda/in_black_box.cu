@@ -6,7 +6,9 @@ namespace warptape::runtime {
 namespace {
 
 // A copy from host memory to host memory would make the caller wait for the stream.
-__global__ void warptape_switch(detail::Pool* pool, u32 session) { platform::store(&pool->switches[threadIdx.x].session, session); }
+__global__ void warptape_switch(detail::Pool* pool, u32 session) {
+  platform::store(&pool->switches[threadIdx.x].session, session);
+}
 
 class InBlackBox final : public GpuDevice {
  public:
@@ -34,7 +36,8 @@ class InBlackBox final : public GpuDevice {
     const InContext here(context_);
     require_alive();
     std::array<void*, 2> arguments = {static_cast<void*>(&pool), &session};
-    check(cudaLaunchKernel(warptape_switch, 1, detail::kSwitches, arguments.data(), 0, static_cast<cudaStream_t>(stream->handle())),
+    check(cudaLaunchKernel(warptape_switch, 1, detail::kSwitches, arguments.data(), 0,
+                           static_cast<cudaStream_t>(stream->handle())),
           "starting or stopping the recording");
   }
 
@@ -46,8 +49,8 @@ class InBlackBox final : public GpuDevice {
 
 }  // namespace
 
-std::unique_ptr<Device> open_in_black_box(int ordinal, CUcontext context, const cudaDeviceProp& properties, Geometry plan,
-                                          BoxPart part) {
+std::unique_ptr<Device> open_in_black_box(int ordinal, CUcontext context, const cudaDeviceProp& properties,
+                                          Geometry plan, BoxPart part) {
   return std::make_unique<InBlackBox>(ordinal, context, properties, std::move(plan), part);
 }
 

@@ -41,7 +41,8 @@ class InDriver {
 class InGpuMemory final : public GpuDevice {
  public:
   InGpuMemory(int ordinal, CUcontext context, const cudaDeviceProp& properties, Geometry plan)
-      : GpuDevice(ordinal, context, properties, std::move(plan)), pinned_(*new capture::Mapping(sizeof(Exchange) + geometry.pool_bytes())) {
+      : GpuDevice(ordinal, context, properties, std::move(plan)),
+        pinned_(*new capture::Mapping(sizeof(Exchange) + geometry.pool_bytes())) {
     description.memory_bytes = kScratchBytes + geometry.alignment() + geometry.pool_bytes();
     check(cudaMalloc(&scratch_, description.memory_bytes), "allocating GPU memory for the rings");
     exchange_on_gpu_ = reinterpret_cast<Exchange*>(pin(pinned_.bytes()));
@@ -186,7 +187,8 @@ class InGpuMemory final : public GpuDevice {
 
 }  // namespace
 
-std::unique_ptr<Device> open_in_gpu_memory(int ordinal, CUcontext context, const cudaDeviceProp& properties, Geometry plan) {
+std::unique_ptr<Device> open_in_gpu_memory(int ordinal, CUcontext context, const cudaDeviceProp& properties,
+                                           Geometry plan) {
   return std::make_unique<InGpuMemory>(ordinal, context, properties, std::move(plan));
 }
 

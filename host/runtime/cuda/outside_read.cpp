@@ -14,7 +14,8 @@
 
 // The reader's program travels inside the library, so that a job needs no second file on its hosts.
 asm(".pushsection .rodata\n"
-    "warptape_reader_begin: .incbin \"" WARPTAPE_OUTSIDE_READER "\"\n"
+    "warptape_reader_begin: .incbin \"" WARPTAPE_OUTSIDE_READER
+    "\"\n"
     "warptape_reader_end:\n"
     ".popsection");
 extern "C" __attribute__((visibility("hidden"))) const char warptape_reader_begin[];
@@ -61,7 +62,8 @@ std::vector<std::string> reader_environment() {
 
 pid_t start_reader(const Descriptor& file, const Descriptor& pipe) {
   const Descriptor program(memfd_create("warptape-reader", MFD_CLOEXEC));
-  program.write(warptape_reader_begin, reinterpret_cast<uintptr_t>(warptape_reader_end) - reinterpret_cast<uintptr_t>(warptape_reader_begin));
+  program.write(warptape_reader_begin,
+                reinterpret_cast<uintptr_t>(warptape_reader_end) - reinterpret_cast<uintptr_t>(warptape_reader_begin));
   std::vector<std::string> variables = reader_environment();
   std::vector<char*> environment(variables.size() + 1);
   for (size_t index = 0; index < variables.size(); ++index) environment[index] = variables[index].data();
@@ -86,7 +88,8 @@ pid_t start_reader(const Descriptor& file, const Descriptor& pipe) {
 std::unique_ptr<capture::Mapping> read_over_ipc(const OutsideRequest& request) {
   const Descriptor file(memfd_create("warptape-rings", MFD_CLOEXEC));
   file.write(&request, sizeof request);
-  require(ftruncate(file.get(), static_cast<off_t>(OutsideRequest::kCopyOffset + request.bytes)) == 0, "making room for the rings");
+  require(ftruncate(file.get(), static_cast<off_t>(OutsideRequest::kCopyOffset + request.bytes)) == 0,
+          "making room for the rings");
   std::array<int, 2> ends{};
   require(pipe2(ends.data(), O_CLOEXEC) == 0, "making a pipe");
   const Descriptor answers(ends[0]);
@@ -95,7 +98,8 @@ std::unique_ptr<capture::Mapping> read_over_ipc(const OutsideRequest& request) {
   pollfd waiting{answers.get(), POLLIN, 0};
   std::string answer(256, '\0');
   const bool is_late = poll(&waiting, 1, kReaderPatienceMs) != 1;
-  answer.resize(is_late ? 0 : static_cast<size_t>(std::max<ssize_t>(read(answers.get(), answer.data(), answer.size()), 0)));
+  answer.resize(is_late ? 0
+                        : static_cast<size_t>(std::max<ssize_t>(read(answers.get(), answer.data(), answer.size()), 0)));
   if (is_late) kill(reader, SIGKILL);
   // Its context takes a while to end.
   start_background_thread("warptape-reap", [reader] { waitpid(reader, nullptr, 0); }).detach();

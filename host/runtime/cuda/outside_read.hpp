@@ -1,5 +1,5 @@
-// Reads a pool through a second process, over CUDA IPC. A thread that is stuck in cudaFree blocks every CUDA call of its
-// own process, but none of another.
+// Reads a pool through a second process, over CUDA IPC. A thread that is stuck in cudaFree blocks every CUDA call of
+// its own process, but none of another.
 #pragma once
 
 #include <memory>

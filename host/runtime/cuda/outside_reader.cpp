@@ -21,7 +21,8 @@ void call(void* driver, const char* name, Arguments... arguments) {
   const CUresult result = function != nullptr ? function(arguments...) : CUDA_ERROR_NOT_FOUND;
   if (result == CUDA_SUCCESS) return;
   std::array<char, 128> text{};
-  static_cast<void>(std::snprintf(text.data(), text.size(), "the outside reader's %s failed with error %d", name, result));
+  static_cast<void>(
+      std::snprintf(text.data(), text.size(), "the outside reader's %s failed with error %d", name, result));
   answer(text.data());
 }
 
@@ -37,8 +38,10 @@ CUdevice find_gpu(void* driver, const OutsideRequest& request) {
 
 void copy_pool() {
   OutsideRequest request{};
-  if (pread(OutsideRequest::kFile, &request, sizeof request, 0) != sizeof request) answer("the outside reader has no request");
-  void* const memory = mmap(nullptr, request.bytes, PROT_WRITE, MAP_SHARED, OutsideRequest::kFile, OutsideRequest::kCopyOffset);
+  if (pread(OutsideRequest::kFile, &request, sizeof request, 0) != sizeof request)
+    answer("the outside reader has no request");
+  void* const memory =
+      mmap(nullptr, request.bytes, PROT_WRITE, MAP_SHARED, OutsideRequest::kFile, OutsideRequest::kCopyOffset);
   if (memory == MAP_FAILED) answer("the outside reader has no memory");
   void* const driver = dlopen("libcuda.so.1", RTLD_LAZY);
   if (driver == nullptr) answer("the outside reader cannot load libcuda.so.1");
@@ -53,7 +56,8 @@ void copy_pool() {
   call(driver, "cuIpcOpenMemHandle_v2", &allocation, handle, unsigned{CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS});
   // The tables come after the rings, as a RingReader needs.
   constexpr size_t kTables = sizeof(detail::Pool);
-  call(driver, "cuMemcpyDtoH_v2", static_cast<char*>(memory) + kTables, CUdeviceptr{allocation + request.offset + kTables}, request.bytes - kTables);
+  call(driver, "cuMemcpyDtoH_v2", static_cast<char*>(memory) + kTables,
+       CUdeviceptr{allocation + request.offset + kTables}, request.bytes - kTables);
   call(driver, "cuMemcpyDtoH_v2", memory, CUdeviceptr{allocation + request.offset}, kTables);
   answer("done");
 }
