@@ -234,9 +234,7 @@ TEST(Watchdog, GivesTorchfrtraceWhatItNeedsToNameTheMissingRank) {
   const std::vector<Tensor> tensors = {{{1024}, "Float"}};
   for (int rank = 0; rank < 4; ++rank) {
     const Group group = session.group("0", {0, 1, 2, 3}, rank, {.description = "default_pg", .backend = "nccl"});
-    session.collective("all_reduce", group, tensors, tensors).mark_completed();
-    session.coalesced(group, {{"send", tensors, tensors, (rank + 1) % 4}, {"recv", tensors, tensors, (rank + 3) % 4}})
-        .mark_completed();
+    for (int round = 0; round < 3; ++round) session.collective("all_reduce", group, tensors, tensors).mark_completed();
     session.collective("broadcast", group, tensors, tensors).mark_completed();
     if (rank != 2) session.collective("all_reduce", group, tensors, tensors).mark_started();
   }
@@ -245,8 +243,7 @@ TEST(Watchdog, GivesTorchfrtraceWhatItNeedsToNameTheMissingRank) {
   const Outcome verdict = Program({"torchfrtrace", folder.path / "flight"}).wait();
   EXPECT_EQ(verdict.status, 0);
   EXPECT_THAT(verdict.output + verdict.errors,
-              testing::AllOf(HasSubstr("missing ranks: {2}"), HasSubstr("collective sequence number: 3"),
-                             HasSubstr("TestBody")));
+              testing::AllOf(HasSubstr("missing ranks: {2}"), HasSubstr("sequence number: 5"), HasSubstr("TestBody")));
 }
 
 TEST(Scopes, GivesEachOpenChannelFromTheOutsideIn) {

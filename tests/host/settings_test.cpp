@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include <csignal>
 #include <cstdlib>
 
 #include "support/trace.hpp"
@@ -35,6 +36,21 @@ TEST(Settings, ComeFromTheEnvironment) {
   EXPECT_EQ(settings.directory, "a b");
   EXPECT_EQ(settings.memory_bytes, size_t{4} << 30);
   EXPECT_EQ(settings.ring_bytes, 8192);
+}
+
+TEST(Settings, SayWhatEvidenceIsKept) {
+  const Settings settings = settings_given({"WARPTAPE_KEEP=last", "WARPTAPE_CAPTURE_MIB=0", "WARPTAPE_BLACK_BOX=1",
+                                            "WARPTAPE_STACKS=on", "WARPTAPE_FLIGHT_ENTRIES=20", "WARPTAPE_TIMEOUT_MS=5",
+                                            "WARPTAPE_FLIGHT_PREFIX=a_", "WARPTAPE_DUMP_SIGNAL=USR2"});
+  EXPECT_EQ(settings.keep, Keep::last);
+  EXPECT_EQ(settings.capture_bytes, 0);
+  EXPECT_TRUE(settings.black_box && settings.stacks);
+  EXPECT_EQ(settings.flight_entries, 20);
+  EXPECT_EQ(settings.timeout.count(), 5);
+  EXPECT_EQ(settings.flight_prefix, "a_");
+  EXPECT_EQ(settings.dump_signal, SIGUSR2);
+  EXPECT_EQ(settings_given({"WARPTAPE_DUMP_SIGNAL=40"}).dump_signal, 40);
+  EXPECT_FALSE(settings_given({"WARPTAPE_BLACK_BOX=0"}).black_box);
 }
 
 TEST(Settings, TakeTheRankFromTheInnermostLauncher) {
