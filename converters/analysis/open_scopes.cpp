@@ -26,6 +26,11 @@ std::string label_of(const model::Track& track, std::span<const model::Arg> args
   return label.empty() ? track.path.back() : label;
 }
 
+std::string text_of(std::span<const model::Arg> args, std::string_view key) {
+  const auto* const text = std::get_if<model::Text>(find_arg(args, key));
+  return text != nullptr ? text->string() : "";
+}
+
 class OpenScopeSink final : public model::Sink {
  public:
   uint32_t add_track(model::Track track) override {
@@ -34,6 +39,7 @@ class OpenScopeSink final : public model::Sink {
   }
 
   void span(const model::Span& span) override {
+    if (span.unfinished && span.category == model::Category::collective) add_collective(span);
     const auto* const source = span.unfinished ? std::get_if<model::Text>(find_arg(span.args, "source")) : nullptr;
     if (source == nullptr || std::exchange(track_, span.row.track) != span.row.track) unfinished_.clear();
     if (source == nullptr) return;
@@ -52,8 +58,14 @@ class OpenScopeSink final : public model::Sink {
     spans.erase(spans.begin(), spans.end() - static_cast<ptrdiff_t>(std::min<uint64_t>(*count, spans.size())));
     std::reverse(spans.begin(), std::ranges::find_if(spans, [](const auto& each) { return each.first; }));
     const model::Track& track = tracks_.at(mark.row.track);
-    OpenChannel channel{
-        track.rank, track.kernel, label_of(track, mark.args), find_arg(mark.args, "outer_scopes") != nullptr, {}};
+    const auto* const pid = std::get_if<int64_t>(find_arg(mark.args, "pid"));
+    OpenChannel channel{track.rank,
+                        text_of(mark.args, "job"),
+                        pid != nullptr ? *pid : 0,
+                        track.kernel,
+                        label_of(track, mark.args),
+                        find_arg(mark.args, "outer_scopes") != nullptr,
+                        {}};
     for (auto& [is_pair, scope] : spans) channel.scopes.push_back(std::move(scope));
     channels.emplace(std::pair(track.rank, mark.row.track), std::move(channel));
   }
@@ -62,7 +74,19 @@ class OpenScopeSink final : public model::Sink {
 
   std::multimap<std::pair<int, uint32_t>, OpenChannel> channels;
 
+  std::map<std::pair<int, std::string>, OpenCollective> collectives;
+
  private:
+  // They come in order of time.
+  void add_collective(const model::Span& span) {
+    const auto* const sequence = std::get_if<uint64_t>(find_arg(span.args, "sequence"));
+    const OpenCollective open{tracks_.at(span.row.track).rank, span.name.string(), text_of(span.args, "group"),
+                              sequence != nullptr ? std::optional(*sequence) : std::nullopt,
+                              text_of(span.args, "state")};
+    const auto [known, is_new] = collectives.try_emplace({open.rank, open.group}, open);
+    if (open.sequence && open.sequence < known->second.sequence) known->second = open;
+  }
+
   std::vector<model::Track> tracks_;
   uint32_t track_ = 0;
   /// The unfinished spans that have just come on that track, and whether each is a pair.
@@ -73,7 +97,8 @@ class OpenScopeSink final : public model::Sink {
 
 OpenScopes find_open_scopes(const model::Timeline& timeline) {
   OpenScopeSink sink;
-  OpenScopes found{{}, timeline.emit(sink)};
+  OpenScopes found{{}, {}, timeline.emit(sink)};
+  for (auto& [place, collective] : sink.collectives) found.collectives.push_back(std::move(collective));
   for (auto& [place, channel] : sink.channels) found.channels.push_back(std::move(channel));
   return found;
 }

@@ -14,6 +14,8 @@ struct OpenScope {
 
 struct OpenChannel {
   int rank;
+  std::string job;
+  int64_t pid;
   std::string kernel;  ///< Empty for a host thread.
   std::string label;   ///< Its block, warp and lane, or its thread.
   bool has_lost_outer;
@@ -21,7 +23,17 @@ struct OpenChannel {
   std::vector<OpenScope> scopes;
 };
 
+/// The oldest of a rank's group that has not completed.
+struct OpenCollective {
+  int rank;
+  std::string name;
+  std::string group;
+  std::optional<uint64_t> sequence;
+  std::string state;
+};
+
 struct OpenScopes {
+  std::vector<OpenCollective> collectives;
   std::vector<OpenChannel> channels;  ///< In the order of their ranks and tracks.
   model::Problems problems;
 };

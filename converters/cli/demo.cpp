@@ -11,7 +11,7 @@ namespace fs = std::filesystem;
 std::vector<fs::path> demo_files(const fs::path& folder) {
   std::vector<fs::path> files;
   std::error_code absent;
-  for (const fs::path& place : {folder, folder / "flight"}) {
+  for (const fs::path& place : {folder, folder / "flight", folder / "flight-earlier"}) {
     for (const fs::directory_entry& entry : fs::directory_iterator(place, absent)) {
       const std::string name = entry.path().filename();
       if (name.starts_with("demo_attempt") || name.starts_with(".demo_attempt")) files.push_back(entry.path());
@@ -21,9 +21,9 @@ std::vector<fs::path> demo_files(const fs::path& folder) {
 }
 
 /// As `warptape dump` would, so that the folder has all the evidence and tmpfs has none.
-void save_black_boxes(const fs::path& captures) {
+void save_black_boxes() {
   const char* const boxes = std::getenv("WARPTAPE_BLACK_BOX_DIR");  // NOLINT(concurrency-mt-unsafe)
-  capture::rescue_all(boxes != nullptr && *boxes != '\0' ? boxes : capture::kBlackBoxFolder, captures);
+  capture::rescue_all(boxes != nullptr && *boxes != '\0' ? boxes : capture::kBlackBoxFolder);
 }
 
 }  // namespace
@@ -38,12 +38,12 @@ void demo(const DemoOptions& options) {
   if (error)
     throw model::UsageError("cannot create " + captures.string() + ": " + error.message() +
                             "; choose another folder with -o");
-  save_black_boxes(captures);
+  save_black_boxes();
   for (const fs::path& old : demo_files(captures)) fs::remove(old);
 
   const bool succeeded = run_companion("warptape-demo", {fs::absolute(captures), std::to_string(options.ranks),
                                                          options.fault, std::to_string(fault_rank)});
-  save_black_boxes(captures);
+  save_black_boxes();
   if (!succeeded) throw std::runtime_error("the demo failed");
   Request written{demo_files(captures), {}};
   std::erase_if(written.inputs, [](const fs::path& path) { return path.extension() != ".wtape"; });

@@ -1,10 +1,12 @@
 #include "cli/roll_call.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <fstream>
 #include <random>
 #include <thread>
+#include <utility>
 
 #include "capture/black_box.hpp"
 #include "model/trace.hpp"
@@ -64,6 +66,61 @@ void look_for_answer(Called& session, u64 token) try {
   session.outcome = Outcome::closed;
 }
 
+/// When it last wrote to its capture, in nanoseconds since 1970.
+int64_t last_sign_of(const Called& session) {
+  struct stat status{};
+  stat(fs::path(session.live_file).replace_extension(".wtape").c_str(), &status);
+  return std::max(session.process.wall_time, status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec);
+}
+
+/// What the sessions of one job in one folder say of its runs.
+struct Runs {
+  int attempt = 0;
+  int64_t first_start = INT64_MAX;
+  int64_t last_sign = 0;
+  bool is_dead = true;
+  std::map<int, int64_t> last_starts;  ///< By rank.
+  int64_t restart = 0;                 ///< When a rank that had died last started again.
+};
+
+// A run that is killed leaves its live files, and the next may use the same folder and the same name.
+void drop_earlier_runs(std::vector<Called>& sessions) {
+  std::map<std::pair<fs::path, std::string>, Runs> jobs;
+  const auto runs_of = [&](const Called& each) -> Runs& {
+    return jobs[{each.live_file.parent_path(), each.process.job}];
+  };
+  for (Called& each : sessions) {
+    if (is_known_dead(each)) each.outcome = Outcome::dead;
+    Runs& runs = runs_of(each);
+    runs.attempt = std::max(runs.attempt, each.process.attempt);
+    runs.first_start = std::min(runs.first_start, each.process.wall_time);
+    runs.last_sign = std::max(runs.last_sign, last_sign_of(each));
+    runs.is_dead = runs.is_dead && each.outcome == Outcome::dead;
+    runs.last_starts[each.process.rank] = std::max(runs.last_starts[each.process.rank], each.process.wall_time);
+  }
+  std::map<fs::path, int64_t> last_jobs;
+  for (const Called& each : sessions) {
+    Runs& runs = runs_of(each);
+    const int64_t again = runs.last_starts.at(each.process.rank);
+    if (each.outcome == Outcome::dead && again > each.process.wall_time)
+      runs.restart = runs.restart == 0 ? again : std::min(runs.restart, again);
+    last_jobs[each.live_file.parent_path()] = std::max(last_jobs[each.live_file.parent_path()], runs.first_start);
+  }
+  std::erase_if(sessions, [&](Called& each) {
+    const Runs& runs = runs_of(each);
+    const bool is_dead = std::exchange(each.outcome, Outcome::silent) == Outcome::dead;
+    const bool is_replaced =
+        runs.last_starts.at(each.process.rank) > each.process.wall_time || last_sign_of(each) < runs.restart;
+    const bool is_past = (each.process.attempt < runs.attempt && (is_dead || is_replaced)) ||
+                         (is_dead && is_replaced) ||
+                         (runs.is_dead && runs.last_sign < last_jobs.at(each.live_file.parent_path()));
+    if (!is_past) return false;
+    save_black_box(each);
+    if (std::error_code kept; is_dead && each.trouble.empty()) fs::remove(each.live_file, kept);
+    return true;
+  });
+}
+
 }  // namespace
 
 // The path is the process's own, so it is followed from that one's root.
@@ -99,18 +156,7 @@ std::vector<Called> sessions_in_folder(const fs::path& folder) {
     throw model::UsageError("cannot dump " + folder.string() +
                             ": no session is open there; give the job's WARPTAPE_DIR");
 
-  const auto key_of = [](const Called& each) {
-    return std::tuple(each.live_file.parent_path(), each.process.job, each.process.rank);
-  };
-  const auto start_of = [](const Called& each) { return std::pair(each.process.attempt, each.process.wall_time); };
-  std::map<decltype(key_of(sessions[0])), std::pair<int, int64_t>> latest;
-  for (const Called& each : sessions) latest[key_of(each)] = std::max(latest[key_of(each)], start_of(each));
-  std::erase_if(sessions, [&](Called& each) {
-    const auto newest = latest.at(key_of(each));
-    const bool is_past = start_of(each) < newest && (each.process.attempt < newest.first || is_known_dead(each));
-    if (is_past) save_black_box(each);
-    return is_past;
-  });
+  drop_earlier_runs(sessions);
   return sessions;
 }
 

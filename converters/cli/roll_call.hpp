@@ -20,7 +20,7 @@ struct Called {
 
 /// Each throws UsageError if there is none.
 std::vector<Called> sessions_of_process(int pid);
-/// It is searched downward. Sessions whose ranks have restarted since are left out.
+/// It is searched downward. Sessions of earlier runs are left out, and their live files removed if they are dead.
 std::vector<Called> sessions_in_folder(const std::filesystem::path& folder);
 
 void call_roll(std::vector<Called>& sessions, std::chrono::nanoseconds patience);

@@ -14,6 +14,8 @@ namespace {
 using analysis::OpenChannel;
 using analysis::OpenScope;
 
+constexpr size_t kMostShown = 24;
+
 nlohmann::ordered_json json_of(const model::Value& value) {
   return std::visit(
       []<class T>(const T& held) {
@@ -36,18 +38,32 @@ std::string channels_as_json(const analysis::OpenScopes& open) {
       for (const model::Arg& field : scope.fields) item[field.key.string()] = json_of(field.value);
     }
     channels.push_back({{"rank", channel.rank},
+                        {"job", channel.job},
+                        {"pid", channel.pid},
                         {"kernel", channel.kernel},
                         {"channel", channel.label},
                         {"outer_scopes_overwritten", channel.has_lost_outer},
                         {"scopes", std::move(scopes)}});
   }
-  return writers::dump({{"channels", std::move(channels)}, {"problems", open.problems}}, 1) + '\n';
+  auto collectives = nlohmann::ordered_json::array();
+  for (const auto& [rank, name, group, sequence, state] : open.collectives) {
+    collectives.push_back({{"rank", rank},
+                           {"name", name},
+                           {"group", group},
+                           {"sequence", sequence ? nlohmann::ordered_json(*sequence) : nlohmann::ordered_json()},
+                           {"state", state}});
+  }
+  return writers::dump(
+             {{"collectives", std::move(collectives)}, {"channels", std::move(channels)}, {"problems", open.problems}},
+             1) +
+         '\n';
 }
 
 /// Channels of one kernel that stand in the same scopes.
 class Alike {
  public:
-  void add(const OpenChannel& channel) {
+  void add(const OpenChannel& channel, const std::string& origin) {
+    origin_ = origin;
     channels_.push_back(&channel);
     ranks_.insert(channel.rank);
   }
@@ -56,7 +72,7 @@ class Alike {
 
   [[nodiscard]] std::string text() const {
     const OpenChannel& first = *channels_.front();
-    std::string text = writers::printable(fmt::format("{}, {}: {}{}", model::ranks_text(ranks_),
+    std::string text = writers::printable(fmt::format("{}{}, {}: {}{}", model::ranks_text(ranks_), origin_,
                                                       first.kernel.empty() ? "host" : first.kernel, first.label,
                                                       size() == 1 ? "" : fmt::format(" and {} more", size() - 1))) +
                        '\n';
@@ -91,23 +107,32 @@ class Alike {
 
   std::vector<const OpenChannel*> channels_;
   std::set<int> ranks_;
+  std::string origin_;
 };
 
 // The odd ones out come first. Whom a channel waits for is too telling to be folded, unless the job is large.
 std::string channels_as_text(const analysis::OpenScopes& open) {
-  constexpr size_t kMostShown = 24;
+  // A folder may hold several runs.
+  std::map<int, std::set<int64_t>> processes;
+  std::set<std::string> jobs;
+  for (const OpenChannel& channel : open.channels) {
+    processes[channel.rank].insert(channel.pid);
+    jobs.insert(channel.job);
+  }
   std::map<std::string, Alike> groups;
   for (const bool by_peer : {true, false}) {
     groups.clear();
     for (const OpenChannel& channel : open.channels) {
+      const std::string origin = (jobs.size() > 1 ? fmt::format(" of job \"{}\"", channel.job) : "") +
+                                 (processes[channel.rank].size() > 1 ? fmt::format(" (pid {})", channel.pid) : "");
       std::string key =
-          fmt::format("{:10}\n{}\n{}", by_peer ? channel.rank : 0, channel.kernel, channel.has_lost_outer);
+          fmt::format("{:10}{}\n{}\n{}", by_peer ? channel.rank : 0, origin, channel.kernel, channel.has_lost_outer);
       for (const OpenScope& scope : channel.scopes) {
         key += fmt::format("\n{}\n{}", scope.name, scope.source);
         for (const model::Arg& field : scope.fields)
           key += by_peer && field.key.string() == "peer" ? writers::dump(json_of(field.value)) : "";
       }
-      groups[key].add(channel);
+      groups[key].add(channel, origin);
     }
     if (groups.size() <= kMostShown) break;
   }
@@ -122,13 +147,27 @@ std::string channels_as_text(const analysis::OpenScopes& open) {
   return text;
 }
 
+std::string collectives_as_text(const analysis::OpenScopes& open) {
+  std::map<std::string, std::set<int>> alike;
+  for (const auto& [rank, name, group, sequence, state] : open.collectives)
+    alike[fmt::format("{}{} of group \"{}\" is {}", name, sequence ? fmt::format(" number {}", *sequence) : "", group,
+                      state == "started" ? "started, and has not completed" : "scheduled, and has not started")]
+        .insert(rank);
+  std::string text;
+  size_t shown = 0;
+  for (const auto& [what, ranks] : alike) {
+    if (++shown <= kMostShown) text += writers::printable(model::ranks_text(ranks) + ": " + what) + '\n';
+  }
+  return shown > kMostShown ? text + fmt::format("and {} more collectives\n", shown - kMostShown) : text;
+}
+
 }  // namespace
 
 void scopes(const Request& request, Form form, bool warns) {
   Job job(request, "Reading");
   const analysis::OpenScopes open = analysis::find_open_scopes(job.timeline());
   job.finish(warns ? open.problems : model::Problems());
-  print(form == Form::json ? channels_as_json(open) : channels_as_text(open));
+  print(form == Form::json ? channels_as_json(open) : collectives_as_text(open) + channels_as_text(open));
 }
 
 }  // namespace warptape::cli

@@ -12,7 +12,7 @@ inline std::string ranks_text(const std::set<int>& ranks) {
   for (auto next = ranks.begin(); next != ranks.end();) {
     const int first = *next;
     int last = first;
-    while (++next != ranks.end() && *next - 1 == last) last = *next;
+    for (++next; next != ranks.end() && *next - 1 == last; ++next) last = *next;
     text += (text.empty() ? "" : ", ") + std::to_string(first) + (last == first ? "" : "-" + std::to_string(last));
   }
   return (ranks.size() == 1 ? "rank " : "ranks ") + text;

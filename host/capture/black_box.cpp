@@ -12,10 +12,10 @@ namespace fs = std::filesystem;
 constexpr std::string_view kBoxEnding = ".wtbox";
 
 /// Anyone can write to the folder of the boxes, and another user could shrink a file under its mapping.
-bool is_trusted(const fs::path& box) {
+std::optional<uid_t> owner_of(const fs::path& box) {
   struct stat status{};
-  return lstat(box.c_str(), &status) == 0 && S_ISREG(status.st_mode) && status.st_size != 0 &&
-         (status.st_uid == geteuid() || geteuid() == 0);
+  const bool is_file = lstat(box.c_str(), &status) == 0 && S_ISREG(status.st_mode) && status.st_size != 0;
+  return is_file ? std::optional(status.st_uid) : std::nullopt;
 }
 
 }  // namespace
@@ -42,31 +42,30 @@ BlackBoxFile::BlackBoxFile(const fs::path& path)
 }
 
 std::optional<fs::path> rescue(const fs::path& box, const fs::path& capture) {
-  if (box.filename() != black_box_path({}, capture) || !is_trusted(box)) return std::nullopt;
+  const std::optional<uid_t> owner = owner_of(box);
+  if (box.filename() != black_box_path({}, capture) || !owner || (owner != geteuid() && geteuid() != 0))
+    return std::nullopt;
   // The lock also keeps out other rescuers.
   const File claim(box, O_RDWR | O_NOFOLLOW);
   if (!claim.try_lock()) return std::nullopt;
-  const fs::path dump = rescued_path(capture);
+  fs::path dump = rescued_path(capture);
   write_atomically(dump, [&](const Write& write) { BlackBoxFile(box).write_dump(write); });
   fs::remove(box);
   return dump;
 }
 
-std::vector<fs::path> rescue_all(const fs::path& boxes, const fs::path& captures) {
-  std::vector<fs::path> dumps;
+void rescue_all(const fs::path& boxes) {
   std::error_code absent;
   for (const fs::directory_entry& box : fs::directory_iterator(boxes, absent)) {
-    if (box.path().extension() != kBoxEnding || !is_trusted(box)) continue;
+    if (box.path().extension() != kBoxEnding || owner_of(box) != geteuid()) continue;
     try {
       const fs::path capture = BlackBoxFile(box).process().capture;
-      if (!fs::equivalent(capture.parent_path(), captures, absent)) continue;
-      if (const std::optional<fs::path> dump = rescue(box, captures / capture.filename())) dumps.push_back(*dump);
+      if (fs::exists(capture, absent)) rescue(box, capture);
     } catch (const std::runtime_error&) {
       // It is being made, or another rescuer has it, or it stays for `warptape dump`, which says why.
       continue;
     }
   }
-  return dumps;
 }
 
 fs::path rescued_path(const fs::path& capture) { return dump_path(capture, "black-box"); }

@@ -32,9 +32,8 @@ class BlackBoxFile {
 /// if there is no such box of that capture, or it is in use. Throws std::runtime_error if it cannot be saved.
 std::optional<std::filesystem::path> rescue(const std::filesystem::path& box, const std::filesystem::path& capture);
 
-/// Rescues this user's boxes in `boxes` whose captures are in `captures`. Returns the dumps' paths.
-std::vector<std::filesystem::path> rescue_all(const std::filesystem::path& boxes,
-                                              const std::filesystem::path& captures);
+/// Rescues those of this user's boxes in the folder whose captures are still there.
+void rescue_all(const std::filesystem::path& boxes);
 
 std::filesystem::path rescued_path(const std::filesystem::path& capture);
 

@@ -55,8 +55,9 @@ void note_changes(Notes& notes, u64 id, State known, const Status& status) {
   if (known < State::started && status.started != 0)
     notes.state_changes.push_back({id, State::started, status.started});
   if (known < State::completed && status.completed != 0) {
-    notes.state_changes.push_back(
-        {id, State::completed, status.completed, (status.flags & kTimedByEvents) != 0 ? status.duration_ns : 0});
+    notes.state_changes.push_back({id, State::completed, status.completed,
+                                   (status.flags & kTimedByEvents) != 0 ? status.duration_ns : 0,
+                                   (status.flags & kUnseen) != 0});
   }
 }
 

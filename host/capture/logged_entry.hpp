@@ -10,6 +10,7 @@ namespace warptape::capture {
 constexpr u64 kRetired = 1;   ///< By a call. One that has completed is retired without it.
 constexpr u64 kCaptured = 2;  ///< It went into a graph, whose replays get entries of their own.
 constexpr u64 kTimedByEvents = 4;
+constexpr u64 kUnseen = 8;  ///< Its records were lost. It completed some time before Status::completed.
 
 /// Any bytes are a valid one, since they may come from a damaged black box.
 struct EntryHead {

@@ -105,28 +105,6 @@ void drop_forgotten(EventBlock& block, const std::set<u32>& probes) {
   block = std::move(kept);
 }
 
-void write_pool(const PoolImage& image, const Ledger& ledger, const Moments& moments, const Write& write) {
-  std::set<u32> probes;
-  for (const Launch& launch : ledger.launches()) probes.insert(launch.probe);
-  LateReader reader(image, ticks_at(image, ledger.clock_samples()));
-  EventBlock& block = reader.harvest.block;
-  const auto pass_on = [&] {
-    drop_forgotten(block, probes);
-    if (block.runs.empty()) return;
-    if (moments.observe) moments.observe(block);
-    write(seal(encode(block)));
-    block.runs.clear();
-    block.events.clear();
-  };
-  for (const detail::Tier tier : image.layout.tiers) {
-    for (u32 ring = 0; ring < tier.count(); ++ring) {
-      reader.read(tier.first_slot() + ring, tier.shift());
-      if (reader.harvest.is_large()) pass_on();
-    }
-  }
-  pass_on();
-}
-
 void write_entries(const Ledger& ledger, u64 time, const Write& write) {
   constexpr size_t kTensorsInChunk = 1 << 14;
   Notes notes;
@@ -148,6 +126,27 @@ void write_entries(const Ledger& ledger, u64 time, const Write& write) {
 
 }  // namespace
 
+void read_pool(const PoolImage& image, const Ledger& ledger, const std::function<void(const EventBlock&)>& use) {
+  std::set<u32> probes;
+  for (const Launch& launch : ledger.launches()) probes.insert(launch.probe);
+  LateReader reader(image, ticks_at(image, ledger.clock_samples()));
+  EventBlock& block = reader.harvest.block;
+  const auto pass_on = [&] {
+    drop_forgotten(block, probes);
+    if (block.runs.empty()) return;
+    use(block);
+    block.runs.clear();
+    block.events.clear();
+  };
+  for (const detail::Tier tier : image.layout.tiers) {
+    for (u32 ring = 0; ring < tier.count(); ++ring) {
+      reader.read(tier.first_slot() + ring, tier.shift());
+      if (reader.harvest.is_large()) pass_on();
+    }
+  }
+  pass_on();
+}
+
 void write_moments(const Ledger& ledger, const Moments& moments, const Write& write) {
   const u64 time = moments.host_time;
   Notes first;
@@ -159,13 +158,12 @@ void write_moments(const Ledger& ledger, const Moments& moments, const Write& wr
   // The notes are read after the rings, so that no event is newer than its name.
   Notes last;
   for (const PoolImage& image : moments.pools) {
-    write_pool(image, ledger, moments, write);
+    read_pool(image, ledger, [&](const EventBlock& block) { write(seal(encode(block))); });
     const u64 refused = copy_whole(image.pool->refusals).channels - image.layout.channels_refused;
     last.checkpoints.push_back({image.layout.device,
                                 image.host_time,
                                 {{"channels_refused", refused}, {"rings_not_read", image.is_stale ? 1 : 0}}});
   }
-  if (moments.after_events) moments.after_events();
   last.checkpoints.push_back({0, 0, {{"names_dropped", ledger.dropped()}}});
   for (const std::string& sealed : ledger.lasting()) write(sealed);
   write_entries(ledger, time, write);

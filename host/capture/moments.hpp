@@ -19,11 +19,11 @@ struct Moments {
   std::string cause;
   u64 host_time;
   std::vector<PoolImage> pools;
-  /// If set, these come before the flight entries are read, and can bring their states up to date.
-  std::function<void(const EventBlock&)> observe;
-  std::function<void()> after_events;
   std::function<std::vector<Stack>()> stacks;
 };
+
+/// The newest events of each ring.
+void read_pool(const PoolImage& image, const Ledger& ledger, const std::function<void(const EventBlock&)>& use);
 
 /// Throws FormatError if the ledger is damaged.
 void write_moments(const Ledger& ledger, const Moments& moments, const Write& write);

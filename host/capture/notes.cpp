@@ -65,7 +65,7 @@ WARPTAPE_JSON(Tensor, sizes, dtype)
 WARPTAPE_JSON(FlightEntry, id, name, group, sequence, inputs, outputs, host_time, p2p_sequence, point_to_point, peer,
               in_batch, timeout_ms, stack)
 WARPTAPE_JSON(Stack, id, frames)
-WARPTAPE_JSON(StateChange, id, state, host_time, duration_ns)
+WARPTAPE_JSON(StateChange, id, state, host_time, duration_ns, is_bound)
 WARPTAPE_JSON(ClockSample, device, ticks, earliest, latest, step_ticks)
 WARPTAPE_JSON(Checkpoint, device, host_time, problems)
 WARPTAPE_JSON(Ending, host_time, problems)

@@ -110,6 +110,7 @@ struct StateChange {
   State state{};
   u64 host_time = 0;
   u64 duration_ns = 0;  ///< If GPU events measured it. The host times are then only when they were seen to have passed.
+  bool is_bound = false;  ///< It came about some time before `host_time`.
 };
 
 /// An event that carries `ticks` happened, for certain, between the two host times.

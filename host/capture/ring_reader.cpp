@@ -141,7 +141,9 @@ std::optional<RingReader::Holder> RingReader::look_up(const RingCopy& ring, cons
   // After 2 GiB the cursor cannot tell, but by then the clock can.
   const bool began_before = holder == open_ || static_cast<int>(age) > 0 ||
                             (age != 0 && ring.moment(ring.at(segment.begin)) > holder.channel.opened + 1'000'000);
-  return opened_at(owner, cursor) && is_latest && began_before ? std::optional(holder) : std::nullopt;
+  // The lease word of a channel whose close has been read may still be on its way.
+  const bool has_closed = holder.position < closed_until_;
+  return opened_at(owner, cursor) && is_latest && began_before && !has_closed ? std::optional(holder) : std::nullopt;
 }
 
 void RingReader::accept(const RingCopy& ring, Segment segment, Harvest& harvest) {
@@ -149,6 +151,7 @@ void RingReader::accept(const RingCopy& ring, Segment segment, Harvest& harvest)
   if (segment.holder) is_stale_ = static_cast<int>(segment.holder->channel.probe - harvest.first_probe) < 0;
   const int64_t lost = count_lost(segment, before != 0);
   if (!is_stale_) harvest.lost_events += lost;
+  if (segment.run.closed != 0) closed_until_ = segment.end;
   if (segment.end != next()) scanner_.consume(ring, segment.end);
 
   if (!segment.holder || is_stale_) {

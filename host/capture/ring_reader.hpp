@@ -53,6 +53,7 @@ class RingReader {
   u32 slot_;
   std::optional<Holder> open_;  ///< The lease whose records were read last, unless its close was among them.
   bool is_stale_ = false;       ///< Whether the last lease that was read is of a session that has ended.
+  u64 closed_until_ = 0;
   u32 open_overhead_ = 0;
   u32 closed_overhead_ = 0;  ///< Follows Lease::overhead.
 };

@@ -110,6 +110,10 @@ class SharedLog {
     set_status(slot, status);
     release(slot.id, id);
     release(head_->last_id, id);
+    // The caller's next atomic waits for these stores, so their lines should be at hand.
+    __builtin_prefetch(&slot_of(id + 4), 1);
+    for (u64 ahead = 64; ahead < 96; ahead += 8)
+      __builtin_prefetch(&ring_[(position + ahead) & (capacity_.words - 1)], 1);
     return id;
   }
 

@@ -20,10 +20,8 @@ std::string transfer_name(const capture::Group& group, bool is_send, int peer) {
   return fmt::format("{} {}{}{}", is_send ? "send" : "recv", place(group.rank), is_send ? "->" : "<-", place(peer));
 }
 
-template <class Action>
-void with_core(const std::shared_ptr<runtime::Core>& core, const Action& action) noexcept {
-  if (core) core->attempt([&] { action(*core); });
-}
+/// An entry that was made before tracing switched itself off still gets its end.
+bool can_change(const std::shared_ptr<runtime::Core>& core) { return core && core->is_own(); }
 
 }  // namespace
 
@@ -145,27 +143,23 @@ Probe Collective::probe(std::string_view kernel_name) const noexcept {
 }
 
 void Collective::enqueue_start() const noexcept {
-  with_core(core_, [&](runtime::Core& core) {
-    core.enqueue_mark({"start marker", capture::LaunchKind::single, stream_, rank_, ticket_});
-  });
+  if (core_) core_->enqueue_mark({"start marker", capture::LaunchKind::single, stream_, rank_, ticket_});
 }
 
 void Collective::enqueue_end() const noexcept {
-  with_core(core_, [&](runtime::Core& core) {
-    core.enqueue_mark({"end marker", capture::LaunchKind::single, stream_, rank_, ticket_, true});
-  });
+  if (core_) core_->enqueue_mark({"end marker", capture::LaunchKind::single, stream_, rank_, ticket_, true});
 }
 
 void Collective::mark_started() const noexcept {
-  with_core(core_, [&](runtime::Core& core) { core.recorder().start(ticket_, platform::now()); });
+  if (can_change(core_)) core_->recorder().start(ticket_, platform::now());
 }
 
 void Collective::mark_completed() const noexcept {
-  with_core(core_, [&](runtime::Core& core) { core.recorder().complete(ticket_, platform::now()); });
+  if (can_change(core_)) core_->recorder().complete(ticket_, platform::now());
 }
 
 void Collective::retire() const noexcept {
-  with_core(core_, [&](runtime::Core& core) { core.recorder().retire(ticket_.id); });
+  if (can_change(core_)) core_->recorder().retire(ticket_.id);
 }
 
 }  // namespace warptape

@@ -30,18 +30,27 @@ Dumper::Dumper(capture::Process process, const Settings& settings, Recorder& rec
       attachments_(std::move(attachments)),
       flight_prefix_(settings.flight_prefix.empty()
                          ? fs::path(process_.capture).parent_path() / "flight" / (runtime::run_name(process_) + "rank_")
-                         : fs::absolute(settings.flight_prefix)) {}
+                         : fs::absolute(settings.flight_prefix)) {
+  // If this rank dies, an earlier run's pickle must not stand in for it.
+  const fs::path earlier = flight_prefix_ + std::to_string(process_.rank);
+  if (std::error_code error; settings.flight_prefix.empty() && fs::exists(earlier, error)) {
+    const fs::path folder = earlier.parent_path().string() + "-earlier";
+    fs::create_directory(folder, error);
+    fs::rename(earlier, folder / earlier.filename(), error);
+  }
+}
 
-capture::Answer Dumper::dump(const std::string& cause) {
+capture::Answer Dumper::dump(const std::string& cause, const Sight& sight) {
   std::vector<std::string> troubles;
+  if (!sight.trouble.empty()) troubles.push_back(sight.trouble);
   std::string path;
   try {
-    path = write_rings(cause, troubles);
+    path = write_rings(cause, sight);
   } catch (const std::exception& error) {
     troubles.emplace_back(error.what());
   }
   try {
-    write_pickles();
+    write_pickles(sight.trouble);
   } catch (const std::exception& error) {
     troubles.push_back(std::string("the flight entries were not written: ") + error.what());
   } catch (...) {
@@ -51,34 +60,35 @@ capture::Answer Dumper::dump(const std::string& cause) {
   return {0, fs::path(path).filename(), fmt::format("{}", fmt::join(troubles, "; "))};
 }
 
-std::string Dumper::write_rings(const std::string& cause, std::vector<std::string>& troubles) {
-  const auto held = attachments_();
+Dumper::Sight Dumper::look() const {
+  Sight sight{attachments_()};
   // Each GPU may need a second process, so they are read side by side.
   std::vector<std::future<runtime::Attachment::Image>> pending;
-  pending.reserve(held.size());
-  for (const auto& each : held) pending.push_back(std::async(std::launch::async, [each] { return each->image(); }));
-  std::vector<runtime::Attachment::Image> images;
-  std::map<u32, Lookout> lookouts;
-  capture::Moments moments{cause};
-  for (auto& each : pending) {
-    const runtime::Attachment::Image& image = images.emplace_back(each.get());
-    const u32 device = image.image.layout.device;
-    moments.pools.push_back(image.image);
-    if (!image.is_known) lookouts.try_emplace(device, tracker_, device);
-    if (!image.trouble.empty())
-      troubles.push_back(fmt::format("GPU {} is shown as it was last read, since {}", device - 1, image.trouble));
+  pending.reserve(sight.attachments.size());
+  for (const auto& each : sight.attachments) {
+    const auto read = [each] { return each->image(); };
+    const runtime::SignalsBlocked blocked;
+    pending.push_back(std::async(std::launch::async, read));
   }
-  moments.host_time = platform::now();
-  moments.observe = [&](const capture::EventBlock& block) {
-    if (const auto found = lookouts.find(block.device); found != lookouts.end())
-      found->second.see(block.runs, block.events);
-  };
-  moments.after_events = [&] {
-    for (auto& [device, lookout] : lookouts) {
-      lookout.report(false);
-      lookout.report(false);
-    }
-  };
+  for (auto& each : pending) {
+    const runtime::Attachment::Image& image = sight.images.emplace_back(each.get());
+    const u32 device = image.image.layout.device;
+    if (!image.trouble.empty())
+      sight.trouble += fmt::format("{}on GPU {}, {}", sight.trouble.empty() ? "" : "; ", device - 1, image.trouble);
+    if (image.is_known) continue;
+    Lookout lookout(tracker_, device);
+    read_pool(image.image, recorder_.ledger(),
+              [&](const capture::EventBlock& block) { lookout.see(block.runs, block.events); });
+    // The second pass is the quiet one. Older kernels may have been written over.
+    lookout.report(true);
+    lookout.report(true);
+  }
+  return sight;
+}
+
+std::string Dumper::write_rings(const std::string& cause, const Sight& sight) {
+  capture::Moments moments{cause, platform::now()};
+  for (const runtime::Attachment::Image& each : sight.images) moments.pools.push_back(each.image);
   moments.stacks = [&] { return recorder_.stacks().notes(); };
 
   const fs::path path = numbered_dump(process_, dumps_ + 1);
@@ -89,11 +99,11 @@ std::string Dumper::write_rings(const std::string& cause, std::vector<std::strin
   return path;
 }
 
-void Dumper::write_pickles() {
+void Dumper::write_pickles(const std::string& trouble) {
   std::unique_lock lock(mutex_);
   const std::shared_ptr<const FlightWriter> writer = writer_;
   lock.unlock();
-  const Report report(recorder_, process_);
+  const Report report(recorder_, process_, trouble);
   for (const int rank : report.ranks()) {
     const std::string pickle = report.torch_dump({.rank = rank});
     if (writer) {
@@ -109,10 +119,6 @@ void Dumper::set_writer(FlightWriter writer) {
   std::shared_ptr<const FlightWriter> other = writer ? std::make_shared<FlightWriter>(std::move(writer)) : nullptr;
   const std::lock_guard lock(mutex_);
   writer_.swap(other);
-}
-
-void Dumper::catch_up() const {
-  for (const auto& each : attachments_()) each->catch_up();
 }
 
 std::string Dumper::last_path() const {

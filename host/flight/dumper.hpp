@@ -13,19 +13,26 @@ class Dumper {
   Dumper(capture::Process process, const Settings& settings, Recorder& recorder, Tracker& tracker,
          Attachments attachments);
 
+  /// The pools at one time, and what could not be learnt.
+  struct Sight {
+    std::vector<std::shared_ptr<runtime::Attachment>> attachments;
+    std::vector<runtime::Attachment::Image> images;
+    std::string trouble;
+  };
+
   /// One thread at a time. The answer has no token.
-  capture::Answer dump(const std::string& cause);
+  capture::Answer dump(const std::string& cause, const Sight& sight);
 
   // Any thread may call these.
   void set_writer(FlightWriter writer);
-  /// Has the entries' states brought up to date, where that is quick.
-  void catch_up() const;
+  /// It also brings the entries' states up to date.
+  [[nodiscard]] Sight look() const;
   [[nodiscard]] std::string last_path() const;
   [[nodiscard]] std::vector<std::shared_ptr<runtime::Attachment>> attachments() const { return attachments_(); }
 
  private:
-  std::string write_rings(const std::string& cause, std::vector<std::string>& troubles);
-  void write_pickles();
+  std::string write_rings(const std::string& cause, const Sight& sight);
+  void write_pickles(const std::string& trouble);
 
   capture::Process process_;
   Recorder& recorder_;

@@ -17,6 +17,8 @@ class EventPoller {
   /// Puts an event in the stream, for the entry's start or its end.
   void enqueue(const Ticket& ticket, Stream stream, bool is_end);
 
+  /// Returns false if some events are out, and could not be asked about.
+  bool catch_up(runtime::Deadline deadline) { return events_out_ == 0 || flush(deadline) || events_out_ == 0; }
   bool flush(runtime::Deadline deadline);
   bool stop(runtime::Deadline deadline);
 

@@ -73,6 +73,7 @@ int listen_at(const std::filesystem::path& path) {
   const auto* const name = reinterpret_cast<const sockaddr*>(&address);
   mkdir(path.parent_path().c_str(), 0700);
   const int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  if (listener < 0) throw std::system_error(errno, std::generic_category(), "cannot make a socket");
   std::error_code absent;
   if (std::filesystem::is_socket(path, absent) && connect(listener, name, sizeof address) != 0 && errno == ECONNREFUSED)
     unlink(path.c_str());

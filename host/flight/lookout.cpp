@@ -38,6 +38,8 @@ void Lookout::see(std::span<const capture::Run> runs, std::span<const capture::E
       end_named(channel, event.time);
       channel.named = whole;
       channel.named->collective = {detail::data_of(event.site), event.payload};
+      // Host threads have no replays.
+      if (device_ == 0 && run.channel.grid == 0) channel.named->opened = 0;
       channel.named->begin = channel.named->end = event.time;
       has_news_ = true;
     }
@@ -50,7 +52,8 @@ void Lookout::see(std::span<const capture::Run> runs, std::span<const capture::E
 
 void Lookout::end_named(OpenChannel& channel, u64 ticks) {
   if (!channel.named) return;
-  Stint& stint = ended_.emplace_back(*std::exchange(channel.named, std::nullopt));
+  Stint& stint = ended_.emplace_back(*channel.named);
+  channel.named.reset();
   stint.end = std::max(stint.end, ticks);
   stint.is_open = false;
 }

@@ -16,7 +16,6 @@ Presence::Presence(capture::Process process)
   process.holds_lock = file_.try_lock();
   try {
     file_.write(capture::line_of(process));
-    began_ = fs::last_write_time(file_.path());
   } catch (const std::system_error&) {
     remove();
     throw;
@@ -39,14 +38,12 @@ void Presence::answer(const capture::Answer& answer) const {
 }
 
 // All ranks time out together. If each asked every other, 16,384 of them would write 268 million lines.
-void Presence::raise_alarm(const std::string& cause) const {
-  constexpr std::chrono::seconds kQuiet{30};
+void Presence::raise_alarm(const std::string& cause, std::chrono::nanoseconds recent) const {
   const fs::path folder = file_.path().parent_path();
   const fs::path marker = folder / ("." + run_name_ + "alarm");
   std::error_code absent;
   const fs::file_time_type raised = fs::last_write_time(marker, absent);
-  // An older one may be of an earlier run with the same name.
-  if (!absent && (fs::file_time_type::clock::now() - raised > kQuiet || raised < began_)) fs::remove(marker, absent);
+  if (!absent && fs::file_time_type::clock::now() - raised > recent) fs::remove(marker, absent);
   if (close(open(marker.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) != 0) return;
   for (const fs::directory_entry& other : fs::directory_iterator(folder)) {
     const fs::path& path = other.path();

@@ -14,15 +14,14 @@ class Presence {
   /// Those that have come since the last call.
   std::vector<capture::Request> requests();
   void answer(const capture::Answer& answer) const;
-  /// Asks the job's other sessions to dump, unless one of them has just done that.
-  void raise_alarm(const std::string& cause) const;
+  /// Asks the job's other sessions to dump, unless one of them has done that so recently.
+  void raise_alarm(const std::string& cause, std::chrono::nanoseconds recent) const;
   void remove() const noexcept;
 
  private:
   std::string run_name_;
   capture::File file_;
   runtime::Uninherited guard_;
-  std::filesystem::file_time_type began_;
   size_t offset_ = 0;
   u64 last_opened_ = 0;
 };

@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 
 #include <thread>
+#include <utility>
 
 namespace warptape::flight {
 namespace {
@@ -31,7 +32,20 @@ const std::array<char, 16>& own_thread_name() {
 
 // The members of a batch never complete. Its closing entry does.
 Status first_status(const capture::EntryHead& head) {
-  return {.deadline = head.timeout_ms == 0 || head.in_batch != 0 ? 0 : head.host_time + head.timeout_ms * 1'000'000};
+  return {.deadline = head.timeout_ms == 0 ? 0 : head.host_time + head.timeout_ms * 1'000'000,
+          .flags = head.in_batch != 0 ? capture::kRetired : 0};
+}
+
+bool is_awaited(const Status& status) {
+  return status.completed == 0 && (status.flags & (capture::kRetired | capture::kCaptured)) == 0;
+}
+
+void undo_completion(const Ticket& ticket, Status& status) {
+  if (std::exchange(status.completed, 0) != 0 && ticket.group != nullptr &&
+      ticket.group->last_completed == ticket.sequence)
+    ticket.group->last_completed = ticket.sequence - 1;
+  status.duration_ns = 0;
+  status.flags &= ~capture::kUnseen;
 }
 
 }  // namespace
@@ -106,7 +120,6 @@ std::shared_ptr<const LoggedEntry> Recorder::mark_captured(u64 id) {
     log_.update(id, [&](Status& status) {
       is_new = (status.flags & capture::kCaptured) == 0;
       status.flags |= capture::kCaptured;
-      status.deadline = 0;
     });
   }
   std::optional<LoggedEntry> captured = entry(id);
@@ -119,8 +132,7 @@ void Recorder::start(const Ticket& ticket, u64 host_time, u64 flags) {
   const Writing lock(*this);
   log_.update(ticket.id, [&](Status& status) {
     status.started = status.started == 0 ? host_time : std::min(status.started, host_time);
-    status.completed = 0;
-    status.duration_ns = 0;
+    undo_completion(ticket, status);
     status.flags |= flags;
   });
   if (ticket.group != nullptr) raise_to(ticket.group->last_started, ticket.sequence);
@@ -134,6 +146,21 @@ void Recorder::complete(const Ticket& ticket, u64 host_time, std::optional<u64> 
     status.completed = host_time;
   });
   if (ticket.group != nullptr) raise_to(ticket.group->last_completed, ticket.sequence);
+}
+
+void Recorder::complete_unseen(const Ticket& ticket, u64 host_time) {
+  const Writing lock(*this);
+  log_.update(ticket.id, [&](Status& status) {
+    if (state_of(status) != capture::State::scheduled || (status.flags & capture::kCaptured) != 0) return;
+    status.completed = host_time;
+    status.flags |= capture::kUnseen;
+    if (ticket.group != nullptr) raise_to(ticket.group->last_completed, ticket.sequence);
+  });
+}
+
+void Recorder::take_back(const Ticket& ticket) {
+  const Writing lock(*this);
+  log_.update(ticket.id, [&](Status& status) { undo_completion(ticket, status); });
 }
 
 void Recorder::retire(u64 id) {
@@ -158,12 +185,17 @@ std::optional<LoggedEntry> Recorder::overdue_after(u64 id) const {
   const u64 last = log_.last_id();
   for (id = std::max(id + 1, log_.first_id()); id <= last; ++id) {
     const std::optional<Status> status = log_.status(id);
-    if (!status || status->deadline == 0 || status->deadline > now || status->completed != 0 ||
-        (status->flags & capture::kRetired) != 0)
-      continue;
+    if (!status || status->deadline == 0 || status->deadline > now || !is_awaited(*status)) continue;
     if (std::optional<LoggedEntry> overdue = entry(id)) return overdue;
   }
   return std::nullopt;
+}
+
+bool Recorder::has_unfinished() const {
+  for (u64 id = log_.first_id(); id <= log_.last_id(); ++id) {
+    if (const std::optional<Status> status = log_.status(id); status && is_awaited(*status)) return true;
+  }
+  return false;
 }
 
 void Recorder::set_backend_state(std::string_view communicator, std::string_view key, std::string_view value) {

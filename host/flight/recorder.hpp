@@ -46,12 +46,18 @@ class Recorder {
   /// Each does nothing to an entry that has been overwritten. Starting takes back a completion.
   void start(const Ticket& ticket, u64 host_time, u64 flags = 0);
   void complete(const Ticket& ticket, u64 host_time, std::optional<u64> duration_ns = {});
+  /// For one that is still scheduled, and is known to have ended before that time.
+  void complete_unseen(const Ticket& ticket, u64 host_time);
+  /// Says that there is more work for it, in case it has completed.
+  void take_back(const Ticket& ticket);
   void retire(u64 id);
 
   [[nodiscard]] std::optional<capture::LoggedEntry> entry(u64 id) const;
   [[nodiscard]] Ticket ticket_of(const capture::LoggedEntry& entry) const;
   /// The oldest entry after `id` that has passed its timeout.
   [[nodiscard]] std::optional<capture::LoggedEntry> overdue_after(u64 id) const;
+
+  [[nodiscard]] bool has_unfinished() const;
 
   /// An empty value removes the key. Past 1 MiB in all, a value is left out and counted.
   void set_backend_state(std::string_view communicator, std::string_view key, std::string_view value);

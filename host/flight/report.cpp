@@ -90,9 +90,10 @@ class TorchDump {
     if (options_.stacks && (!is_json_ || head.stack != 0)) item["frames"] = frames(head.stack);
   }
 
-  std::string finish() && {
+  std::string finish(const std::string& trouble) && {
     if (options_.collectives && !(is_json_ && entries_.empty())) whole_["entries"] = std::move(entries_);
     whole_["nccl_comm_state"] = recorder_.backend_state();
+    if (!trouble.empty()) whole_["nccl_comm_state"]["warptape"]["trouble"] = trouble;
     return is_json_ ? whole_.dump(-1, ' ', false, json::error_handler_t::replace) : pickler_.pickle(whole_);
   }
 
@@ -145,9 +146,10 @@ std::vector<Tensor> public_tensors(const std::vector<capture::Tensor>& tensors) 
 
 }  // namespace
 
-Report::Report(const Recorder& recorder, capture::Process process)
+Report::Report(const Recorder& recorder, capture::Process process, std::string trouble)
     : recorder_(recorder),
       process_(std::move(process)),
+      trouble_(std::move(trouble)),
       entries_(recorder.ledger().newest_entries()),
       groups_(recorder.groups()) {}
 
@@ -176,7 +178,7 @@ std::string Report::torch_dump(const FlightDumpOptions& options) const {
     if (group != groups_.end() && group->second->note.rank == rank && (outcomes[index].flags & capture::kCaptured) == 0)
       dump.add(entries_[index], *group->second, outcomes[index]);
   }
-  return std::move(dump).finish();
+  return std::move(dump).finish(trouble_);
 }
 
 std::optional<Entry> look_up(const Recorder& recorder, const capture::Process& process, u64 id) {

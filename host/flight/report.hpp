@@ -10,7 +10,7 @@ namespace warptape::flight {
 /// It shows the recorder as it was when the report was made.
 class Report {
  public:
-  Report(const Recorder& recorder, capture::Process process);
+  Report(const Recorder& recorder, capture::Process process, std::string trouble);
 
   /// Those that have a group.
   [[nodiscard]] std::set<int> ranks() const;
@@ -19,6 +19,7 @@ class Report {
  private:
   const Recorder& recorder_;
   capture::Process process_;
+  std::string trouble_;  ///< Why the states may be out of date.
   std::vector<capture::LoggedEntry> entries_;
   std::map<u32, std::shared_ptr<GroupState>> groups_;
 };

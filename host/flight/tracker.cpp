@@ -29,15 +29,16 @@ void Tracker::settle(u32 device, std::vector<Stint> stints, bool has_losses) {
   std::ranges::sort(stints, {}, &Stint::begin);
   const std::lock_guard lock(mutex_);
   ++pass_;
-  has_losses_ = has_losses;
   admit_launches();
   // The witnesses say when each replay began, and that places the other channels. Those wait for the next pass, since
   // this one may have read the witnesses' rings before a replay began, and theirs after.
   const std::vector<std::pair<u64, Stint>> earlier = std::exchange(postponed_[device], {});
   std::vector<std::pair<Operation*, const Stint*>> others;
   for (const Stint& stint : stints) {
+    order_.see(stint.probe, has_losses, [&](u32 probe, u64 id) { end_unseen(device, probe, id, stint.begin); });
     Operation* const operation = find(stint);
     if (operation == nullptr) continue;
+    if (stint.collective && has_losses) end_unnamed_before(*stint.collective, host_time(device, stint.begin));
     bool is_witness = false;
     if (const std::optional<u64> replay = count_replay(*operation, stint, is_witness)) {
       add_times(device, *operation, *replay, stint);
@@ -64,16 +65,18 @@ void Tracker::admit_launches() {
   lock.unlock();
   for (const Launch& launch : launches) {
     const u64 id = launch.ticket.id;
+    if (!launch.is_captured) order_.add(launch.probe, launch.queue, id);
+    if (id == 0) continue;
     Operation& operation = operations_[id];
     if (operation.probes.size() == kMostProbes) continue;
     operation.ticket = launch.ticket;
-    operation.stream = launch.stream;
     operation.is_captured = launch.is_captured;
     operation.probes.push_back(launch.probe);
     by_probe_[launch.probe] = id;
     (launch.is_captured ? captured_ : direct_).insert(id);
     if (launch.is_captured && !operation.model) operation.model = launch.model;
-    if (!launch.is_captured && operation.replays.empty()) unseen_.emplace(launch.stream, launch.ticket.group, id);
+    if (!launch.is_captured && !operation.replays.empty() && std::exchange(operation.replays[0].is_completed, false))
+      recorder_.take_back(launch.ticket);
   }
 }
 
@@ -82,7 +85,6 @@ void Tracker::forget_oldest(std::set<u64>& ids) {
     const auto operation = operations_.extract(ids.extract(ids.begin()).value());
     if (!operation) continue;
     for (const u32 probe : operation.mapped().probes) by_probe_.erase(probe);
-    unseen_.erase({operation.mapped().stream, operation.mapped().ticket.group, operation.key()});
   }
 }
 
@@ -150,8 +152,6 @@ Tracker::Work* Tracker::work_of(u32 device, Operation& operation, u64 replay, co
   const u64 began = host_time(device, stint.begin);
   if (operation.is_captured || replay != 0)
     work.ticket = operation.model ? recorder_.record_replay(*operation.model, replay, began) : Ticket{};
-  if (unseen_.erase({operation.stream, operation.ticket.group, operation.ticket.id}) != 0 && has_losses_)
-    complete_unseen_before(operation, began);
   recorder_.start(work.ticket, began);
   return &work;
 }
@@ -168,19 +168,40 @@ void Tracker::add_times(u32 device, Operation& operation, u64 replay, const Stin
 void Tracker::keep_running(u32 device, Operation& operation, u64 replay, const Stint& stint) {
   Work* const work = work_of(device, operation, replay, stint);
   if (work == nullptr) return;
-  const auto probe = std::ranges::find(operation.probes, stint.probe);
-  if (probe != operation.probes.end()) work->probes_seen |= u64{1} << (probe - operation.probes.begin());
+  work->probes_seen |= bit_of(operation, stint.probe);
   if (std::exchange(work->busy_pass, pass_) != pass_) running_.emplace(device, operation.ticket.id, replay);
   if (stint.is_open && std::exchange(work->is_completed, false))
     recorder_.start(work->ticket, host_time(device, work->begin));
 }
 
-// Their records were lost, but a stream runs its kernels in order.
-void Tracker::complete_unseen_before(const Operation& operation, u64 host_time) {
-  const auto end = unseen_.lower_bound({operation.stream, operation.ticket.group, operation.ticket.id});
-  for (auto each = unseen_.lower_bound({operation.stream, operation.ticket.group, 0}); each != end;
-       each = unseen_.erase(each))
-    recorder_.complete(operations_.at(std::get<2>(*each)).ticket, host_time, 0);
+u64 Tracker::bit_of(const Operation& operation, u32 probe) {
+  const auto found = std::ranges::find(operation.probes, probe);
+  return found == operation.probes.end() ? 0 : u64{1} << (found - operation.probes.begin());
+}
+
+void Tracker::end_unseen(u32 device, u32 probe, u64 id, u64 ticks) {
+  const auto found = operations_.find(id);
+  if (found == operations_.end()) return;
+  Operation& operation = found->second;
+  operation.probes_lost |= bit_of(operation, probe);
+  if (!operation.replays.empty()) {
+    running_.emplace(device, id, operation.first_replay);
+  } else if (static_cast<size_t>(std::popcount(operation.probes_lost)) == operation.probes.size()) {
+    recorder_.complete_unseen(operation.ticket, host_time(device, ticks));
+  }
+}
+
+// A group's collectives run in order, too.
+void Tracker::end_unnamed_before(std::pair<u32, u32> collective, u64 host_time) {
+  u32& until = named_until_[collective.first];
+  if (collective.second <= until) return;
+  const auto end = numbered_.lower_bound(collective);
+  for (auto each = numbered_.upper_bound({collective.first, std::exchange(until, collective.second)}); each != end;
+       ++each) {
+    if (operations_.contains(each->second)) continue;
+    if (const std::optional<capture::LoggedEntry> entry = recorder_.entry(each->second))
+      recorder_.complete_unseen(recorder_.ticket_of(*entry), host_time);
+  }
 }
 
 void Tracker::complete_quiet(u32 device) {
@@ -197,8 +218,9 @@ void Tracker::complete_quiet(u32 device) {
       ++each;
       continue;
     }
-    work.is_completed = &work != &operation.replays.back() ||
-                        static_cast<size_t>(std::popcount(work.probes_seen)) == operation.probes.size();
+    work.is_completed =
+        &work != &operation.replays.back() ||
+        static_cast<size_t>(std::popcount(work.probes_seen | operation.probes_lost)) == operation.probes.size();
     if (work.is_completed)
       recorder_.complete(work.ticket, host_time(device, work.end), nanoseconds(device, work.end - work.begin));
     // They go in batches, so that each is moved few times.

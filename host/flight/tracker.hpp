@@ -8,6 +8,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "flight/launch_order.hpp"
 #include "flight/recorder.hpp"
 
 namespace warptape::flight {
@@ -29,8 +30,8 @@ class Tracker {
 
   struct Launch {
     u32 probe;
-    Ticket ticket;
-    u64 stream;
+    Ticket ticket;  ///< Empty for a kernel that belongs to no entry.
+    u64 queue;      ///< Kernels with the same run in order.
     bool is_captured;
     std::shared_ptr<const capture::LoggedEntry> model;  ///< If it is captured.
   };
@@ -63,8 +64,8 @@ class Tracker {
   };
   struct Operation {
     Ticket ticket;
-    u64 stream = 0;
     std::vector<u32> probes;
+    u64 probes_lost = 0;                                ///< A bit for each that has ended unseen.
     std::shared_ptr<const capture::LoggedEntry> model;  ///< For its replays.
     bool is_captured = false;
     std::vector<Witness> witnesses;
@@ -82,7 +83,9 @@ class Tracker {
   Work* work_of(u32 device, Operation& operation, u64 replay, const Stint& stint);
   void add_times(u32 device, Operation& operation, u64 replay, const Stint& stint);
   void keep_running(u32 device, Operation& operation, u64 replay, const Stint& stint);
-  void complete_unseen_before(const Operation& operation, u64 host_time);
+  void end_unseen(u32 device, u32 probe, u64 id, u64 ticks);
+  void end_unnamed_before(std::pair<u32, u32> collective, u64 host_time);
+  static u64 bit_of(const Operation& operation, u32 probe);
   void complete_quiet(u32 device);
   [[nodiscard]] u64 host_time(u32 device, u64 ticks) const;
   [[nodiscard]] u64 nanoseconds(u32 device, u64 ticks) const;
@@ -98,14 +101,13 @@ class Tracker {
   std::set<u64> direct_;
   std::set<u64> captured_;
   std::unordered_map<u32, u64> by_probe_;
-  std::set<std::tuple<u64, GroupState*, u64>>
-      unseen_;  ///< Stream, group and entry of kernels that have shown no channel.
+  LaunchOrder order_;
   std::set<WorkKey> running_;
   std::map<u32, std::vector<std::pair<u64, Stint>>> postponed_;  ///< By device, each with its entry.
   std::map<std::pair<u32, u32>, u64> numbered_;
+  std::map<u32, u32> named_until_;  ///< By group, the highest sequence number that was named after a loss.
   u64 numbered_until_ = 0;
   u64 pass_ = 0;
-  bool has_losses_ = false;
 };
 
 }  // namespace warptape::flight

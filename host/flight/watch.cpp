@@ -8,9 +8,11 @@ namespace warptape::flight {
 
 using runtime::Ticker;
 
-Watch::Watch(const capture::Process& process, const Settings& settings, Recorder& recorder, Dumper& dumper)
+Watch::Watch(const capture::Process& process, const Settings& settings, Recorder& recorder, Dumper& dumper,
+             const runtime::Breaker& tracing)
     : recorder_(recorder),
       dumper_(dumper),
+      tracing_(tracing),
       rank_(process.rank),
       folder_(std::filesystem::path(process.capture).parent_path()),
       presence_(process),
@@ -35,6 +37,7 @@ bool Watch::stop(const std::string& cause, runtime::Deadline deadline) {
   }
   const bool ended = ticker_.stop(deadline);
   presence_.remove();
+  signal_.stop();
   return ended;
 }
 
@@ -62,7 +65,7 @@ runtime::Duration Watch::step(Ticker::Reason reason) {
 
 capture::Answer Watch::dump_now(const std::string& cause) {
   ++dumps_;
-  return dumper_.dump(cause);
+  return dumper_.dump(cause, dumper_.look());
 }
 
 void Watch::announce(const capture::Answer& answer, const std::string& why) const {
@@ -93,12 +96,13 @@ void Watch::look_for_failures() {
 
 void Watch::look_for_timeouts() {
   const u64 began = platform::now();
-  if (began < next_scan_) return;
+  // Once tracing is off, nothing says that an entry has completed.
+  if (began < next_scan_ || tracing_.tripped()) return;
   const bool suspects = recorder_.overdue_after(last_timed_out_).has_value();
   // A large ring is searched less often.
   next_scan_ = began + std::min<u64>(500 * (platform::now() - began), 1'000'000'000);
   if (!suspects) return;
-  dumper_.catch_up();
+  const Dumper::Sight sight = dumper_.look();
   const std::optional<capture::LoggedEntry> entry = recorder_.overdue_after(last_timed_out_);
   if (!entry) return;
   last_timed_out_ = recorder_.ledger().entries().last_id();
@@ -107,8 +111,11 @@ void Watch::look_for_timeouts() {
       "rank {}: {} number {} of group \"{}\" has not completed in {} ms", group != nullptr ? group->note.rank : rank_,
       entry->name, entry->head.point_to_point != 0 ? entry->head.p2p_sequence : entry->head.sequence,
       group != nullptr ? group->note.name : "", entry->head.timeout_ms);
-  announce(dump_now(cause), cause);
-  presence_.raise_alarm(cause);
+  ++dumps_;
+  announce(dumper_.dump(cause, sight), cause);
+  // Dumps that were asked for in the first half of its wait may be from before the trouble.
+  presence_.raise_alarm(cause, runtime::Duration(platform::now() - entry->head.host_time) -
+                                   std::chrono::milliseconds(entry->head.timeout_ms / 2));
 }
 
 void Watch::answer_requests() {

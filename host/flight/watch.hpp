@@ -10,7 +10,8 @@ namespace warptape::flight {
 
 class Watch {
  public:
-  Watch(const capture::Process& process, const Settings& settings, Recorder& recorder, Dumper& dumper);
+  Watch(const capture::Process& process, const Settings& settings, Recorder& recorder, Dumper& dumper,
+        const runtime::Breaker& tracing);
 
   /// Returns the dump's path, or nothing if none was written in time.
   std::string dump(std::string_view cause, runtime::Deadline deadline);
@@ -31,6 +32,7 @@ class Watch {
 
   Recorder& recorder_;
   Dumper& dumper_;
+  const runtime::Breaker& tracing_;
   int rank_;
   std::filesystem::path folder_;
   Presence presence_;

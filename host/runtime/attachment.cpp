@@ -64,7 +64,6 @@ bool Attachment::catch_up() {
   using namespace std::chrono_literals;
   // No copy takes longer, even at 2 GB/s.
   const u64 longest_call_ns = 50'000'000 + device().geometry.pool_bytes() / 2;
-  events_.flush(in(20ms));
   const uint64_t asked = drain_thread_.ask_to_flush();
   for (const Deadline deadline = in(400ms + Duration(2 * longest_call_ns));
        !drain_thread_.has_flushed(asked, in(5ms));) {
@@ -76,6 +75,15 @@ bool Attachment::catch_up() {
 }
 
 Attachment::Image Attachment::image() {
+  Image image = image_of_rings();
+  if (!events_.catch_up(in(std::chrono::milliseconds(100)))) {
+    image.trouble += image.trouble.empty() ? "" : ", and ";
+    image.trouble += "entries that are timed by events may have got further, since CUDA is blocked or has failed";
+  }
+  return image;
+}
+
+Attachment::Image Attachment::image_of_rings() {
   const u64 now = platform::now();
   const bool caught_up = catch_up();
   if (device().host_pool != nullptr) return {{layout_, device().host_pool, now}, caught_up};
@@ -86,7 +94,10 @@ Attachment::Image Attachment::image() {
     const auto* const pool = reinterpret_cast<const detail::Pool*>(memory->data());
     return {{layout_, pool, platform::now()}, false, std::move(memory)};
   } catch (const std::runtime_error& error) {
-    return {{layout_, device().mirror, drain_.read_until(), true}, true, nullptr, error.what()};
+    return {{layout_, device().mirror, drain_.read_until(), true},
+            true,
+            nullptr,
+            std::string("the rings are as they were last read, since ") + error.what()};
   }
 }
 

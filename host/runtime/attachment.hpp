@@ -26,8 +26,6 @@ class Attachment {
   };
   /// The rings as they are now, whatever is stuck. If they cannot be had, as the drain last saw them.
   Image image();
-  /// Has the flight entries' states brought up to date, unless that takes long. Returns whether they are.
-  bool catch_up();
 
   [[nodiscard]] bool has_failed() const;
   [[nodiscard]] bool has_open_channels() const { return drain_.has_open_channels(); }
@@ -37,6 +35,9 @@ class Attachment {
   bool stop(Deadline deadline);
 
  private:
+  /// Has the drain read everything, unless that takes long. Returns whether it has.
+  bool catch_up();
+  Image image_of_rings();
   Duration sample(Journal& journal, Ticker::Reason reason);
 
   RingPool::Loan pool_;

@@ -17,7 +17,7 @@ namespace {
 std::atomic<size_t> bytes_left_pinned = 0;
 constexpr size_t kMostBytesLeftPinned = size_t{1} << 30;
 
-const std::filesystem::path& in_tmpfs(const std::filesystem::path& path) {
+std::filesystem::path in_tmpfs(const std::filesystem::path& path) {
   struct statfs system{};
   if (statfs(path.parent_path().c_str(), &system) != 0 || system.f_type != TMPFS_MAGIC)
     throw std::runtime_error(path.parent_path().string() + " is not a tmpfs folder; set WARPTAPE_BLACK_BOX_DIR");
@@ -42,11 +42,11 @@ BlackBox::~BlackBox() {
     if (&part == &parts_.front()) continue;
     if (part.is_pinned) {
       bytes_left_pinned += size_;
-      static_cast<void>(part.guard.release());
+      std::ignore = part.guard.release();
     } else {
       make_private(part.mapping->bytes());
     }
-    static_cast<void>(part.mapping.release());
+    std::ignore = part.mapping.release();
   }
 }
 

@@ -1,8 +1,10 @@
 #include "runtime/breaker.hpp"
 
+#include <poll.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
-#include <cstdio>
 
 namespace warptape::runtime {
 
@@ -16,7 +18,9 @@ void warn(std::string_view message, std::string_view detail) noexcept {
     }
   }
   line.at(size++) = '\n';
-  static_cast<void>(std::fwrite(line.data(), 1, size, stderr));
+  // A job may hang because its log is not read, with a thread stuck in the stream's lock. The line is then left out.
+  pollfd errors{STDERR_FILENO, POLLOUT, 0};
+  if (poll(&errors, 1, 200) != 0 && write(STDERR_FILENO, line.data(), size) < 0) return;
 }
 
 }  // namespace warptape::runtime

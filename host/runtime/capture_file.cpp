@@ -9,7 +9,7 @@ constexpr u64 kMostQueuedChunks = 32;
 constexpr size_t kMostWorkers = 4;
 
 /// A kill at any moment leaves no file, or one that says whose it is.
-const std::filesystem::path& created(const std::filesystem::path& path, const capture::Chunk& first) try {
+std::filesystem::path created(const std::filesystem::path& path, const capture::Chunk& first) try {
   capture::write_atomically(path, [&](const capture::Write& write) { write(capture::file_header() + seal(first)); });
   return path;
 } catch (const std::system_error& error) {

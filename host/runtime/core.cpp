@@ -5,6 +5,7 @@
 
 #include <bit>
 #include <cstdlib>
+#include <warptape/device/site.hpp>
 
 #include "flight/report.hpp"
 #include "runtime/identity.hpp"
@@ -72,6 +73,12 @@ Settings checked(const Settings& settings) {
   return settings;
 }
 
+/// A default stream may be each thread's own, and on the CPU each rank's. A stream's address is neither 0, 1 nor 2.
+u64 queue_of(const Device& device, u64 stream, int rank) {
+  if (stream > 2) return stream;
+  return detail::mix(detail::mix(detail::mix(stream, device.description.id), static_cast<u64>(rank)), pthread_self());
+}
+
 }  // namespace
 
 std::shared_ptr<Core> Core::open(const Settings& settings) noexcept {
@@ -109,7 +116,7 @@ Core::Core(const Settings& settings)
       journal_(process_, settings, home_.ledger(), breaker_,
                [this](const auto& write, bool is_last) { return scribe_.gather(write, is_last); }),
       dumper_(process_, settings, recorder_, tracker_, [this] { return attachments(); }),
-      watch_(process_, settings, recorder_, dumper_) {
+      watch_(process_, settings, recorder_, dumper_, breaker_) {
   if (!settings.socket_directory.empty()) start_server();
 }
 
@@ -162,14 +169,16 @@ Probe Core::probe(const ProbeRequest& request) noexcept {
     if (!target) return;
     probe = target->make_probe(kind, number_);
     const auto stream = reinterpret_cast<u64>(request.stream.handle());
+    const int rank = request.rank.value_or(settings_.rank);
     const u64 entry = request.collective.id;
-    journal_.note(capture::Launch{probe.launch.probe, kind, std::string(capture::clipped(request.name)),
-                                  request.rank.value_or(settings_.rank), stream, entry, platform::now(),
-                                  request.ends_collective});
+    journal_.note(capture::Launch{probe.launch.probe, kind, std::string(capture::clipped(request.name)), rank, stream,
+                                  entry, platform::now(), request.ends_collective});
     const bool is_captured = kind == capture::LaunchKind::repeated;
-    if (entry != 0)
-      tracker_.expect({probe.launch.probe, request.collective, stream, is_captured,
+    if (entry != 0 && !is_captured) recorder_.take_back(request.collective);
+    if (entry != 0 || (kind == capture::LaunchKind::single && tracker_.has_entries())) {
+      tracker_.expect({probe.launch.probe, request.collective, queue_of(target->device(), stream, rank), is_captured,
                        is_captured ? recorder_.mark_captured(entry) : nullptr});
+    }
   });
   // Nothing will ever say that it has completed.
   if (probe.launch.probe == 0) recorder_.retire(request.collective.id);
@@ -227,15 +236,17 @@ std::string Core::dump(std::string_view cause) noexcept {
 }
 
 std::string Core::flight_dump(const FlightDumpOptions& options) {
-  dumper_.catch_up();
-  return flight::Report(recorder_, process_).torch_dump(options);
+  const std::string trouble = dumper_.look().trouble;
+  return flight::Report(recorder_, process_, trouble).torch_dump(options);
 }
 
 std::string Core::cause_for_last_dump(bool has_stopped) {
   if (!has_stopped) return "the driver or the disk did not answer at the end";
   const bool has_kernels = std::ranges::any_of(
       attachments(), [](const auto& each) { return each->device().description.id != 0 && each->has_open_channels(); });
-  return has_kernels && !journal_.keeps_events() ? "kernels still ran at the end" : "";
+  return !journal_.keeps_events() && (has_kernels || (!breaker_.tripped() && recorder_.has_unfinished()))
+             ? "work was unfinished at the end"
+             : "";
 }
 
 void Core::close() noexcept {

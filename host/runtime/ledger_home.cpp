@@ -12,7 +12,7 @@ using capture::Ledger;
 std::unique_ptr<BlackBox> open_box(const Settings& settings, const std::filesystem::path& capture) try {
   if (!settings.black_box) return nullptr;
   const std::filesystem::path boxes = std::filesystem::absolute(settings.black_box_directory);
-  capture::rescue_all(boxes, capture.parent_path());
+  capture::rescue_all(boxes);
   return std::make_unique<BlackBox>(capture::black_box_path(boxes, capture),
                                     Ledger::bytes_for(settings.flight_entries));
 } catch (const std::runtime_error& error) {

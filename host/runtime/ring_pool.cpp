@@ -59,6 +59,7 @@ RingPool::RingPool(const PoolRequest& request, std::unique_ptr<Device> device)
     : request_(request), device_(std::move(device)), read_cursors_(device_->geometry.rings.back().slot + 1) {
   const Geometry& geometry = device_->geometry;
   for (const RingPlace ring : geometry.rings) readers_.emplace_back(ring.slot);
+  read_overheads_.resize(read_cursors_.size());
   silences_.resize(readers_.size());
   std::vector<u32> retries;
   for (const detail::Tier tier : geometry.retries) retries.insert(retries.end(), {tier.rings, tier.rules});
@@ -92,8 +93,9 @@ RingPool::Progress RingPool::plan_reads() {
   table_ranges_.clear();
   Progress progress;
   for (size_t index = 0; index < rings.size(); ++index) {
-    const u32 cursor = device_->mirror->leases[rings[index].slot].cursor;
-    if (cursor == read_cursors_[rings[index].slot]) continue;
+    const u32 slot = rings[index].slot;
+    const auto [cursor, overhead] = device_->mirror->leases[slot];
+    if (cursor == read_cursors_[slot] && overhead == read_overheads_[slot]) continue;
     progress.leased_rings += cursor & detail::kLeased;
     const Silence& silence = silences_[index];
     if (silence.polls >= kSilentPolls && silence.goes_on(mirrored(head_of(rings[index]).offset), cursor)) {
@@ -165,6 +167,7 @@ RingPool::Progress RingPool::poll(capture::Harvest& harvest, bool may_pack, cons
     reader.read(capture::RingCopy({records, ring.bytes() / sizeof(Record)}, time), mirror.owners[ring.slot],
                 mirror.leases[ring.slot], harvest);
     read_cursors_[ring.slot] = static_cast<u32>(reader.next());
+    read_overheads_[ring.slot] = mirror.leases[ring.slot].overhead;
     Silence& silence = silences_[index];
     const u32 cursor = mirror.leases[ring.slot].cursor;
     const Record& head = mirrored(head_of(ring).offset);

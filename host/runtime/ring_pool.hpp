@@ -56,6 +56,7 @@ class RingPool {
   std::unique_ptr<Device> device_;
   std::vector<capture::RingReader> readers_;  ///< One for each ring of the geometry.
   std::vector<u32> read_cursors_;             ///< By slot.
+  std::vector<u32> read_overheads_;           ///< Across a bus, it may arrive after the cursor.
   std::vector<Range> lease_ranges_;
   std::vector<Silence> silences_;
   std::vector<size_t> silent_;

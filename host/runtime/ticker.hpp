@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <condition_variable>
+#include <csignal>
 #include <functional>
 #include <mutex>
 #include <thread>
@@ -16,6 +17,22 @@ using Duration = std::chrono::nanoseconds;
 using Deadline = std::chrono::steady_clock::time_point;
 
 inline Deadline in(Duration patience) { return std::chrono::steady_clock::now() + patience; }
+
+/// A new thread inherits the mask of the one that starts it.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before_);
+  }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
 
 /// A thread that takes none of the program's signals. `body` must not throw.
 std::thread start_background_thread(const char* name, std::function<void()> body);

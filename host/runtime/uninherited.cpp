@@ -8,6 +8,7 @@
 #include <atomic>
 #include <mutex>
 #include <stdexcept>
+#include <tuple>
 
 namespace warptape::runtime {
 namespace {
@@ -32,8 +33,8 @@ void disinherit() {
 }  // namespace
 
 void make_private(std::span<std::byte> memory) noexcept {
-  static_cast<void>(mmap(memory.data(), memory.size(), PROT_READ | PROT_WRITE,
-                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0));
+  std::ignore = mmap(memory.data(), memory.size(), PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
 }
 
 Uninherited::Uninherited(std::byte* memory, size_t size) {

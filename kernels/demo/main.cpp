@@ -51,7 +51,7 @@ void run(const std::string& folder, u32 ranks, Fault fault, u32 fault_rank) {
 int main(int argc, char** argv) try {
   namespace demo = warptape::demo;
   const auto* const fault =
-      argc == 5 ? std::find(demo::kFaultNames.begin(), demo::kFaultNames.end(), argv[3]) : demo::kFaultNames.end();
+      argc == 5 ? std::ranges::find(demo::kFaultNames, std::string_view(argv[3])) : demo::kFaultNames.end();
   if (fault == demo::kFaultNames.end()) throw std::invalid_argument("run it through `warptape demo`");
   demo::run(argv[1], static_cast<warptape::u32>(std::stoul(argv[2])),
             static_cast<demo::Fault>(fault - demo::kFaultNames.begin()),

@@ -58,7 +58,7 @@ TEST_F(Progress, FollowsAKernelFromScheduledToCompleted) {
 TEST_F(Progress, WaitsForEveryKernelOfAnEntry) {
   TestSession session(settings_for(kBackend));
   const auto release = shared_word();
-  *release.get() = 1;
+  release[0] = 1;
   const Collective op = session.collective("all_reduce", session.group("world", {0}, 0), {}, {});
   const Probe first = op.probe("first");
   const Probe second = op.probe("second");
@@ -70,6 +70,10 @@ TEST_F(Progress, WaitsForEveryKernelOfAnEntry) {
   wait_for_kernels();
   session.flush();
   EXPECT_EQ(session.entry(op.id()).value_or(Entry()).state, EntryState::completed);
+  static_cast<void>(op.probe("never starts"));
+  EXPECT_EQ(session.entry(op.id()).value_or(Entry()).state, EntryState::started);
+  EXPECT_THAT(session.flight_dump({FlightDumpOptions::Format::json}),
+              testing::HasSubstr(R"("last_completed_collective":"-1")"));
 }
 
 struct RunsTwoCollectives {
@@ -107,18 +111,34 @@ struct FloodsItsRing {
   }
 };
 
-TEST_F(Progress, CompletesKernelsWhoseRecordsWereAllLost) {
+struct NamesAndFloods {
+  GroupId group;
+
+  WARPTAPE_INLINE void operator()(Probe probe) const {
+    auto channel = probe.open();
+    for (u32 sequence = 1; sequence <= 50; ++sequence) {
+      for (int i = 0; i < 500; ++i) WARPTAPE_MARK(channel, "flood");
+      channel.on_collective(group, sequence);
+    }
+  }
+};
+
+TEST_F(Progress, CompletesEntriesWhoseRecordsWereAllLost) {
   Settings settings = settings_for(kBackend);
   settings.ring_bytes = 2048;
-  settings.memory_bytes = sizeof(detail::Pool) + 3 * 2048 + (kBackend == Backend::gpu ? 2 << 20 : 0);
+  settings.memory_bytes = sizeof(detail::Pool) + size_t{3} * 2048 + (kBackend == Backend::gpu ? 2 << 20 : 0);
   TestSession session(settings);
+  for (int round = 0; round < 50; ++round) {
+    launch(FloodsItsRing{}, session.collective("probed", session.group(std::to_string(round), {0}, 0), {}, {}).probe());
+    for (int more = 0; more < 3; ++more) launch(FloodsItsRing{}, session.probe("other"));
+  }
   const Group group = session.group("world", {0}, 0);
-  for (int round = 0; round < 50; ++round)
-    launch(FloodsItsRing{}, session.collective("all_reduce", group, {}, {}).probe());
+  for (int round = 0; round < 50; ++round) session.collective("named", group, {}, {});
+  launch(NamesAndFloods{group.id()}, session.probe("persistent"));
   wait_for_kernels();
-  session.flush();
   EXPECT_THAT(session.flight_dump({FlightDumpOptions::Format::json, true, true, true}),
-              testing::Not(testing::HasSubstr("all_reduce")));
+              testing::Not(testing::HasSubstr("entries")));
+  for (const Event& entry : session.finish().named("probed")) EXPECT_FALSE(entry.unfinished());
 }
 
 }  // namespace

@@ -69,14 +69,9 @@ TEST(BlackBox, IsSavedAndFreedByDump) {
   EXPECT_THAT(convert({ward.captures.path}).named("planted"), SizeIs(4));
 }
 
-TEST(BlackBox, IsSavedAndFreedByTheNextAttemptButNoOtherJob) {
+TEST(BlackBox, IsSavedAndFreedByTheNextSessionOnItsHost) {
   const Ward ward;
   kill_a_patient(ward);
-  const TemporaryFolder other;
-  Settings other_job = boxed(ward);
-  other_job.directory = other.path;
-  Session(other_job).close();
-  EXPECT_THAT(files_in(ward.boxes.path), SizeIs(1));
   const Session living(boxed(ward));
   Session(boxed(ward)).close();
   EXPECT_THAT(files_in(ward.boxes.path), SizeIs(1));
@@ -191,7 +186,8 @@ TEST_P(RandomKills, LeaveCapturesThatOpenWithAConsistentPrefix) {
     const auto patient =
         ward.admit("count", 0, {has_box ? "WARPTAPE_BLACK_BOX=on" : "WARPTAPE_BLACK_BOX=off", "WARPTAPE_RING_KIB=16"});
     while (files_in(ward.captures.path, ".wtape").empty()) std::this_thread::yield();
-    const unsigned longest_us = round % 10 < 2 ? 400'000 : (round % 3 == 0 ? 2'000 : 30'000);
+    const unsigned longest_us =
+        std::array{400'000, 400'000, 2'000, 30'000, 2'000, 30'000, 30'000, 2'000, 30'000, 30'000}.at(round % 10);
     std::this_thread::sleep_for(std::chrono::microseconds(random() % longest_us));
     const auto counted = std::ranges::count(patient->kill().output, '\n');
 

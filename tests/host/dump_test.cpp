@@ -35,6 +35,14 @@ TEST(LastMoments, WritesNothingWithoutATrigger) {
   EXPECT_THAT(files_in(session.folder()), IsEmpty());
 }
 
+TEST(LastMoments, DumpsAtTheEndIfAnEntryIsUnfinished) {
+  TestSession session(small_rings(Keep::last));
+  session.collective("barrier", session.group("world", {0}, 0), {}, {});
+  session.close();
+  EXPECT_EQ(run_warptape({"scopes", session.folder()}).output,
+            "rank 0: barrier number 1 of group \"world\" is scheduled, and has not started\nNo channel is open.\n");
+}
+
 TEST(LastMoments, KeepsTheNewestEventsAndSaysThatOuterScopesWereOverwritten) {
   TestSession session(small_rings(Keep::last));
   auto channel = session.host_probe().open();
@@ -171,6 +179,37 @@ TEST(DumpCommand, ListsWhoAnsweredWhoDiedAndWhoDidNot) {
               testing::ContainsRegex("rank 2 on [^ ]* died, and left no black box"));
 }
 
+TEST(DumpCommand, LeavesOutEarlierRunsAndTheirPickles) {
+  for (const char* earlier_job : {"WARPTAPE_JOB=", "WARPTAPE_JOB=earlier"}) {
+    const Ward ward;
+    {
+      const std::array ranks = {hung_rank(ward, 0, {earlier_job}), hung_rank(ward, 1, {earlier_job}),
+                                hung_rank(ward, 2, {earlier_job})};
+      ASSERT_EQ(run_warptape({"dump", ward.captures.path}).status, 0);
+    }
+    const auto living = hung_rank(ward, 0);
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    hung_rank(ward, 1);
+    EXPECT_THAT(run_warptape({"dump", ward.captures.path}).output,
+                testing::ContainsRegex("^1 of 2 answered: rank 0.\nrank 1 on "));
+    EXPECT_THAT(files_in(ward.captures.path, ".live"), SizeIs(2));
+    EXPECT_FALSE(exists(ward.captures.path / "flight" / "job_attempt0_rank_1"));
+    EXPECT_THAT(run_warptape({"scopes", ward.captures.path}).output,
+                HasSubstr("(pid " + std::to_string(living->pid()) + "), kernel: block 0 warp 0\n"));
+  }
+}
+
+TEST(DumpCommand, IsAnsweredWhileTheLogIsNotRead) {
+  const Ward ward;
+  const auto patient =
+      hung_rank(ward, 0, {"WARPTAPE_TIMEOUT_MS=1"},
+                {"sh", "-c", R"(mkfifo "$0" && exec 2<>"$0" && head -c 65536 /dev/zero >&2 && exec "$@")",
+                 ward.boxes.path / "log"});
+  while (files_in(ward.captures.path, ".dump1.wtape").empty())
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  EXPECT_EQ(run_warptape({"dump", ward.captures.path}).status, 0);
+}
+
 TEST(DumpCommand, ReachesAcrossPidAndMountNamespaces) {
   const std::vector<std::string> apart = {"unshare", "--user", "--map-root-user", "--pid", "--mount", "--kill-child"};
   const auto in_container = [&](std::vector<std::string> words) {
@@ -230,7 +269,7 @@ TEST(Watchdog, GivesTorchfrtraceWhatItNeedsToNameTheMissingRank) {
   Settings settings = settings_for(Backend::cpu, folder.path);
   settings.stacks = true;
   settings.timeout = std::chrono::milliseconds(500);
-  Session session(settings);
+  const Session session(settings);
   const std::vector<Tensor> tensors = {{{1024}, "Float"}};
   for (int rank = 0; rank < 4; ++rank) {
     const Group group = session.group("0", {0, 1, 2, 3}, rank, {.description = "default_pg", .backend = "nccl"});

@@ -54,8 +54,9 @@ class Fault : public testing::TestWithParam<Backend> {
     const auto patient = planted(fate, variables);
     const Outcome dump = run_warptape({"dump", std::to_string(patient->pid())});
     EXPECT_EQ(dump.status, 0) << dump.errors;
-    EXPECT_THAT(dump.output,
-                testing::AllOf(HasSubstr("1 of 1 answered: rank 0.\nrank 0, kernel"), HasSubstr("planted  peer 0")));
+    EXPECT_THAT(dump.output, testing::AllOf(HasSubstr("1 of 1 answered: rank 0.\nrank 0: all_reduce number 1 of group "
+                                                      "\"world\" is started, and has not completed\nrank 0, kernel"),
+                                            HasSubstr("planted  peer 0")));
     expect_planted(patient->kill());
     EXPECT_EQ(convert({ward_.captures.path / "flight"}).only("nccl:all_reduce").args.at("state"), "started");
   }

@@ -1,6 +1,7 @@
 // The flight recorder, as host code fills and reads it.
 #include <gmock/gmock.h>
 
+#include <csignal>
 #include <nlohmann/json.hpp>
 #include <thread>
 
@@ -86,7 +87,7 @@ TEST(Flight, KeepsTheNewestAndIgnoresChangesToOverwrittenOnes) {
   Settings settings = settings_for(Backend::cpu);
   settings.flight_entries = 3;
   settings.keep = Keep::last;
-  TestSession session(settings);
+  const TestSession session(settings);
   const Group group = session.group("world", {0}, 0);
   const Collective old = session.collective("old", group, {}, {});
   EXPECT_EQ(session.entry(old.id()).value_or(Entry()).name, "old");
@@ -102,8 +103,9 @@ TEST(Flight, KeepsTheNewestAndIgnoresChangesToOverwrittenOnes) {
 }
 
 TEST(Flight, KeepsAListOfManyTensorsWhole) {
-  TestSession session;
+  const TestSession session;
   std::vector<Tensor> tensors;
+  tensors.reserve(2000);
   for (int64_t size = 0; size < 2000; ++size) tensors.push_back({{size, -1}, "BFloat16"});
   const Collective op =
       session.collective("all_to_all", session.group("world", {0}, 0), tensors, {16384, {{7}, "Int"}});
@@ -113,17 +115,11 @@ TEST(Flight, KeepsAListOfManyTensorsWhole) {
   EXPECT_THAT(entry.outputs, SizeIs(16384));
 }
 
-}  // namespace
-
-// It is outside the unnamed namespace so that its name is in the symbol table.
-__attribute__((noinline)) Collective caller_with_a_stack(const Session& session,
-                                                         const Group& group) {  // NOLINT(misc-use-internal-linkage)
+__attribute__((noinline)) Collective caller_with_a_stack(const Session& session, const Group& group) {
   Collective op = session.collective("barrier", group, {}, {});
   op.mark_started();
   return op;
 }
-
-namespace {
 
 TEST(Flight, GivesTheCallersStackIfAskedTo) {
   Settings settings = settings_for(Backend::cpu);
@@ -190,6 +186,33 @@ TEST(Watchdog, DumpsOnceAndOnlyForAnEntryThatIsStillAwaited) {
       testing::internal::GetCapturedStderr(),
       testing::MatchesRegex(
           "warptape: rank 0: late number 4 of group \"world\" has not completed in 200 ms; wrote [^\n]*dump1.wtape\n"));
+}
+
+TEST(Watchdog, AsksTheOtherRanksAgainForALaterHang) {
+  const TemporaryFolder folder;
+  Settings settings = settings_for(Backend::cpu, folder.path);
+  settings.timeout = std::chrono::milliseconds(100);
+  const Session other(settings);
+  const Session session(settings);
+  const Group group = session.group("world", {0, 1}, 1);
+  for (const char* ending : {".dump1.wtape", ".dump2.wtape"}) {
+    session.collective("late", group, {}, {});
+    EXPECT_TRUE(comes_to_pass([&] { return other.last_dump_path().ends_with(ending); }));
+  }
+}
+
+TEST(DumpSignal, HasItsOldEffectOnceNobodyListens) {
+  const auto listen_and_close = [] {
+    Settings settings = settings_for(Backend::cpu);
+    settings.dump_signal = SIGTERM;
+    {
+      const TestSession session(settings);
+      static_cast<void>(std::raise(SIGTERM));
+      if (!comes_to_pass([&] { return !session.last_dump_path().empty(); })) _exit(1);
+    }
+    static_cast<void>(std::raise(SIGTERM));
+  };
+  EXPECT_EXIT(listen_and_close(), testing::KilledBySignal(SIGTERM), "a signal came");
 }
 
 TEST(Flight, EightThreadsRecordBesideOneThatDumps) {

@@ -38,10 +38,10 @@ TEST_F(GpuFlight, EventsTimeAKernelThatRecordsNothing) {
   const auto stream = gpu::make_stream();
   const auto release = shared_word();
   const Group group = session.group("world", {0}, 0);
-  *release.get() = 1;
+  release[0] = 1;
   plain_kernel<<<1, 1>>>(release.get(), 0);
   wait_for_kernels();
-  *release.get() = 0;
+  release[0] = 0;
   std::vector<Collective> ops;
   for (int round = 0; round < 20; ++round) {
     const Collective& op = ops.emplace_back(session.collective("all_reduce", group, {}, {}, stream.get()));
@@ -53,7 +53,7 @@ TEST_F(GpuFlight, EventsTimeAKernelThatRecordsNothing) {
   session.flush();
   EXPECT_EQ(session.entry(ops[0].id()).value_or(Entry()).state, EntryState::started);
   EXPECT_EQ(session.entry(ops[1].id()).value_or(Entry()).state, EntryState::scheduled);
-  *release.get() = 1;
+  release[0] = 1;
   wait_for_kernels();
   session.flush();
   EXPECT_THAT(session.entry(ops[19].id()).value_or(Entry()).duration.value_or(0ns),
@@ -66,12 +66,33 @@ TEST_F(GpuFlight, EventsTimeAKernelThatRecordsNothing) {
   }
 }
 
+TEST_F(GpuFlight, StatesAreCurrentOrSaidToBeStaleWhileCudaIsBlocked) {
+  TestSession session(settings_for(kBackend));
+  const auto stream = gpu::make_stream();
+  const auto first = shared_word();
+  const auto second = shared_word();
+  auto spare = gpu::allocate<char>(64 << 20);
+  const Group group = session.group("world", {0}, 0);
+  launch(Replayed{first.get()}, session.collective("ends", group, {}, {}, stream.get()).probe(), {}, 1, stream.get());
+  launch(Replayed{second.get()}, session.collective("hangs", group, {}, {}, stream.get()).probe(), {}, 1, stream.get());
+  session.collective("queued", group, {}, {}, stream.get()).enqueue_start();
+  std::thread stuck([&] { spare.reset(); });
+  std::this_thread::sleep_for(200ms);
+  first[0] = 1;
+  const std::string active = session.flight_dump({FlightDumpOptions::Format::json, true, false, true});
+  second[0] = 1;
+  stuck.join();
+  using testing::HasSubstr;
+  EXPECT_THAT(active, testing::AllOf(testing::Not(HasSubstr(":ends")), HasSubstr(R"("state":"started")"),
+                                     HasSubstr("timed by events may have got further")));
+}
+
 TEST_F(GpuFlight, EachReplayOfAGraphGetsAnEntry) {
   for (const bool is_instrumented : {true, false}) {
     TestSession session(settings_for(kBackend));
     const auto stream = gpu::make_stream();
     const auto release = shared_word();
-    *release.get() = 1;
+    release[0] = 1;
     const Group group = session.group("world", {0}, 0);
     Collective op;
     const gpu::Graph graph = gpu::capture_graph(stream.get(), [&] {
@@ -84,13 +105,13 @@ TEST_F(GpuFlight, EachReplayOfAGraphGetsAnEntry) {
     EXPECT_THAT(session.flight_dump(), testing::Not(testing::HasSubstr("all_reduce")));
     for (int replay = 0; replay < 300; ++replay) graph.replay(stream.get());
     wait_for_kernels();
-    *release.get() = 0;
+    release[0] = 0;
     graph.replay(stream.get());
     std::this_thread::sleep_for(50ms);
     session.flush();
     const std::vector<Entry> replays = entries_after(session, op);
     const std::vector<Event> drawn = session.dumped().named("all_reduce");
-    *release.get() = 1;
+    release[0] = 1;
     wait_for_kernels();
 
     ASSERT_THAT(replays, SizeIs(301)) << is_instrumented;
@@ -110,7 +131,7 @@ TEST_F(GpuFlight, EachReplayOfAGraphGetsAnEntry) {
 __device__ bool has_answered(const u32* release, u64 began) {
   const u32 lane = platform::lane_index();
   const u64 waited = platform::now() - began;
-  return lane >= 8 || waited > (lane == 5 ? 20'000'000'000 : 100'000 * (8 - lane)) ||
+  return lane >= 8 || waited > (lane == 5 ? 20'000'000'000 : 100'000ULL * (8 - lane)) ||
          platform::load_acquire(release) != 0;
 }
 
@@ -131,7 +152,7 @@ TEST_F(GpuFlight, ADumpNamesThePeerOfTheOneLaneThatHangs) {
   launch(WaitsAsAWarp{release.get()}, session.probe("kernel"));
   std::this_thread::sleep_for(200ms);
   const Trace trace = session.dumped();
-  *release.get() = 1;
+  release[0] = 1;
   wait_for_kernels();
   EXPECT_THAT(trace.numbers("wait", "peer"), ElementsAre(100, 105));
   EXPECT_FALSE(trace.named("wait").at(0).unfinished());
@@ -145,7 +166,7 @@ TEST_F(GpuFlight, ABlackBoxStreamsAndSwitchesLikeOrdinaryRings) {
   TestSession session(settings);
   const auto stream = gpu::make_stream();
   const auto release = shared_word();
-  *release.get() = 1;
+  release[0] = 1;
   const Probe probe = session.standing_probe("kernel");
   for (int round = 0; round < 6; ++round) {
     if (round % 2 == 0) session.stop(Stream(stream.get()));

@@ -54,7 +54,7 @@ class Http : public testing::Test {
 };
 
 TEST_F(Http, ServesBothRoutesWithTheirParameters) {
-  TestSession session(serving());
+  const TestSession session(serving());
   const Group group = session.group("world", {0}, 0);
   session.collective("finished", group, {}, {}).mark_completed();
   session.collective("running", group, {}, {});

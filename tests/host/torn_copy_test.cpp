@@ -59,6 +59,8 @@ class OneRing {
     reader_.read(capture::RingCopy(copy, platform::now()), owner, probe_.launch.cpu_pool->leases[0], harvest);
   }
 
+  [[nodiscard]] detail::Lease& lease() const { return probe_.launch.cpu_pool->leases[0]; }
+
   std::vector<u32> probes;  ///< Of each event written.
   capture::Harvest harvest;
 
@@ -137,6 +139,21 @@ TEST(TornCopies, KeepTheNewestOfALeaseThatSeemsShort) {
   ring.drain(random, [] {});
   EXPECT_EQ(check_kept(ring), kRingRecords - 1);
   EXPECT_EQ(check_kept(ring) + ring.harvest.lost_events, ring.probes.size());
+}
+
+TEST(TornCopies, DoNotReopenAChannelWhoseCloseComesBeforeItsLeaseWord) {
+  OneRing ring;
+  std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  ring.write(0);
+  const detail::Lease while_open = ring.lease();
+  ring.close();
+  const detail::Lease closed = ring.lease();
+  for (const detail::Lease seen : {while_open, {closed.cursor, while_open.overhead}, closed}) {
+    ring.lease() = seen;
+    ring.drain(random, [] {});
+  }
+  EXPECT_EQ(ring.harvest.block.runs.size(), 1);
+  EXPECT_EQ(ring.harvest.lost_events, 0);
 }
 
 TEST(TornCopies, CountWhatAnOpenLeaseHasLostInEvents) {

@@ -10,7 +10,7 @@ namespace warptape::test {
 
 struct Ward {
   Backend backend = Backend::cpu;
-  TemporaryFolder captures{};
+  TemporaryFolder captures;
   TemporaryFolder boxes{"/dev/shm"};
 
   /// `before` is a command that runs the patient.

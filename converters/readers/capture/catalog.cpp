@@ -19,6 +19,7 @@ void Catalog::add(capture::Notes notes) {
     if (change.state == capture::State::started) entry->second.started = steady_time(change.host_time);
     if (change.state != capture::State::completed) continue;
     entry->second.completed = steady_time(change.host_time);
+    entry->second.is_bound = change.is_bound;
     entry->second.duration_ns = steady_time(change.duration_ns);
   }
   for (const capture::Stack& stack : notes.stacks) stacks[stack.id] = fmt::format("{}", fmt::join(stack.frames, "\n"));
@@ -28,7 +29,7 @@ void Catalog::add(capture::Notes notes) {
     if (sample.step_ticks != 0 && (device.step_ticks == 0 || sample.step_ticks < device.step_ticks))
       device.step_ticks = sample.step_ticks;
   }
-  for (capture::Checkpoint& checkpoint : notes.checkpoints) {
+  for (const capture::Checkpoint& checkpoint : notes.checkpoints) {
     Device& device = devices[checkpoint.device];
     device.read_until = std::max(device.read_until, steady_time(checkpoint.host_time));
     for (const auto& [name, count] : checkpoint.problems) device.problems[name] = count;

@@ -26,6 +26,7 @@ struct Catalog {
     std::optional<int64_t> started;
     std::optional<int64_t> completed;
     int64_t duration_ns = 0;  ///< If GPU events measured it.
+    bool is_bound = false;    ///< It completed some time before `completed`.
   };
 
   explicit Catalog(model::Texts& table) : texts(table), sites(table) {}

@@ -94,7 +94,7 @@ void Overview::add_entries_without_kernels() {
   for (const auto& [key, work] : work_) with_kernels.insert(key.entry);
   std::map<u32, int64_t> next_in_group;
   for (const auto& [id, entry] : std::views::reverse(catalog_.entries)) {
-    const auto& [note, started, completed, duration_ns] = entry;
+    const auto& [note, started, completed, duration_ns, is_bound] = entry;
     if (note.in_batch) continue;
     const int64_t created = steady_time(note.host_time);
     const int64_t next =
@@ -105,9 +105,10 @@ void Overview::add_entries_without_kernels() {
     const State unfinished_state = started ? State::started : State::scheduled;
     Work& work =
         work_[{note.group, note.sequence, note.id, 0}] = {start, end, completed ? State::completed : unfinished_state};
+    if (is_bound) work.timing = model::Timing::bounds;
     if (duration_ns == 0) continue;
     // Its events were seen a little after they had passed. It is drawn as late as it can have been.
-    work.is_late = true;
+    work.timing = model::Timing::latest;
     work.start = std::max(created, std::min(start, end - duration_ns));
     work.end = std::min(work.start + duration_ns, model::kLatestTime);
   }
@@ -160,8 +161,8 @@ model::Collective Overview::collective_of(const Key& key, const Work& work) {
                                              {"peer", entry.peer >= 0 ? std::to_string(entry.peer) : ""},
                                              {"stack", catalog_.stacks[entry.stack]}});
     if (entry.point_to_point) collective.numbering = model::Numbering::none;
-    if (work.is_late) {
-      collective.timing = model::Timing::latest;
+    if (work.timing != model::Timing::exact) {
+      collective.timing = work.timing;
       collective.earliest_start = catalog_.wall_time(steady_time(entry.host_time));
     }
     if (!repeated || launch->collective == 0) collective.created = catalog_.wall_time(steady_time(entry.host_time));

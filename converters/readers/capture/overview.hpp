@@ -32,7 +32,7 @@ class Overview {
     capture::State state;
     double error_ns = 0;
     std::vector<const Execution*> kernels;
-    bool is_late = false;    ///< Only its length is exact.
+    model::Timing timing = model::Timing::exact;
     bool is_member = false;  ///< Of a batch, whose closing entry has the flows.
   };
 

@@ -54,7 +54,7 @@ class CaptureSource final : public model::Source {
       }
     });
     for (auto& [ring, pairing] : open) {
-      if (catalog_.is_full() && !splice.is_in_dump(ring.first, ring.second)) {
+      if ((catalog_.is_full() || catalog_.process.keeps_last) && !splice.is_in_dump(ring.first, ring.second)) {
         pairing.end_unseen();
       } else {
         pairing.end_open();
@@ -116,6 +116,7 @@ class CaptureSource final : public model::Source {
       left -= done;
       return done;
     });
+    splice.begin_file();
     u64 undecodable = 0;
     // Another thread decodes the next batch meanwhile.
     const auto decode_batch = [&] {

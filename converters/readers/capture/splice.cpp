@@ -22,6 +22,10 @@ void Splice::trim(capture::EventBlock& block, bool is_dump) {
   if (is_dump) block = std::move(kept);
 }
 
+void Splice::begin_file() {
+  for (auto& [ring, given] : given_) given.is_in_dump = false;
+}
+
 // The channels of a ring follow one another in time.
 std::optional<u32> Splice::overlap(Given& given, capture::Run& run) {
   if (run.channel != given.channel) {

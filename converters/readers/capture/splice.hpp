@@ -12,8 +12,10 @@ class Splice {
  public:
   /// Takes the blocks of the files in order. From those of a dump, it removes what has been given already.
   void trim(capture::EventBlock& block, bool is_dump);
+  /// Before each file.
+  void begin_file();
 
-  /// Whether a dump has the channel that the ring was last seen with.
+  /// Whether the last file is a dump that has the channel that the ring was last seen with.
   [[nodiscard]] bool is_in_dump(u32 device, u32 ring) const;
   /// Of the dumps' channels, those that no file has.
   [[nodiscard]] u64 records_overwritten() const { return overwritten_; }

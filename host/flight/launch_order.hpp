@@ -1,0 +1,47 @@
+// A stream runs its kernels in order. So once one has shown a channel, those before it have ended, also if all their
+// records were lost.
+#pragma once
+
+#include <map>
+#include <warptape/device/platform.hpp>
+
+namespace warptape::flight {
+
+class LaunchOrder {
+ public:
+  /// `entry` is zero for a kernel that belongs to none. Probes are numbered in the order of their launches.
+  void add(u32 probe, u64 queue, u64 entry) {
+    constexpr size_t kMostUnseen = 1 << 15;
+    if (entry == 0 && with_entries_.empty()) return;
+    if (queues_.size() == kMostUnseen) remove(queues_.begin());
+    queues_[probe] = queue;
+    if (entry != 0) with_entries_[{queue, probe}] = entry;
+  }
+
+  /// Calls `ended(probe, entry)` for the entries' kernels that came before this one and have shown nothing.
+  /// Without losses, those are kernels that have yet to be launched, or that the next pass will show.
+  template <class Ended>
+  void see(u32 probe, bool has_losses, const Ended& ended) {
+    const auto seen = queues_.find(probe);
+    if (seen == queues_.end()) return;
+    const u64 queue = seen->second;
+    remove(seen);
+    for (auto each = with_entries_.lower_bound({queue, 0});
+         has_losses && each != with_entries_.end() && each->first < std::pair(queue, probe);) {
+      const auto [place, entry] = *each++;
+      remove(queues_.find(place.second));
+      ended(place.second, entry);
+    }
+  }
+
+ private:
+  void remove(std::map<u32, u64>::iterator launch) {
+    with_entries_.erase({launch->second, launch->first});
+    queues_.erase(launch);
+  }
+
+  std::map<u32, u64> queues_;                        ///< Of the probes that have shown no channel.
+  std::map<std::pair<u64, u32>, u64> with_entries_;  ///< By queue and probe.
+};
+
+}  // namespace warptape::flight
