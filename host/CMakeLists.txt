@@ -56,6 +56,10 @@ set_target_properties(warptape_host PROPERTIES UNITY_BUILD_BATCH_SIZE 14)
 target_include_directories(warptape_host PUBLIC include)
 # Without it, GCC inlines no function of a file into another of position-independent code.
 target_compile_options(warptape_host PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  # The flight recorder fetches lines that it is about to write.
+  target_compile_options(warptape_host PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-mprfchw>)
+endif()
 target_compile_definitions(warptape_host PRIVATE WARPTAPE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(warptape_host
   PUBLIC warptape::device Threads::Threads

@@ -39,7 +39,9 @@ double microseconds_each(cudaStream_t stream, const Enqueue& enqueue) {
 }
 
 void open_close(benchmark::State& state) {
-  const ScratchSession session(Backend::gpu);
+  Settings settings = scratch_settings(Backend::gpu);
+  settings.black_box = state.range(1) != 0;
+  const ScratchSession session(settings);
   const auto stream = gpu::make_stream();
   const u32 blocks = gpu::processors();
   const auto launches = [&](void (*kernel)(Probe)) {
@@ -61,7 +63,11 @@ void open_close(benchmark::State& state) {
     state.counters["added_in_graph_us"] = in_graph(opens) - in_graph(empty);
   }
 }
-BENCHMARK(open_close)->ArgName("warps")->Arg(1)->Arg(4)->Arg(8)->Arg(32)->Iterations(1)->Unit(benchmark::kSecond);
+BENCHMARK(open_close)
+    ->ArgNames({"warps", "black_box"})
+    ->ArgsProduct({{1, 4, 8, 32}, {0, 1}})
+    ->Iterations(1)
+    ->Unit(benchmark::kSecond);
 
 }  // namespace
 }  // namespace warptape::bench

@@ -1,5 +1,7 @@
 #include "capture/shared_log.hpp"
 
+#include <utility>
+
 namespace warptape::capture {
 
 const char* SharedLog::Copy::take_bytes(u64 size) {
@@ -33,26 +35,44 @@ std::optional<Status> SharedLog::status(u64 id) const {
   return holds(slot, id) ? std::optional(status) : std::nullopt;
 }
 
-std::optional<SharedLog::Copy> SharedLog::read(u64 id) const {
+std::optional<SharedLog::Copy> SharedLog::copy_slot(u64 id, u64& position) const {
   const Slot& slot = slot_of(id);
   if (!holds(slot, id)) return std::nullopt;
-  const u64 position = acquire(slot.position);
+  position = acquire(slot.position);
   const u64 size = acquire(slot.size);
-  const auto is_in_ring = [&] { return acquire(head_->words) - position <= capacity_.words; };
-  if (size > most_words() || !is_in_ring()) return std::nullopt;
+  if (size > most_words()) return std::nullopt;
   Copy copy{id, status_of(slot), std::vector<u64>(size)};
   for (u64 index = 0; index < size; ++index)
     copy.words[index] = acquire(ring_[(position + index) & (capacity_.words - 1)]);
-  return holds(slot, id) && is_in_ring() ? std::optional(std::move(copy)) : std::nullopt;
+  return holds(slot, id) ? std::optional(std::move(copy)) : std::nullopt;
 }
 
-std::vector<SharedLog::Copy> SharedLog::read_all(u64 most) const {
+std::optional<SharedLog::Copy> SharedLog::read(u64 id) const {
+  u64 position = 0;
+  std::optional<Copy> copy = copy_slot(id, position);
+  if (acquire(head_->words) - position > capacity_.words) copy.reset();
+  return copy;
+}
+
+// Each look at the head takes its cache line from the writer, so one serves a batch. The newest are read first, since a
+// busy log keeps them longest.
+std::vector<SharedLog::Copy> SharedLog::read_all(u64 most, std::optional<u64> last) const {
+  constexpr u64 kBatch = 256;
+  const u64 newest = last ? *last : last_id();
+  const u64 count = std::min({newest, most, capacity_.records});
   std::vector<Copy> copies;
-  const u64 last = last_id();
+  std::vector<std::pair<Copy, u64>> batch;
   u64 words = 0;
-  // The newest are overwritten last, so a slow reader of a busy log still gets them.
-  for (u64 age = 0; age < std::min({last, most, capacity_.records}) && words < capacity_.words; ++age) {
-    if (std::optional<Copy> copy = read(last - age)) words += copies.emplace_back(std::move(*copy)).words.size();
+  for (u64 age = 0; age < count && words < capacity_.words;) {
+    for (const u64 end = std::min(count, age + kBatch); age < end && words < capacity_.words; ++age) {
+      u64 position = 0;
+      if (std::optional<Copy> copy = copy_slot(newest - age, position))
+        words += batch.emplace_back(std::move(*copy), position).first.words.size();
+    }
+    const u64 taken = acquire(head_->words);
+    for (auto& [copy, position] : std::exchange(batch, {})) {
+      if (taken - position <= capacity_.words) copies.push_back(std::move(copy));
+    }
   }
   std::ranges::reverse(copies);
   return copies;

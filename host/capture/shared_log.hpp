@@ -130,8 +130,8 @@ class SharedLog {
   /// Each gives nothing for a record that has been overwritten.
   [[nodiscard]] std::optional<Status> status(u64 id) const;
   [[nodiscard]] std::optional<Copy> read(u64 id) const;
-  /// Oldest first, of the `most` newest.
-  [[nodiscard]] std::vector<Copy> read_all(u64 most = ~u64{0}) const;
+  /// Oldest first, of the `most` newest up to `last`.
+  [[nodiscard]] std::vector<Copy> read_all(u64 most = ~u64{0}, std::optional<u64> last = {}) const;
 
   [[nodiscard]] u64 last_id() const { return acquire(head_->last_id); }
   /// No record before it is left.
@@ -168,6 +168,8 @@ class SharedLog {
     release(slot.status.duration_ns, status.duration_ns);
     release(slot.status.completed, status.completed);
   }
+  /// It is whole if the ring of words has not come round to `position`.
+  std::optional<Copy> copy_slot(u64 id, u64& position) const;
   static Status status_of(const Slot& slot);
 
   Capacity capacity_;

@@ -20,15 +20,17 @@ class Scribe {
  private:
   struct Followed {
     u64 id;
-    std::optional<capture::State> noted;
+    capture::State noted;
   };
 
   /// Returns whether more may come of it.
-  bool follow(Followed& followed, capture::Notes& notes, size_t& tensors);
+  static bool follow(Followed& followed, const capture::Status& status, capture::Notes& notes);
+  /// Returns how many entries and tensors that adds to the notes.
+  size_t add(capture::SharedLog::Copy copy, capture::Notes& notes);
 
   const Recorder& recorder_;
   std::vector<Followed> followed_;
-  u64 next_id_ = 1;
+  u64 last_id_ = 0;
   u64 lost_ = 0;
 };
 

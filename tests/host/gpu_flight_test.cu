@@ -66,7 +66,7 @@ TEST_F(GpuFlight, EventsTimeAKernelThatRecordsNothing) {
   }
 }
 
-TEST_F(GpuFlight, StatesAreCurrentOrSaidToBeStaleWhileCudaIsBlocked) {
+TEST_F(GpuFlight, StatesAreCurrentWhileCudaIsBlocked) {
   TestSession session(settings_for(kBackend));
   const auto stream = gpu::make_stream();
   const auto first = shared_word();
@@ -83,8 +83,7 @@ TEST_F(GpuFlight, StatesAreCurrentOrSaidToBeStaleWhileCudaIsBlocked) {
   second[0] = 1;
   stuck.join();
   using testing::HasSubstr;
-  EXPECT_THAT(active, testing::AllOf(testing::Not(HasSubstr(":ends")), HasSubstr(R"("state":"started")"),
-                                     HasSubstr("timed by events may have got further")));
+  EXPECT_THAT(active, testing::AllOf(testing::Not(HasSubstr(":ends")), HasSubstr(R"("state":"started")")));
 }
 
 TEST_F(GpuFlight, EachReplayOfAGraphGetsAnEntry) {
