@@ -61,6 +61,8 @@ add_executable(warptape
   cli/scopes.cpp
   cli/view.cpp)
 set_target_properties(warptape PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+# The work is done in the library. At -O3, the argument parser alone takes a minute to compile.
+target_compile_options(warptape PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_libraries(warptape PRIVATE warptape_converters CLI11::CLI11 fmt::fmt-header-only)
 
 add_executable(warptape-view viewer/main.cpp)

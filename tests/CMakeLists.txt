@@ -31,15 +31,8 @@ target_include_directories(warptape-patient PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(warptape-patient PRIVATE warptape::host)
 
 add_executable(warptape-tests
-  converters/alignment_test.cpp
   converters/capture_test.cpp
-  converters/clock_fit_test.cpp
   converters/command_test.cpp
-  converters/damage_test.cpp
-  converters/flight_dump_test.cpp
-  converters/npkit_test.cpp
-  converters/profiles_test.cpp
-  converters/stats_test.cpp
   device/channels_test.cpp
   device/events_test.cpp
   device/progress_test.cpp
@@ -50,13 +43,27 @@ add_executable(warptape-tests
   host/dump_test.cpp
   host/fault_test.cpp
   host/flight_test.cpp
-  host/geometry_test.cpp
   host/http_test.cpp
   host/session_test.cpp
   host/settings_test.cpp
-  host/torn_copy_test.cpp
   kernels/all_reduce_test.cpp
   kernels/demo_test.cpp)
+# These start no thread that the others do not.
+if(NOT WARPTAPE_SANITIZE STREQUAL "thread")
+  target_sources(warptape-tests PRIVATE
+    converters/alignment_test.cpp
+    converters/clock_fit_test.cpp
+    converters/damage_test.cpp
+    converters/flight_dump_test.cpp
+    converters/npkit_test.cpp
+    converters/profiles_test.cpp
+    converters/stats_test.cpp
+    host/geometry_test.cpp
+    host/torn_copy_test.cpp)
+endif()
+# Optimizing the frameworks' templates takes minutes, and saves seconds.
+target_compile_options(warptape-tests PRIVATE -O0)
+target_compile_options(warptape_test_support PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_libraries(warptape-tests PRIVATE warptape_converters warptape_demo_job rapidcheck ${CMAKE_DL_LIBS})
 add_dependencies(warptape-tests warptape warptape-patient warptape_late_library)
 warptape_add_tests(warptape-tests)

@@ -110,32 +110,34 @@ class Alike {
   std::string origin_;
 };
 
-// The odd ones out come first. Whom a channel waits for is too telling to be folded, unless the job is large.
-std::string channels_as_text(const analysis::OpenScopes& open) {
+std::map<std::string, Alike> fold(const std::vector<OpenChannel>& channels, bool by_peer) {
   // A folder may hold several runs.
   std::map<int, std::set<int64_t>> processes;
   std::set<std::string> jobs;
-  for (const OpenChannel& channel : open.channels) {
+  for (const OpenChannel& channel : channels) {
     processes[channel.rank].insert(channel.pid);
     jobs.insert(channel.job);
   }
   std::map<std::string, Alike> groups;
-  for (const bool by_peer : {true, false}) {
-    groups.clear();
-    for (const OpenChannel& channel : open.channels) {
-      const std::string origin = (jobs.size() > 1 ? fmt::format(" of job \"{}\"", channel.job) : "") +
-                                 (processes[channel.rank].size() > 1 ? fmt::format(" (pid {})", channel.pid) : "");
-      std::string key =
-          fmt::format("{:10}{}\n{}\n{}", by_peer ? channel.rank : 0, origin, channel.kernel, channel.has_lost_outer);
-      for (const OpenScope& scope : channel.scopes) {
-        key += fmt::format("\n{}\n{}", scope.name, scope.source);
-        for (const model::Arg& field : scope.fields)
-          key += by_peer && field.key.string() == "peer" ? writers::dump(json_of(field.value)) : "";
-      }
-      groups[key].add(channel, origin);
+  for (const OpenChannel& channel : channels) {
+    const std::string origin = (jobs.size() > 1 ? fmt::format(" of job \"{}\"", channel.job) : "") +
+                               (processes[channel.rank].size() > 1 ? fmt::format(" (pid {})", channel.pid) : "");
+    std::string key =
+        fmt::format("{:10}{}\n{}\n{}", by_peer ? channel.rank : 0, origin, channel.kernel, channel.has_lost_outer);
+    for (const OpenScope& scope : channel.scopes) {
+      key += fmt::format("\n{}\n{}", scope.name, scope.source);
+      for (const model::Arg& field : scope.fields)
+        key += by_peer && field.key.string() == "peer" ? writers::dump(json_of(field.value)) : "";
     }
-    if (groups.size() <= kMostShown) break;
+    groups[key].add(channel, origin);
   }
+  return groups;
+}
+
+// The odd ones out come first. Whom a channel waits for is too telling to be folded, unless the job is large.
+std::string channels_as_text(const analysis::OpenScopes& open) {
+  std::map<std::string, Alike> groups = fold(open.channels, true);
+  if (groups.size() > kMostShown) groups = fold(open.channels, false);
   std::vector<const Alike*> order;
   order.reserve(groups.size());
   for (const auto& [key, group] : groups) order.push_back(&group);

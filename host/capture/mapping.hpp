@@ -21,6 +21,9 @@ class Mapping {
   Mapping& operator=(const Mapping&) = delete;
   ~Mapping() { munmap(data_, size_); }
 
+  /// Leaves the pages mapped for good.
+  void abandon() { size_ = 0; }
+
   [[nodiscard]] std::byte* data() const { return static_cast<std::byte*>(data_); }
   [[nodiscard]] size_t size() const { return size_; }
   [[nodiscard]] std::span<std::byte> bytes() const { return {data(), size_}; }

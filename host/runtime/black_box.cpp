@@ -46,7 +46,7 @@ BlackBox::~BlackBox() {
     } else {
       make_private(part.mapping->bytes());
     }
-    std::ignore = part.mapping.release();
+    part.mapping->abandon();
   }
 }
 

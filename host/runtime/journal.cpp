@@ -110,14 +110,19 @@ void Journal::write_pending(bool is_last) {
   note_new_sites();
   const std::lock_guard writing(writing_mutex_);
   if (is_over_) return;
-  std::unique_lock lock(mutex_);
-  is_over_ = file_.is_full();
-  Notes notes = std::exchange(pending_, {});
-  const u64 since = std::exchange(pending_count_, 0) != 0 ? pending_since_ : platform::now();
-  lock.unlock();
-  if (is_over_) notes.checkpoints = {{0, 0, {{"captures_full", 1}}}};
-  write(std::move(notes), since);
-  lost_elsewhere_ = gather_([&](Notes more) { write(std::move(more), since); }, is_last || is_over_);
+  const bool is_full = file_.is_full();
+  const auto write_after_own = [&](Notes gathered) {
+    std::unique_lock lock(mutex_);
+    Notes notes = std::exchange(pending_, {});
+    const u64 since = std::exchange(pending_count_, 0) != 0 ? pending_since_ : platform::now();
+    lock.unlock();
+    if (is_full) notes.checkpoints = {{0, 0, {{"captures_full", 1}}}};
+    // An entry's group was noted before the entry was made, so it is among these or before them.
+    write(std::move(notes), since);
+    write(std::move(gathered), since);
+  };
+  lost_elsewhere_ = gather_(write_after_own, is_last || is_full);
+  is_over_ = is_full;
 }
 
 void Journal::write(Notes notes, u64 since) {

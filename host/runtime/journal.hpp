@@ -12,7 +12,7 @@ namespace warptape::runtime {
 
 class Journal {
  public:
-  /// Writes the notes that wait elsewhere. Returns how many it has lost so far.
+  /// Writes the notes that wait elsewhere, in one call of `write` or more. Returns how many it has lost so far.
   using Gather = std::function<u64(const std::function<void(capture::Notes)>& write, bool is_last)>;
 
   Journal(const capture::Process& process, const Settings& settings, capture::Ledger& ledger, Breaker& breaker,

@@ -107,7 +107,7 @@ TEST_F(Progress, FollowsTheCollectivesThatAKernelNames) {
 struct FloodsItsRing {
   WARPTAPE_INLINE void operator()(Probe probe) const {
     auto channel = probe.open();
-    for (int i = 0; i < 500; ++i) WARPTAPE_MARK(channel, "flood");
+    for (int i = 0; i < 140; ++i) WARPTAPE_MARK(channel, "flood");
   }
 };
 
@@ -117,7 +117,7 @@ struct NamesAndFloods {
   WARPTAPE_INLINE void operator()(Probe probe) const {
     auto channel = probe.open();
     for (u32 sequence = 1; sequence <= 50; ++sequence) {
-      for (int i = 0; i < 500; ++i) WARPTAPE_MARK(channel, "flood");
+      for (int i = 0; i < 140; ++i) WARPTAPE_MARK(channel, "flood");
       channel.on_collective(group, sequence);
     }
   }

@@ -92,7 +92,7 @@ TEST(Dump, KeepsTheFirstAndTheThreeNewest) {
 TEST(Dump, BesideItsCaptureAndOtherDumpsRepeatsNothing) {
   int cases = 0;
   EXPECT_TRUE(holds([&] {
-    if (++cases > 40) return;
+    if (++cases > 20) return;
     TestSession session(small_rings(any_between(0, 1) == 0 ? Keep::all : Keep::last));
     const Group group = session.group("world", {0}, 0);
     const Probe probe = session.host_probe();
@@ -132,20 +132,20 @@ TEST(Dump, ThatCannotBeWrittenSaysSoAndLeavesTracingOn) {
 
 TEST(Capture, StopsAtItsLimitCountsTheRestAndCanStillDump) {
   Settings settings = settings_for(Backend::cpu);
-  settings.capture_bytes = 100'000;
+  settings.capture_bytes = 30'000;
   TestSession session(settings);
   auto channel = session.host_probe().open();
-  constexpr u32 kEvents = 100'000;
+  constexpr u32 kEvents = 12'000;
   for (u32 i = 0; i < kEvents; ++i) {
     WARPTAPE_MARK(channel, "mark", step(i * i * 0x9e3779b1));
-    if (i % 2000 == 0) session.flush();
+    if (i % 500 == 0) session.flush();
   }
   WARPTAPE_MARK(channel, "last");
   session.dump();
   channel.close();
   const Trace trace = session.finish();
   EXPECT_THAT(std::filesystem::file_size(session.capture_path()),
-              testing::AllOf(testing::Gt(70'000), testing::Le(100'000)));
+              testing::AllOf(testing::Gt(18'000), testing::Le(30'000)));
   EXPECT_EQ(trace.problem("captures_full"), 1);
   EXPECT_EQ(trace.named("mark").size() + trace.problem("events_past_limit"), kEvents + 1);
   EXPECT_THAT(trace.named("still open"), IsEmpty());

@@ -252,9 +252,12 @@ TEST(Flight, EightThreadsRecordBesideOneThatDumps) {
 TEST(Flight, EntriesThatOutrunTheCaptureAreCounted) {
   TestSession session;
   const Group group = session.group("world", {0}, 0);
-  for (int i = 0; i < 20'000; ++i) session.collective("barrier", group, {}, {}).mark_completed();
+  // The ring holds some 240 of these.
+  std::vector<Tensor> tensors(32);
+  for (size_t i = 0; i < tensors.size(); ++i) tensors[i].dtype = std::string(256 - i % 2, 'x');
+  for (int i = 0; i < 400; ++i) session.collective("barrier", group, tensors, {}).mark_completed();
   const Trace trace = session.finish();
-  EXPECT_EQ(trace.of("collective").size() + trace.problem("notes_dropped"), 20'000);
+  EXPECT_EQ(trace.of("collective").size() + trace.problem("notes_dropped"), 400);
 }
 
 }  // namespace

@@ -67,7 +67,7 @@ TEST_F(GpuFlight, EventsTimeAKernelThatRecordsNothing) {
 }
 
 TEST_F(GpuFlight, StatesAreCurrentWhileCudaIsBlocked) {
-  TestSession session(settings_for(kBackend));
+  const TestSession session(settings_for(kBackend));
   const auto stream = gpu::make_stream();
   const auto first = shared_word();
   const auto second = shared_word();
