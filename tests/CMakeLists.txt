@@ -62,7 +62,7 @@ if(NOT WARPTAPE_SANITIZE STREQUAL "thread")
     host/torn_copy_test.cpp)
 endif()
 # Optimizing the frameworks' templates takes minutes, and saves seconds.
-target_compile_options(warptape-tests PRIVATE -O0)
+target_compile_options(warptape-tests PRIVATE $<$<CONFIG:Release>:-O1>)
 target_compile_options(warptape_test_support PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_libraries(warptape-tests PRIVATE warptape_converters warptape_demo_job rapidcheck ${CMAKE_DL_LIBS})
 add_dependencies(warptape-tests warptape warptape-patient warptape_late_library)

@@ -78,7 +78,7 @@ class Device {
   /// Whether the pool still exists. A reset of the device frees it.
   [[nodiscard]] virtual bool is_alive() const { return true; }
 
-  /// Throws if a kernel has failed, which ends the whole context.
+  /// Throws if a kernel has failed, which ends the whole context, unless read() would.
   virtual void check_health() {}
 
   /// Both are null for the host.

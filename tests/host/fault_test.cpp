@@ -111,6 +111,7 @@ TEST_P(Fault, AnExitAfterATrapSavesTheEvidenceAndRemovesTheBox) {
     SCOPED_TRACE(box);
     const Outcome outcome = planted("trap-and-exit", {box, "WARPTAPE_KEEP=last"})->wait();
     EXPECT_EQ(outcome.status, 0);
+    EXPECT_THAT(outcome.errors, HasSubstr("tracing is off"));
     EXPECT_THAT(files_in(ward_.boxes.path), IsEmpty());
     expect_planted(outcome);
     remove_all(ward_.captures.path);

@@ -19,6 +19,8 @@ struct Ward {
                                                std::vector<std::string> before = {}) const {
     variables.push_back("WARPTAPE_DIR=" + captures.path.string());
     variables.push_back("WARPTAPE_BLACK_BOX_DIR=" + boxes.path.string());
+    // ThreadSanitizer can hang while it reports a fault in an atomic.
+    variables.emplace_back("TSAN_OPTIONS=handle_segv=0");
     if (backend == Backend::cpu) variables.emplace_back("WARPTAPE_MEMORY_MIB=8");
     before.insert(before.end(), {programs() / (backend == Backend::gpu ? "warptape-gpu-patient" : "warptape-patient"),
                                  fate, std::to_string(seed)});

@@ -69,12 +69,6 @@ void GpuDevice::require_alive() const {
   if (!is_alive()) throw std::runtime_error("the GPU failed or was reset");
 }
 
-void GpuDevice::check_health() {
-  const InContext here(context_);
-  require_alive();
-  if (const cudaError_t state = cudaStreamQuery(bursts_); state != cudaErrorNotReady) check(state, "a kernel");
-}
-
 void GpuDevice::calibrate(void* scratch) {
   warptape_calibrate<<<1, 1, 0, bursts_>>>(static_cast<Record*>(scratch), 0, &shared_on_gpu_->event_cost);
   check(cudaStreamSynchronize(bursts_), "timing an event");

@@ -22,7 +22,6 @@ class GpuDevice : public Device, ClockLink, StreamTimer {
   GpuDevice(int ordinal, CUcontext context, const cudaDeviceProp& properties, Geometry plan);
 
   [[nodiscard]] bool is_alive() const final;
-  void check_health() final;
   ClockLink* clock_link() final { return this; }
   StreamTimer* stream_timer() final { return this; }
 

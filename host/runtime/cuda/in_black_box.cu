@@ -24,6 +24,7 @@ class InBlackBox final : public GpuDevice {
     box_offset = part.offset + offset_;
     cudaFuncAttributes attributes{};
     check(cudaFuncGetAttributes(&attributes, warptape_switch), "loading the switch's kernel");
+    check(cudaEventCreateWithFlags(&never_recorded_, cudaEventDisableTiming), "creating an event");
     calibrate(pool);
     host_pool->owners[0] = {};
   }
@@ -41,7 +42,15 @@ class InBlackBox final : public GpuDevice {
           "starting or stopping the recording");
   }
 
+  // Under compute-sanitizer, asking about a stream would wait for every kernel.
+  void check_health() override {
+    const InContext here(context_);
+    require_alive();
+    check(cudaEventQuery(never_recorded_), "a kernel");
+  }
+
  private:
+  cudaEvent_t never_recorded_ = nullptr;
   std::byte* on_gpu_;
   size_t offset_;
   HostPool rings_;
