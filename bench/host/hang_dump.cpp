@@ -16,8 +16,8 @@ void hang_dump(benchmark::State& state, const char* fate, const std::vector<std:
     const test::Ward ward{Backend::gpu};
     const auto patient = ward.admit(fate, 3, variables);
     if (!patient->says("planted ")) throw std::runtime_error(patient->kill().errors);
-    // The session looks for requests every 50 ms.
-    std::this_thread::sleep_for(std::chrono::milliseconds(times.size() * 7 % 50));
+    // The session looks for requests every 150 ms.
+    std::this_thread::sleep_for(std::chrono::milliseconds(times.size() * 23 % 150));
     const u64 start = platform::now();
     const test::Outcome dump = test::run_warptape({"dump", ward.captures.path});
     times.push_back(static_cast<double>(platform::now() - start) / 1e6);

@@ -60,7 +60,8 @@ runtime::Duration Watch::step(Ticker::Reason reason) {
     lock.unlock();
     if (!cause.empty() && dump_now(cause).dump.empty()) has_lost_evidence_ = true;
   }
-  return std::chrono::milliseconds(50);
+  // In a virtual machine, waking alone can take 0.1 ms.
+  return std::chrono::milliseconds(150);
 }
 
 capture::Answer Watch::dump_now(const std::string& cause) {
