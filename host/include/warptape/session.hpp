@@ -53,7 +53,7 @@ class Session {
   void set_flight_writer(FlightWriter writer) noexcept;
 
   /// Writes what the rings hold now as a capture of its own, and gives each rank's flight entries to their writer.
-  /// It waits for no kernel and no stuck thread. Returns the capture's path, or nothing after a message.
+  /// It waits for no kernel and no stuck thread. Returns the dump's path, or nothing if none was written in 30 s.
   std::string dump(std::string_view cause = "call") noexcept;
   /// The path of the newest dump, whatever caused it. Empty if there is none.
   [[nodiscard]] std::string last_dump_path() const;
