@@ -17,6 +17,7 @@ add_library(warptape_converters STATIC
   readers/capture/event_output.cpp
   readers/capture/executions.cpp
   readers/capture/kernel_tracks.cpp
+  readers/capture/lean_times.cpp
   readers/capture/overview.cpp
   readers/capture/pairing.cpp
   readers/capture/reader.cpp

@@ -35,6 +35,7 @@ add_executable(warptape-tests
   converters/command_test.cpp
   device/channels_test.cpp
   device/events_test.cpp
+  device/lean_test.cpp
   device/progress_test.cpp
   device/rings_test.cpp
   device/sample_test.cpp

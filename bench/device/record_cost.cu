@@ -75,11 +75,13 @@ void occupancies(benchmark::internal::Benchmark* each) {
 }
 
 BENCHMARK(event<Compute, Scope>)->Apply(occupancies);
+BENCHMARK(event<Compute, LeanScope>)->Apply(occupancies);
 BENCHMARK(event<Compute, Pair>)->Apply(occupancies);
 BENCHMARK(event<Compute, Marks>)->Apply(occupancies);
 BENCHMARK(event<Compute, BareClock>)->Apply(occupancies);
 BENCHMARK(event<Compute, NpkitStyle>)->Apply(occupancies);
 BENCHMARK(event<Memory, Scope>)->Apply(occupancies);
+BENCHMARK(event<Memory, LeanScope>)->Apply(occupancies);
 BENCHMARK(event<Memory, BareClock>)->Apply(occupancies);
 BENCHMARK(event<Memory, NpkitStyle>)->Apply(occupancies);
 

@@ -85,6 +85,16 @@ struct Scope : Traced {
   }
 };
 
+struct LeanScope {
+  __device__ explicit LeanScope(const LoopArguments& arguments) : channel(arguments.probe.open<Mode::lean>()) {}
+  template <class Work>
+  __device__ void around(int /*index*/, Work work) {
+    WARPTAPE_SCOPE(channel, "work");
+    work();
+  }
+  ChannelIn<Mode::lean> channel;
+};
+
 struct Pair : Traced {
   using Traced::Traced;
   template <class Work>

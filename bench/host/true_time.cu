@@ -64,18 +64,28 @@ __device__ void spin(u64 ns) {
   }
 }
 
-__global__ void timed_spans(Probe probe, volatile u32* edges, u32 spans, u64 ns) {
-  auto channel = probe.open();
-  for (u32 span = 0; span < spans; ++span) {
+struct Spans {
+  volatile u32* edges;
+  u64* cycles;
+  u32 count;
+  u64 ns;
+  u32 anchor_every;
+};
+
+template <Mode kMode>
+__global__ void timed_spans(Probe probe, Spans spans) {
+  auto channel = probe.open<kMode>();
+  for (u32 span = 0; span < spans.count; ++span) {
+    if (span % spans.anchor_every == 0) channel.anchor();
     spin(200'000);
-    const long long first_cycle = clock64();
+    const u64 first_cycle = platform::cycles();
     {
       WARPTAPE_SCOPE(channel, "span");
-      *edges = 2 * span + 1;
-      spin(ns);
+      *spans.edges = 2 * span + 1;
+      spin(spans.ns);
     }
-    *edges = 2 * span + 2;
-    WARPTAPE_MARK(channel, "cycles", value(clock64() - first_cycle));
+    *spans.edges = 2 * span + 2;
+    spans.cycles[span] = platform::cycles() - first_cycle;
   }
 }
 
@@ -94,6 +104,7 @@ std::vector<double> watch(const u32* edges, u32 spans) {
   return lengths;
 }
 
+template <Mode kMode>
 void true_time(benchmark::State& state) {
   const auto ns = static_cast<u64>(state.range(0));
   const auto spans = static_cast<u32>(std::clamp<u64>(1'000'000'000 / ns, 1, 2000));
@@ -101,11 +112,14 @@ void true_time(benchmark::State& state) {
   gpu::check(cudaDeviceGetAttribute(&nominal_khz, cudaDevAttrClockRate, 0));
   const auto edges = gpu::allocate_shared<u32>(1);
   const auto stream = gpu::make_stream();
-  timed_spans<<<1, 1>>>({}, edges.get(), 0, 0);
+  const auto cycles = gpu::allocate_shared<u64>(spans);
+  const auto anchor_every = static_cast<u32>(kMode == Mode::lean ? state.range(1) : 1);
+  timed_spans<kMode><<<1, 1>>>({}, {});
   while (state.KeepRunning()) {
     ScratchSession session(Backend::gpu);
     const Throttle throttle;
-    timed_spans<<<1, 1, 0, stream.get()>>>(session.probe("spans", stream.get()), edges.get(), spans, ns);
+    timed_spans<kMode><<<1, 1, 0, stream.get()>>>(session.probe("spans", stream.get()),
+                                                  {edges.get(), cycles.get(), spans, ns, anchor_every});
     const std::vector<double> truth = watch(edges.get(), spans);
     gpu::check(cudaStreamSynchronize(stream.get()));
 
@@ -115,10 +129,9 @@ void true_time(benchmark::State& state) {
     std::vector<double> cycle_errors;
     for (size_t span = 0; span < spans; ++span) {
       if (truth[span] == 0) continue;
-      signed_errors.push_back(static_cast<double>(readings.at(2 * span).end - readings.at(2 * span).start) -
-                              truth[span]);
+      signed_errors.push_back(static_cast<double>(readings.at(span).end - readings.at(span).start) - truth[span]);
       errors.push_back(std::abs(signed_errors.back()));
-      cycle_errors.push_back(100 * (readings.at(2 * span + 1).value * 1e6 / nominal_khz / truth[span] - 1));
+      cycle_errors.push_back(100 * (static_cast<double>(cycles[span]) * 1e6 / nominal_khz / truth[span] - 1));
     }
     state.counters["spans"] = static_cast<double>(errors.size());
     state.counters["median_error_ns"] = median(errors);
@@ -127,7 +140,12 @@ void true_time(benchmark::State& state) {
     state.counters["by_sm_clock_%"] = median(cycle_errors);
   }
 }
-BENCHMARK(true_time)
+BENCHMARK(true_time<Mode::lean>)
+    ->ArgNames({"ns", "anchor_every"})
+    ->ArgsProduct({{100'000}, {1, 10, 2000}})
+    ->Iterations(1)
+    ->Unit(benchmark::kSecond);
+BENCHMARK(true_time<Mode::keep_newest>)
     ->ArgName("ns")
     ->Arg(10'000)
     ->Arg(1'000'000)

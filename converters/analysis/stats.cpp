@@ -19,6 +19,10 @@ void add_saturating(int64_t& sum, int64_t amount) {
   if (__builtin_add_overflow(sum, amount, &sum)) sum = INT64_MAX;
 }
 
+size_t phase_of(std::string_view name) {
+  return std::ranges::find(kPhaseWords, name.substr(0, name.find_first_of(" _"))) - kPhaseWords.begin();
+}
+
 class StatsSink final : public model::Sink {
  public:
   explicit StatsSink(const StatsOptions& options) : options_(options) {}
@@ -61,6 +65,10 @@ class StatsSink final : public model::Sink {
     ++row.timed;
     add_saturating(row.total_ns, ns);
     add_saturating(row.self_ns, std::clamp<int64_t>(self_ns, 0, ns));
+    if (span.collective != nullptr && tally.phase < kPhaseWords.size()) {
+      phases_[{track.group->first.rank, span.collective->index()}].at(tally.phase) +=
+          static_cast<double>(std::clamp<int64_t>(self_ns, 0, ns)) * span.share_of_collective;
+    }
     row.max_ns = std::max(row.max_ns, ns);
     if (span.bytes != 0) {
       row.bytes += static_cast<double>(span.bytes);
@@ -83,6 +91,8 @@ class StatsSink final : public model::Sink {
         row.key = {tally.category, tally.name.string(), key.rank, key.kernel, key.channel};
         row.p50_ns = std::min(tally.durations.percentile(50, row.timed), row.max_ns);
         row.p99_ns = std::min(tally.durations.percentile(99, row.timed), row.max_ns);
+        const auto phases = phases_.find({key.rank, tally.name.index()});
+        if (tally.category == model::Category::collective && phases != phases_.end()) row.phases_ns = phases->second;
         self_totals[row.key.category] += static_cast<double>(row.self_ns);
       }
     }
@@ -97,10 +107,11 @@ class StatsSink final : public model::Sink {
 
  private:
   struct Tally {
-    Tally(model::Text text, model::Category kind) : name(text), category(kind) {}
+    Tally(model::Text text, model::Category kind) : name(text), category(kind), phase(phase_of(text.string())) {}
 
     model::Text name;
     model::Category category;
+    size_t phase;
     StatsRow row{};
     Distribution durations;
   };
@@ -123,6 +134,7 @@ class StatsSink final : public model::Sink {
   const StatsOptions& options_;
   Groups groups_;
   std::vector<Track> tracks_;
+  std::map<std::pair<int, size_t>, Phases> phases_;  ///< By rank, and the index of the collective's name.
   size_t values_held_ = 0;
 };
 

@@ -23,6 +23,11 @@ struct StatsKey {
   auto operator<=>(const StatsKey&) const = default;
 };
 
+/// Where collectives spent their time: the self time of their kernels' spans, averaged over each kernel's channels.
+/// A span counts as the phase whose word begins its name.
+constexpr std::array<std::string_view, 3> kPhaseWords = {"wait", "copy", "reduce"};
+using Phases = std::array<double, kPhaseWords.size()>;
+
 /// All but `unfinished` cover the finished spans.
 struct StatsRow {
   StatsKey key;
@@ -39,6 +44,7 @@ struct StatsRow {
   double bytes = 0;
   double bus_bytes = 0;
   double moving_ns = 0;  ///< The total of the spans that have bytes.
+  std::optional<Phases> phases_ns;
 
   [[nodiscard]] double mean_ns() const {
     return timed == 0 ? 0 : static_cast<double>(total_ns) / static_cast<double>(timed);

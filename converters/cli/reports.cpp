@@ -86,16 +86,23 @@ void stats(const Request& request, const analysis::StatsOptions& options, Form f
                                       {"bytes", "", count},
                                       {"bandwidth_gb_s", "GB/s", rate},
                                       {"algorithm_bandwidth_gb_s", "", rate},
-                                      {"bus_bandwidth_gb_s", "bus GB/s", rate}});
+                                      {"bus_bandwidth_gb_s", "bus GB/s", rate},
+                                      {"waiting_ns", "waiting", nanoseconds},
+                                      {"copying_ns", "copying", nanoseconds},
+                                      {"reducing_ns", "reducing", nanoseconds}});
   for (const analysis::StatsRow& row : stats.rows) {
     const bool moves = row.moving_ns > 0;
     const bool is_collective = moves && row.key.category == model::Category::collective;
-    add_row(table, options, row.key,
-            {row.count, if_there(form != Form::table || row.unfinished != 0, row.unfinished),
-             if_there(form != Form::table || row.unmeasured != 0, row.unmeasured), row.total_ns, row.self_ns, row.share,
-             row.mean_ns(), row.p50_ns, row.p99_ns, row.max_ns, static_cast<uint64_t>(std::min(row.bytes, 1.8e19)),
-             if_there(moves, row.bytes / row.moving_ns), if_there(is_collective, row.bytes / row.moving_ns),
-             if_there(is_collective && row.bus_bytes > 0, row.bus_bytes / row.moving_ns)});
+    const auto phase = [&](size_t index) {
+      return row.phases_ns ? ordered_json(std::llround(std::min(row.phases_ns->at(index), 9e18))) : ordered_json();
+    };
+    add_row(
+        table, options, row.key,
+        {row.count, if_there(form != Form::table || row.unfinished != 0, row.unfinished),
+         if_there(form != Form::table || row.unmeasured != 0, row.unmeasured), row.total_ns, row.self_ns, row.share,
+         row.mean_ns(), row.p50_ns, row.p99_ns, row.max_ns, static_cast<uint64_t>(std::min(row.bytes, 1.8e19)),
+         if_there(moves, row.bytes / row.moving_ns), if_there(is_collective, row.bytes / row.moving_ns),
+         if_there(is_collective && row.bus_bytes > 0, row.bus_bytes / row.moving_ns), phase(0), phase(1), phase(2)});
   }
   print_table(table, form, {{"problems", stats.problems}, {"clocks", writers::describe_clocks(job.timeline())}});
 }

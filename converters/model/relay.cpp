@@ -51,7 +51,7 @@ void Relay::span(const Span& span) {
     return;
   }
   flows_.assign(span.flows.begin(), span.flows.end());
-  for (Flow& flow : flows_) flow.id += placement.first_flow;
+  for (Flow& flow : flows_) flow.id += flow.is_signal ? 0 : placement.first_flow;
   Span placed = span;
   placed.start = start;
   placed.end = end;

@@ -50,6 +50,7 @@ struct Row {
 struct Flow {
   uint64_t id;
   bool arrives;
+  bool is_signal = false;  ///< It arrives as its span ends, and its id means the same in every source.
 };
 
 /// What lies within a span.
@@ -86,8 +87,10 @@ struct Span {
   bool parent_follows = false;  ///< The span around it starts at the same time, and has yet to be given.
   Inside inside;
   uint64_t bytes = 0;
-  double bus_bytes = 0;     ///< Of a collective: what each link carries.
-  bool is_measured = true;  ///< If not, its length is an upper bound, or zero for none.
+  double bus_bytes = 0;              ///< Of a collective: what each link carries.
+  bool is_measured = true;           ///< If not, its length is an upper bound, or zero for none.
+  const Text* collective = nullptr;  ///< The name of the one that a kernel's span worked for.
+  double share_of_collective = 0;    ///< Its channels work side by side, so each stands for this much of it.
 };
 
 struct Mark {

@@ -47,7 +47,8 @@ class ChromeSink final : public model::Sink {
     put_name_and_args(span.category, span.name, span.args, span.unfinished);
     if (!lane.held.empty()) text_.put_text(lane.held.take(span.start));
     if (span.parent_follows && lane.held.hold(span.start, text_.from(first))) text_.cut(first);
-    for (const model::Flow flow : span.flows) add_flow(flow, {span.row, span.start});
+    for (const model::Flow flow : span.flows)
+      add_flow(flow, {span.row, flow.is_signal && flow.arrives ? std::max(span.start, span.end - 1) : span.start});
     ++spans_;
   }
 
@@ -68,6 +69,8 @@ class ChromeSink final : public model::Sink {
     put_value(value);
     text_.put("}}");
   }
+
+  uint64_t signals_left_out = 0;
 
   uint64_t finish(const ordered_json& other_data) {
     for (Track& track : tracks_) {
@@ -141,8 +144,17 @@ class ChromeSink final : public model::Sink {
 
   // Perfetto counts an arrow as an error if it lacks an end, or if it points back in time.
   void add_flow(model::Flow flow, FlowEnd end) {
-    const auto [other, is_first] = waiting_flows_.try_emplace(flow.id, end);
-    if (is_first) return;
+    const auto other = waiting_flows_.find({flow.id, !flow.arrives});
+    if (other == waiting_flows_.end()) {
+      // Most signals end no wait, and so would be kept for ever.
+      constexpr size_t kMostWaiting = 1 << 22;
+      if (flow.is_signal && waiting_flows_.size() >= kMostWaiting) {
+        ++signals_left_out;
+      } else {
+        waiting_flows_.insert_or_assign({flow.id, flow.arrives}, end);
+      }
+      return;
+    }
     const auto [from, to] = flow.arrives ? std::pair(other->second, end) : std::pair(end, other->second);
     waiting_flows_.erase(other);
     if (to.time < from.time) return;
@@ -194,7 +206,7 @@ class ChromeSink final : public model::Sink {
   std::vector<Phrase> quoted_;
   std::vector<Phrase> categories_;
   std::map<std::pair<uint32_t, uint32_t>, Phrase> counter_names_;
-  std::unordered_map<uint64_t, FlowEnd> waiting_flows_;
+  std::map<std::pair<uint64_t, bool>, FlowEnd> waiting_flows_;  ///< By id, and whether it arrives.
   uint64_t spare_tids_ = 0;
   uint64_t flows_ = 0;
   uint64_t spans_ = 0;
@@ -217,7 +229,8 @@ ordered_json describe(const model::Summary& summary) {
 
 Written write_chrome_json(const model::Timeline& timeline, const Write& write) {
   ChromeSink sink(timeline, write);
-  const model::Problems problems = timeline.emit(sink);
+  model::Problems problems = timeline.emit(sink);
+  if (sink.signals_left_out != 0) problems["too_many_arrows"] = sink.signals_left_out;
   ordered_json sources = ordered_json::array();
   for (const model::Summary& summary : timeline.summaries()) sources.push_back(describe(summary));
   return {sink.finish({{"problems", problems}, {"sources", sources}, {"clocks", describe_clocks(timeline)}}), problems};

@@ -35,7 +35,8 @@ enum EventField : Tag {
   kWholeValue = 30,
   kSource = 34,
   kRealValue = 44,
-  kFlow = 47
+  kFlow = 47,
+  kLastOfFlow = 48
 };
 enum EventType { kBegin = 1, kEnd = 2, kInstant = 3, kCounterPoint = 4 };
 enum AnnotationField : Tag {
@@ -79,14 +80,22 @@ class PerfettoSink final : public model::Sink {
     const uint64_t track = tracks_.of_row(span.row);
     add_event(kBegin, track, span.start, [&](pbf_writer& event) {
       add_name_and_args(event, span.category, span.name, span.args);
-      for (const model::Flow flow : span.flows) event.add_fixed64(kFlow, flow.id);
+      for (const model::Flow flow : span.flows) {
+        if (!flow.is_signal || !flow.arrives) event.add_fixed64(kFlow, flow.id);
+      }
       if (!span.unfinished) return;
       pbf_writer annotation(event, kAnnotation);
       annotation.add_string(kKeyText, "unfinished");
       annotation.add_bool(kTruth, true);
     });
     if (!held.empty()) events_ += held.take(span.start);
-    const auto add_end = [&] { add_event(kEnd, track, span.end, [](pbf_writer& /*event*/) {}); };
+    const auto add_end = [&] {
+      add_event(kEnd, track, span.end, [&](pbf_writer& event) {
+        for (const model::Flow flow : span.flows) {
+          if (flow.is_signal && flow.arrives) event.add_fixed64(kLastOfFlow, flow.id);
+        }
+      });
+    };
     if (span.end == span.start) add_end();
     if (span.parent_follows && held.hold(span.start, events_)) events_.clear();
     if (span.end != span.start) add_end();

@@ -1,7 +1,7 @@
 // Everything that a kernel needs: CUDA, HIP and CPU threads alike. See docs/instrumenting.md.
 //
 // After the channel, each macro takes a string literal (or a warptape::names table), then any of
-// bytes, peer, step, value, key, pick and category.
+// bytes, peer, step, value, key, signals, awaits, pick and category.
 #pragma once
 
 #include <warptape/device/event.hpp>

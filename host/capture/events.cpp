@@ -109,8 +109,11 @@ EventBlock decode_message(const Chunk& chunk) {
   for (Event& event : block.events) {
     std::memcpy(&event.site, site, sizeof event.site);
     site += sizeof event.site;
-    event.time =
-        is_continuation(event.site) ? last.of(~event.site) += static_cast<u32>(payloads.take()) : time += times.take();
+    if (is_continuation(event.site)) {
+      event.time = last.of(~event.site) += static_cast<u32>(payloads.take());
+    } else {
+      event.time = is_lean(event.site) ? times.take() : time += times.take();
+    }
     if (has_payload(event.site)) event.payload = last.of(event.site) += static_cast<u32>(payloads.take());
   }
   return block;
@@ -144,6 +147,8 @@ Chunk encode(const EventBlock& block) {
     sites.push_back(event.site);
     if (is_continuation(event.site)) {
       add_payload(~event.site, static_cast<u32>(event.time));
+    } else if (is_lean(event.site)) {
+      times.add(static_cast<int64_t>(event.time));
     } else {
       times.add(static_cast<int64_t>(event.time - std::exchange(time, event.time)));
       chunk.last_time = std::max(chunk.last_time, time);

@@ -11,12 +11,22 @@ namespace warptape::capture {
 
 /// A record with its stamp removed and its time made whole.
 struct Event {
-  u64 time = 0;  ///< In the device's ticks. A continuation has no time, and keeps its first word here.
+  u64 time = 0;  ///< In the device's ticks. A continuation keeps its first word here; for a lean record, see below.
   u32 site = 0;
   u32 payload = 0;
 
   bool operator==(const Event&) const = default;
 };
+
+inline bool is_lean(u32 site) { return detail::kind_of(site) == detail::Kind::lean; }
+inline bool has_time(u32 site) { return !is_lean(site) && !detail::is_control(site, detail::Control::continuation); }
+
+/// In place of a time it has its flags, and above them the cycles from its scope end to its payload.
+inline Event lean_event(const Record& record) {
+  const u32 flags = record.high & ((1U << detail::kLeanFlagBits) - 1);
+  const u32 gap = (flags & detail::kLeanEnded) != 0 ? record.payload - record.low : 0;
+  return {u64{gap} << detail::kLeanFlagBits | flags, record.site, record.payload};
+}
 
 /// Who opened a channel, where and when.
 struct Channel {

@@ -32,7 +32,9 @@ u64 copy_events(const RingCopy ring, Stretch stretch, std::vector<Event>& events
   for (u64 position = stretch.begin; position < end; position += kStep, ++event) {
     const Record record = ring.at(position);
     const bool is_scope_end = detail::kind_of(record.site) == detail::Kind::scope_end;
-    *event = {ring.time(record), is_scope_end ? 0 : record.site, is_scope_end ? 0 : record.payload};
+    *event = detail::kind_of(record.site) == detail::Kind::lean
+                 ? lean_event(record)
+                 : Event{ring.time(record), is_scope_end ? 0 : record.site, is_scope_end ? 0 : record.payload};
   }
   return end;
 }

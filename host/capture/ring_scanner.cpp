@@ -85,7 +85,8 @@ std::optional<u64> RingScanner::start_of_newest(const RingCopy& ring) const {
   }
   if (!newest) return std::nullopt;
 
-  // Walk back while the records belong together, and start on one with a stamp and a time.
+  // Walk back while the records belong together, and start on one with a stamp and a time. A lean record has no
+  // time, but needs none: its channel writes no begin without a stamp.
   std::optional<u64> start;
   u64 time = ~u64{0};
   for (u64 position = *newest + kStep; position > next_ && *newest + kStep - position < ring.bytes();) {
@@ -100,7 +101,7 @@ std::optional<u64> RingScanner::start_of_newest(const RingCopy& ring) const {
     if (lead.value_or(0) != 0 || (is_begin(record) && ring.time(record) > time)) break;
     const std::optional<u64> moment = ring.moment(record);
     time = moment.value_or(time);
-    if (lead && moment) start = position;
+    if (lead && (moment || detail::kind_of(record.site) == detail::Kind::lean)) start = position;
   }
   return start;
 }

@@ -56,8 +56,8 @@ class RingCopy {
   }
 
   static bool is_timed(u32 site) {
-    return detail::kind_of(site) != detail::Kind::control || detail::is_control(site, detail::Control::collective) ||
-           detail::is_control(site, detail::Control::close);
+    return detail::kind_of(site) < detail::Kind::control || detail::is_control(site, detail::Control::collective) ||
+           detail::is_control(site, detail::Control::close) || detail::is_control(site, detail::Control::anchor);
   }
 
   /// When the record was written, if it says so.

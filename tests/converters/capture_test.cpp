@@ -47,6 +47,7 @@ TEST(Capture, EventsSurviveEncoding) {
         block.events.push_back(*rc::gen::element(
             capture::Event{*arbitrary<u64>(), site_word(any_between(0U, 3U), Kind::mark), *arbitrary<u32>()},
             capture::Event{*arbitrary<u64>(), site_word(0, Kind::scope_end), 0},
+            capture::Event{*arbitrary<u64>(), site_word(1, Kind::lean), *arbitrary<u32>()},
             capture::Event{*arbitrary<u32>(), control_word(detail::Control::continuation), *arbitrary<u32>()}));
       }
     }
@@ -109,6 +110,60 @@ TEST(Capture, PairsWithNoKeyAreInDoubtAfterALoss) {
   EXPECT_EQ(trace.only("one").args.at("end"), "doubtful");
   EXPECT_EQ(trace.only("records lost").number("records"), 5);
   EXPECT_EQ(trace.problems, (Problems{{"pairs_in_doubt", 1}}));
+}
+
+/// What a lean channel writes, by a clock that the test sets.
+struct LeanWriter {
+  void write(u32 flags, u32 id) {
+    events.push_back(capture::lean_event(
+        {end, std::exchange(ended, 0) | flags, site_word(id, Kind::lean), static_cast<u32>(cycles)}));
+  }
+  void anchor(u64 ns) {
+    write(detail::kLeanAnchor, static_cast<u32>(cycles >> 32));
+    events.push_back({ns, control_word(detail::Control::anchor), 0});
+  }
+  void scope(u64 length) {
+    write(0, 1);
+    end = static_cast<u32>(cycles += length);
+    ended = detail::kLeanEnded;
+  }
+
+  u64 cycles;
+  u32 end = 0;
+  u32 ended = 0;
+  std::vector<capture::Event> events;
+};
+
+TEST(Capture, LeanSpansHaveTrueTimesWhileTheClockChangesItsRateAndWraps) {
+  EXPECT_TRUE(holds([] {
+    LeanWriter writer{(u64{any_between(1U, 1000U)} << 32) - any_between(0U, 2'000'000U)};
+    std::vector<std::pair<int64_t, int64_t>> truth;
+    int64_t ns = 1000;
+    writer.anchor(ns);
+    for (int stretch = any_between(1, 5); stretch > 0; --stretch) {
+      const u64 cycles_in_8_ns = any_between(8U, 16U);
+      for (int scope = any_between(1, 5); scope > 0; --scope) {
+        const int64_t length = 8 * int64_t{any_between(100, 100'000'000)};
+        writer.scope(length / 8 * cycles_in_8_ns);
+        truth.emplace_back(ns, ns + length);
+        ns += length;
+      }
+      writer.anchor(ns);
+    }
+    const Trace trace = convert_bytes({capture_of(writer.events)});
+    std::vector<std::pair<int64_t, int64_t>> found;
+    for (const Event& span : trace.named("one")) found.emplace_back(span.start, span.end);
+    RC_ASSERT(found == truth);
+    RC_ASSERT(trace.problems.empty());
+  }));
+}
+
+TEST(Capture, ALeanSpanLongerThanItsClockCanCountIsInDoubt) {
+  LeanWriter writer{77};
+  writer.anchor(1000);
+  writer.scope(u64{3} << 31);
+  writer.anchor(3'000'000'000);
+  EXPECT_EQ(convert_bytes({capture_of(writer.events)}).problems, (Problems{{"lean_times_in_doubt", 2}}));
 }
 
 TEST(Capture, AStepOfTheWallClockDoesNotPartTheRanksOfAHost) {

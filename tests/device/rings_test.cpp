@@ -17,7 +17,7 @@ class Rings : public KernelTest {
   }
 };
 
-template <detail::Mode kMode>
+template <Mode kMode>
 struct Floods {
   u32 events;
   WARPTAPE_INLINE void operator()(Probe probe) const {
@@ -31,8 +31,8 @@ struct Floods {
     }
   }
 };
-using KeepsNewest = Floods<detail::Mode::keep_newest>;
-using KeepsOldest = Floods<detail::Mode::keep_oldest>;
+using KeepsNewest = Floods<Mode::keep_newest>;
+using KeepsOldest = Floods<Mode::keep_oldest>;
 
 TEST_F(Rings, AFullOneKeepsTheNewestAndCountsTheRest) {
   const Trace trace = trace_of(KeepsNewest{100'000}, {}, 1, small_rings());
@@ -64,7 +64,7 @@ TEST_F(Rings, ManyWritersTooFastForTheDrainAddUpExactly) {
   EXPECT_EQ(tally.marks + tally.lost(), u64{blocks} * 2 * 200'000);
 }
 
-template <detail::Mode kMode>
+template <Mode kMode>
 struct MarksOnce {
   WARPTAPE_INLINE void operator()(Probe probe) const {
     auto channel = probe.open<kMode>();
@@ -82,8 +82,8 @@ TEST_F(Rings, AHugeGridReusesThemAndAddsUpExactly) {
     EXPECT_GT(tally.marks, 100);
     EXPECT_EQ(tally.marks + tally.lost(), blocks.x * blocks.y);
   };
-  expect_sum(MarksOnce<detail::Mode::keep_newest>{});
-  expect_sum(MarksOnce<detail::Mode::keep_oldest>{});
+  expect_sum(MarksOnce<Mode::keep_newest>{});
+  expect_sum(MarksOnce<Mode::keep_oldest>{});
 }
 
 struct TakesEveryRing {
@@ -103,7 +103,7 @@ TEST_F(Rings, ARefusedChannelCountsItsEvents) {
   EXPECT_EQ(trace.problem("events_lost"), 2);
 }
 
-template <detail::Mode kMode>
+template <Mode kMode>
 struct Hangs {
   u32* state;
   u32 events_before;
@@ -122,7 +122,7 @@ TEST_F(Rings, AFlushShowsTheOpenScopesOfAHungKernel) {
   for (const u32 events_before : {0, 10'000}) {
     const auto state = shared_word();
     TestSession session(small_rings());
-    launch(Hangs<detail::Mode::keep_newest>{state.get(), events_before}, session.probe("kernel"));
+    launch(Hangs<Mode::keep_newest>{state.get(), events_before}, session.probe("kernel"));
     wait_for(state.get(), 1);
     const Trace hung = session.flushed();
     platform::store_release(state.get(), 2);
@@ -139,7 +139,7 @@ TEST_F(Rings, AFlushShowsTheOpenScopesOfAHungKernel) {
 TEST_F(Rings, AFlushSaysThatAnOpenOneHasStoppedAtItsOldest) {
   const auto state = shared_word();
   TestSession session(small_rings());
-  launch(Hangs<detail::Mode::keep_oldest>{state.get(), 1000}, session.probe("kernel"));
+  launch(Hangs<Mode::keep_oldest>{state.get(), 1000}, session.probe("kernel"));
   wait_for(state.get(), 1);
   const Trace hung = session.flushed();
   platform::store_release(state.get(), 2);

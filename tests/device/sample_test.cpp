@@ -23,7 +23,7 @@ struct EveryKind {
 struct Overflows {
   GroupId group;
   WARPTAPE_INLINE void operator()(Probe probe) const {
-    auto channel = probe.open<detail::Mode::keep_oldest>(per_block());
+    auto channel = probe.open<Mode::keep_oldest>(per_block());
     channel.on_collective(group, 3);
     for (int i = 0; i < 300; ++i) WARPTAPE_MARK(channel, "flood", step(i));
   }

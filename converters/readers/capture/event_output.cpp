@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <warptape/device/site.hpp>
 
 namespace warptape::readers {
 
@@ -32,14 +33,25 @@ EventContext::EventContext(Catalog& notes, model::Sink& output, model::Problems&
       reads_args(output.reads_args()),
       problems(counts),
       source_key(notes.texts.intern("source")),
-      bandwidth_key(notes.texts.intern("bandwidth_gb_s")) {
+      bandwidth_key(notes.texts.intern("bandwidth_gb_s")),
+      run_hash(detail::mix(std::hash<std::string>()(notes.process.job), notes.process.attempt)) {
+  for (const auto& [id, entry] : notes.entries) {
+    if (entry.note.in_batch) continue;
+    const model::Text name = notes.texts.intern(entry.note.name);
+    collectives_by_entry.emplace(id, name);
+    if (!entry.note.point_to_point)
+      collectives_by_number.insert_or_assign({entry.note.group, static_cast<u32>(entry.note.sequence)}, name);
+  }
   for (const char* key : {"", "bytes", "peer", "step", "value", "key"}) field_keys.push_back(notes.texts.intern(key));
 }
 
 EventOutput::EventOutput(EventContext& context, const Execution& execution, const capture::Channel& channel)
     : context_(&context),
       track_(execution.tracks->channel_track(Opener(channel, execution.device), channel.ring, execution.lane)),
-      category_(execution.launch->kind == capture::LaunchKind::host ? model::Category::host : model::Category::device) {
+      category_(execution.launch->kind == capture::LaunchKind::host ? model::Category::host : model::Category::device),
+      share_of_kernel_(1 / static_cast<double>(std::max<uint64_t>(execution.activity.channels, 1))) {
+  const auto entry = context.collectives_by_entry.find(execution.launch->collective);
+  if (entry != context.collectives_by_entry.end()) collective_ = &entry->second;
   model::Texts& texts = context.catalog.texts;
   const auto add = [&](std::string_view key, u32 number) { place_.push_back({texts.intern(key), int64_t{number}}); };
   if (execution.device != 0) add("sm", channel.processor);
@@ -59,8 +71,29 @@ EventOutput::EventOutput(EventContext& context, const Execution& execution, cons
   if (channel.role != 0) place_.push_back({texts.intern("role"), context.catalog.sites.find(channel.role).name});
 }
 
+void EventOutput::on_collective(u32 group, u32 sequence) {
+  const auto found = context_->collectives_by_number.find({group, sequence});
+  collective_ = found != context_->collectives_by_number.end() ? &found->second : nullptr;
+}
+
+// A wait that has not ended has had no signal.
+std::span<const model::Flow> EventOutput::arrows_of(const WholeEvent& begin, Ending ending) {
+  context_->flows.clear();
+  begin.payload.for_each_field(begin.site->schema, [&](Meaning meaning, model::Value value) {
+    if (meaning != Meaning::signals && (meaning != Meaning::awaits || ending != Ending::recorded)) return;
+    const auto* const whole = std::get_if<int64_t>(&value);
+    const auto* const large = std::get_if<uint64_t>(&value);
+    if (whole == nullptr && large == nullptr) return;
+    const u64 token = whole != nullptr ? static_cast<u64>(*whole) : *large;
+    context_->flows.push_back(
+        {detail::mix(context_->run_hash, token) | u64{1} << 63, meaning == Meaning::awaits, true});
+  });
+  return context_->flows;
+}
+
 void EventOutput::add_fields(const WholeEvent& event) {
   event.payload.for_each_field(event.site->schema, [&](Meaning meaning, model::Value value) {
+    if (meaning >= Meaning::signals) return;
     const model::Text key = context_->field_keys[static_cast<size_t>(meaning)];
     std::erase_if(context_->args, [&](const model::Arg& arg) { return arg.key == key; });
     context_->args.push_back({key, value});
@@ -83,12 +116,15 @@ void EventOutput::span(u32 lane, const WholeEvent& begin, int64_t end, Ending en
                    .unfinished = ending >= Ending::never,
                    .parent_follows = around.parent_follows,
                    .inside = around.inside,
-                   .bytes = ending == Ending::recorded ? begin.bytes() : 0};
+                   .bytes = ending == Ending::recorded ? begin.bytes() : 0,
+                   .collective = category_ == model::Category::device ? begin.collective : nullptr,
+                   .share_of_collective = share_of_kernel_};
   if (around.end_event != nullptr && around.end_event->site->has_bytes && ending == Ending::recorded)
     span.bytes = around.end_event->bytes();
   if (context_->reads_args) {
     add_span_args(begin, span, ending, around.end_event);
     span.args = context_->args;
+    if (begin.site->has_arrows) span.flows = arrows_of(begin, ending);
   }
   context_->sink.span(span);
 }

@@ -1,6 +1,7 @@
 // Gives one channel's spans, marks and counters to the sink, with their arguments.
 #pragma once
 
+#include "readers/capture/lean_times.hpp"
 #include "readers/capture/survey.hpp"
 
 namespace warptape::readers {
@@ -11,6 +12,7 @@ struct WholeEvent {
   detail::Kind kind;
   int64_t time;  ///< On the host's steady clock.
   Payload payload;
+  const model::Text* collective;  ///< The name of the one that its channel was on, or null.
 
   [[nodiscard]] std::optional<model::Value> field(detail::Meaning wanted) const;
   [[nodiscard]] uint64_t bytes() const;
@@ -29,6 +31,11 @@ struct EventContext {
   model::Text source_key;
   model::Text bandwidth_key;
   std::vector<model::Arg> args;
+  std::vector<model::Flow> flows;
+  u64 run_hash;  ///< Keeps the arrows of one run of a job from meeting those of another.
+  std::map<u64, model::Text> collectives_by_entry;
+  std::map<std::pair<u32, u32>, model::Text> collectives_by_number;  ///< By group and sequence number.
+  LeanContext lean;
 };
 
 class EventOutput {
@@ -48,6 +55,8 @@ class EventOutput {
     const WholeEvent* end_event;  ///< Its fields replace those of the begin.
   };
   void span(u32 lane, const WholeEvent& begin, int64_t end, Ending ending, const Surroundings& around = {});
+  void on_collective(u32 group, u32 sequence);
+  [[nodiscard]] const model::Text* collective() const { return collective_; }
   void mark(const WholeEvent& event);
   void counter(const WholeEvent& event);
   /// Follows the channel's open spans.
@@ -58,11 +67,14 @@ class EventOutput {
   void add_fields(const WholeEvent& event);
   void add_span_args(const WholeEvent& begin, const model::Span& span, Ending ending, const WholeEvent* end_event);
   void add_origin(const WholeEvent& event);
+  std::span<const model::Flow> arrows_of(const WholeEvent& begin, Ending ending);
 
   EventContext* context_;
   u32 track_;
   model::Category category_;
   std::vector<model::Arg> place_;
+  const model::Text* collective_ = nullptr;
+  double share_of_kernel_;
 };
 
 }  // namespace warptape::readers

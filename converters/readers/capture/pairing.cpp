@@ -27,18 +27,41 @@ Pairing::Pairing(EventContext& context, const Execution& execution, const captur
       now_(device_->clock.host_time(channel.opened)) {}
 
 void Pairing::add(const capture::Run& run, std::span<const capture::Event> events) {
-  if (run.first != next_record_) lose(run.first - next_record_);
+  if (run.first != next_record_) lean_ ? lean_->lose(run.first - next_record_) : lose(run.first - next_record_);
   next_record_ = run.first + run.count;
-  for (const capture::Event& event : events) take(event);
+  const LeanTimes::Use use = lean_user();
+  for (const capture::Event& event : events) {
+    if (!lean_ && capture::is_lean(event.site)) lean_.emplace(context_->lean, *device_, context_->problems, now_);
+    if (lean_) {
+      lean_->add(event, use);
+      continue;
+    }
+    if (capture::has_time(event.site) && !clock_.holds(event.time)) clock_ = device_->clock.piece_at(event.time);
+    take(event, clock_.host_time(event.time));
+  }
   if (run.dropped != 0) lose(run.dropped);
   if (run.closed == 0) return;
+  finish_lean();
   settle_pending(true);
   now_ = std::max(now_, device_->clock.host_time(run.closed));
   context_->problems["scopes_outliving_channel"] += scopes_.size();
   end_all(Ending::never);
 }
 
+LeanTimes::Use Pairing::lean_user() {
+  return [this](const capture::Event& event, u64 lost, int64_t time) { lost != 0 ? lose(lost) : take(event, time); };
+}
+
+void Pairing::finish_lean() {
+  if (lean_) lean_->finish(lean_user());
+}
+
 void Pairing::end_unseen() {
+  finish_lean();
+  end_lost();
+}
+
+void Pairing::end_lost() {
   settle_pending(false);
   end_all(Ending::lost);
 }
@@ -50,6 +73,7 @@ void Pairing::end_open() {
     end_unseen();
     return;
   }
+  finish_lean();
   settle_pending(true);
   now_ = std::max(now_, device_->read_until);
   const size_t spans = scopes_.size() + pairs_.size();
@@ -59,11 +83,11 @@ void Pairing::end_open() {
 
 void Pairing::lose(u64 records) {
   has_lost_ = true;
-  end_unseen();
+  end_lost();
   output_.loss(now_, records);
 }
 
-void Pairing::take(const capture::Event& event) {
+void Pairing::take(const capture::Event& event, int64_t time) {
   if (detail::is_control(event.site, Control::continuation)) {
     if (!pending_ || pending_->payload.known >= pending_->site->words) return;
     Payload& payload = pending_->payload;
@@ -72,17 +96,22 @@ void Pairing::take(const capture::Event& event) {
     return;
   }
   if (pending_) settle_pending(true);
-  if (!clock_.holds(event.time)) clock_ = device_->clock.piece_at(event.time);
-  now_ = std::max(now_, clock_.host_time(event.time));
+  now_ = std::max(now_, time);
   const Kind kind = detail::kind_of(event.site);
   if (kind != Kind::scope_begin && kind != Kind::scope_end && !scopes_.empty()) ++scopes_.back().inside.events;
   if (kind == Kind::scope_end) {
     end_scope();
   } else if (kind < Kind::control) {
-    const WholeEvent first{&context_->catalog.sites.find(detail::id_of(event.site)), kind, now_, {{event.payload}, 1}};
+    const WholeEvent first{&context_->catalog.sites.find(detail::id_of(event.site)),
+                           kind,
+                           now_,
+                           {{event.payload}, 1},
+                           output_.collective()};
     if (first.site->words <= 1) return handle(first);
     pending_ = first;
-  } else if (!detail::is_control(event.site, Control::collective)) {
+  } else if (detail::is_control(event.site, Control::collective)) {
+    output_.on_collective(detail::data_of(event.site), event.payload);
+  } else if (!detail::is_control(event.site, Control::anchor)) {
     ++context_->problems["unknown_records"];
   }
 }

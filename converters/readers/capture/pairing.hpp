@@ -31,7 +31,9 @@ class Pairing {
     u32 lane;
   };
 
-  void take(const capture::Event& event);
+  void take(const capture::Event& event, int64_t time);
+  LeanTimes::Use lean_user();
+  void finish_lean();
   void settle_pending(bool whole);
   void handle(const WholeEvent& event);
   void end_scope();
@@ -39,6 +41,7 @@ class Pairing {
   void begin_pair(const WholeEvent& event);
   void end_pair(const WholeEvent& event);
   void end_all(Ending ending);
+  void end_lost();
   void lose(u64 records);
 
   EventContext* context_;
@@ -50,6 +53,7 @@ class Pairing {
   bool has_lost_ = false;
   model::ClockFit::Piece clock_;
   int64_t now_;
+  std::optional<LeanTimes> lean_;
   std::optional<WholeEvent> pending_;  ///< It may yet get continuations.
   std::vector<OpenScope> scopes_;
   u64 scopes_left_out_ = 0;

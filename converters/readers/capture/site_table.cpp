@@ -14,7 +14,7 @@ u32 word_count(u64 schema) {
   for (; schema != 0; schema >>= 8) {
     const auto type = static_cast<NumberType>(schema & 15);
     const auto meaning = static_cast<detail::Meaning>(schema >> 4 & 15);
-    if (type > NumberType::float64 || meaning == detail::Meaning::none || meaning > detail::Meaning::key) return 0;
+    if (type > NumberType::float64 || meaning == detail::Meaning::none || meaning > detail::Meaning::awaits) return 0;
     words += detail::is_wide(type) ? 2 : 1;
   }
   return words;
@@ -40,8 +40,10 @@ void SiteTable::add(const capture::Site& site) {
   const u32 words = word_count(site.schema);
   SiteInfo info{texts_.intern(""), texts_.intern(fmt::format("{}:{}", site.file, site.line)),
                 words == 0 ? 0 : site.schema, words};
-  for (u64 rest = info.schema; rest != 0; rest >>= 8)
+  for (u64 rest = info.schema; rest != 0; rest >>= 8) {
     info.has_bytes |= (rest >> 4 & 15) == static_cast<u32>(detail::Meaning::bytes);
+    info.has_arrows |= (rest >> 4 & 15) >= static_cast<u32>(detail::Meaning::signals);
+  }
   u32 id = site.id;
   for (const std::string& name : site.names) {
     info.name = texts_.intern(name);

@@ -19,6 +19,7 @@ struct SiteInfo {
   u32 words = 0;
   Trouble trouble = Trouble::none;
   bool has_bytes = false;
+  bool has_arrows = false;
 };
 
 /// The words of an event and of its continuations.

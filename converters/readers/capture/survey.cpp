@@ -20,7 +20,7 @@ void Survey::add(const capture::EventBlock& block) {
       end_channel(block.device, std::exchange(open, {run.channel, run.channel.opened}), false);
     if (std::exchange(open.next_record, run.first + run.count) != run.first) end_work(block.device, open, true);
     for (const capture::Event& event : rest.first(run.count)) {
-      if (detail::is_control(event.site, detail::Control::continuation)) continue;
+      if (!capture::has_time(event.site)) continue;
       open.last_time = std::max(open.last_time, event.time);
       if (!detail::is_control(event.site, detail::Control::collective)) continue;
       end_work(block.device, open, false);

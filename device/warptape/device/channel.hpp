@@ -3,24 +3,6 @@
 
 #include <warptape/device/lease.hpp>
 
-#ifndef WARPTAPE_ENABLED
-/// Define it as 0 and the macros leave no instruction. Their arguments are still type-checked.
-#define WARPTAPE_ENABLED 1
-#endif
-
-#ifndef WARPTAPE_KEEP_OLDEST
-/// Define it as 1 and a full ring keeps its oldest events. That adds a comparison to each event.
-#define WARPTAPE_KEEP_OLDEST 0
-#endif
-
-#if !WARPTAPE_ENABLED
-#define WARPTAPE_DETAIL_MODE ::warptape::detail::Mode::off
-#elif WARPTAPE_KEEP_OLDEST
-#define WARPTAPE_DETAIL_MODE ::warptape::detail::Mode::keep_oldest
-#else
-#define WARPTAPE_DETAIL_MODE ::warptape::detail::Mode::keep_newest
-#endif
-
 namespace warptape {
 
 /// Room for a channel between functions that cannot pass it on. It may be `__shared__`.
@@ -34,10 +16,10 @@ struct GroupId {
 };
 
 /// One thread's stream of events. The mode is in the type, so that files built with different settings can be linked.
-template <detail::Mode kMode>
+template <Mode kMode>
 class BasicChannel {
  public:
-  static constexpr bool kEnabled = kMode != detail::Mode::off;
+  static constexpr bool kEnabled = kMode != Mode::off;
 
   WARPTAPE_INLINE explicit BasicChannel(const detail::Tape& tape) : tape_(tape) {}
   BasicChannel(const BasicChannel&) = delete;
@@ -75,19 +57,41 @@ class BasicChannel {
     }
   }
 
+  /// In lean mode, ties the SM's clock to true time here. In the others it does nothing.
+  WARPTAPE_INLINE void anchor() {
+    if constexpr (kMode == Mode::lean) tape_.append_timed_anchor();
+  }
+
   /// For the macros. The clock is read first: the rest then runs while its result is on the way.
   template <detail::Kind kKind>
   WARPTAPE_INLINE void write(u32 site, u32 payload) {
-    const u64 time = platform::now();
-    if constexpr (detail::is_begin(kKind)) {
+    if constexpr (kMode == Mode::lean && kKind == detail::Kind::scope_begin) {
+      tape_.append_lean(0, detail::id_of(site), platform::low_cycles());
+    } else if constexpr (kMode == Mode::lean && kKind == detail::Kind::pair_begin) {
+      // An ordinary begin has no stamp, and lean records have no time with which to vouch for it.
+      tape_.append_timed_anchor();
+      tape_.append_lean(detail::kLeanPairBegin, detail::id_of(site), payload);
+    } else if constexpr (detail::is_begin(kKind)) {
+      const u64 time = platform::now();
       append({static_cast<u32>(time), static_cast<u32>(time >> 32), site, payload});
     } else {
-      append(tape_.stamped(time, site, payload));
+      if constexpr (kMode == Mode::lean) tape_.append_anchor();
+      append(tape_.stamped(platform::now(), site, payload));
     }
   }
 
   /// For the macros.
   WARPTAPE_INLINE void write_scope_end() {
+    if constexpr (kMode == Mode::lean) {
+      // For an innermost scope, the compiler knows that no end waits.
+      if (tape_.ended == 0) {
+        // ptxas moves a loop's own test above a read of the clock that has a condition, and not above one with none.
+        if (tape_.live) tape_.end = platform::low_cycles();
+        tape_.ended = detail::kLeanEnded;
+        return;
+      }
+      tape_.append_anchor();
+    }
     const u64 time = platform::now();
     append({static_cast<u32>(time), static_cast<u32>(time >> 32), tape_.cursor, platform::anything()});
   }
@@ -101,7 +105,7 @@ class BasicChannel {
 
  private:
   [[nodiscard]] WARPTAPE_INLINE bool is_full() const {
-    return kMode == detail::Mode::keep_oldest && tape_.cursor == tape_.limit;
+    return kMode == Mode::keep_oldest && tape_.cursor == tape_.limit;
   }
 
   WARPTAPE_INLINE void append(Record record) {
@@ -115,10 +119,18 @@ class BasicChannel {
   detail::Tape tape_;
 };
 
-using Channel = BasicChannel<WARPTAPE_DETAIL_MODE>;
+/// What `Probe::open<kMode>()` returns.
+#if WARPTAPE_ENABLED
+template <Mode kMode>
+using ChannelIn = BasicChannel<kMode>;
+#else
+template <Mode>
+using ChannelIn = BasicChannel<Mode::off>;
+#endif
+using Channel = ChannelIn<WARPTAPE_DETAIL_DEFAULT_MODE>;
 
 /// A channel that goes back to its spot when its block ends, unless it has been moved away.
-template <detail::Mode kMode>
+template <Mode kMode>
 class ResumedChannel : public BasicChannel<kMode> {
  public:
   WARPTAPE_INLINE ResumedChannel(const detail::Tape& tape, ParkedChannel& spot)
@@ -133,7 +145,7 @@ class ResumedChannel : public BasicChannel<kMode> {
 
 /// Takes a channel out of `spot`. `recorder` picks the thread that parked it, or one that has met that
 /// thread at a barrier since.
-template <detail::Mode kMode = WARPTAPE_DETAIL_MODE>
+template <Mode kAsked = WARPTAPE_DETAIL_DEFAULT_MODE, Mode kMode = WARPTAPE_DETAIL_MODE(kAsked)>
 WARPTAPE_INLINE ResumedChannel<kMode> resume(ParkedChannel& spot, Recorder recorder = per_warp()) {
   detail::Tape tape{};
   if (BasicChannel<kMode>::kEnabled && recorder.records) {
@@ -150,7 +162,7 @@ struct Probe {
   detail::Launch launch;
 
   /// Leases a ring for each thread that `recorder` picks. It never waits and holds no barrier.
-  template <detail::Mode kMode = WARPTAPE_DETAIL_MODE>
+  template <Mode kAsked = WARPTAPE_DETAIL_DEFAULT_MODE, Mode kMode = WARPTAPE_DETAIL_MODE(kAsked)>
   [[nodiscard]] WARPTAPE_INLINE BasicChannel<kMode> open(Recorder recorder = per_warp(), Role role = {}) const {
     if constexpr (BasicChannel<kMode>::kEnabled) {
       return BasicChannel<kMode>(detail::open_tape<kMode>(launch, recorder, role));
@@ -159,15 +171,25 @@ struct Probe {
     }
   }
 
-  template <detail::Mode kMode = WARPTAPE_DETAIL_MODE>
+  template <Mode kAsked = WARPTAPE_DETAIL_DEFAULT_MODE, Mode kMode = WARPTAPE_DETAIL_MODE(kAsked)>
   [[nodiscard]] WARPTAPE_INLINE BasicChannel<kMode> open(Role role) const {
-    return open<kMode>(per_warp(), role);
+    return open<kMode, kMode>(per_warp(), role);
   }
 
   /// Rings are sized by how many channels the grid could open. If few of them will, say so and they get larger rings.
   [[nodiscard]] WARPTAPE_INLINE Probe expecting(u32 channels) const {
     Probe probe = *this;
     probe.launch.channels = channels;
+    return probe;
+  }
+
+  /// For launches that run side by side. If each takes another `part` of `parts`, none first tries another's rings.
+  [[nodiscard]] WARPTAPE_INLINE Probe sharing(u32 part, u32 parts) const {
+    Probe probe = *this;
+    for (detail::Tier& tier : probe.launch.tiers) {
+      const u32 rings = part < parts ? tier.count() / parts : 0;
+      if (rings != 0) tier.rings = (tier.first_slot() + part * rings) | rings << 16;
+    }
     return probe;
   }
 };

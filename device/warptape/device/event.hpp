@@ -32,11 +32,14 @@ WARPTAPE_INLINE void write_event(BasicChannel<kMode>& channel, Literals /*litera
   constexpr Shape kShape = Arguments<Parts...>::shape();
   constexpr u32 kNames = Literals::get().names;
   static_assert(kShape.picks == (kNames > 1), "a table of names and warptape::pick go together");
+  static_assert(is_begin(kKind) || kShape.meanings >> static_cast<u32>(Meaning::signals) == 0,
+                "signals and awaits go on a scope, a wait or a begin");
   if constexpr (kCompiled) {
-    const u32 id = site_of<Literals, kShape.schema>();
+    constexpr bool kHasFields = kMode != Mode::lean || kKind != Kind::scope_begin;
+    const u32 id = site_of<Literals, (kHasFields ? kShape.schema : 0)>();
     // The id after a table's last name says that the index was outside it.
     channel.template write<kKind>(site_word(id + (all.pick < kNames ? all.pick : kNames), kKind), all.words[0]);
-    write_continuations<1>(channel, all);
+    if constexpr (kHasFields) write_continuations<1>(channel, all);
   }
 }
 

@@ -30,7 +30,7 @@ WARPTAPE_INLINE Number<NumberType::float64> number(double n) { return {bits_of<u
 template <Meaning kMeaning, NumberType kType>
 struct Field {
   static_assert(kMeaning == Meaning::value || (kType != NumberType::float32 && kType != NumberType::float64),
-                "bytes, peer, step and key take whole numbers");
+                "all fields but value take whole numbers");
   u64 bits;
 };
 
@@ -89,7 +89,7 @@ struct Arguments {
     (shape.add(Parts{}), ...);
     return shape;
   }
-  static_assert(!shape().repeats, "an event takes each of bytes, peer, step, value and key at most once");
+  static_assert(!shape().repeats, "an event takes each field at most once");
 
   u32 words[shape().fields + shape().wide_fields + 2];
   u32 pick;
@@ -143,6 +143,17 @@ WARPTAPE_INLINE auto value(T any) {
 template <class T>
 WARPTAPE_INLINE auto key(T token) {
   return detail::field<detail::Meaning::key>(token);
+}
+
+/// Draws an arrow from this span to the one that `awaits` the same token, on any rank of the job.
+template <class T>
+WARPTAPE_INLINE auto signals(T token) {
+  return detail::field<detail::Meaning::signals>(token);
+}
+
+template <class T>
+WARPTAPE_INLINE auto awaits(T token) {
+  return detail::field<detail::Meaning::awaits>(token);
 }
 
 /// Chooses the event's name from its warptape::names table.

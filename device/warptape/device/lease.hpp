@@ -7,12 +7,11 @@
 // Opening waits for memory once, and closing a short lease not at all.
 #pragma once
 
+#include <warptape/device/mode.hpp>
 #include <warptape/device/pool.hpp>
 #include <warptape/device/recorder.hpp>
 
 namespace warptape::detail {
-
-enum class Mode { off, keep_newest, keep_oldest };
 
 /// What a launch's kernel needs to know of its session.
 struct Launch {
@@ -39,6 +38,8 @@ struct Tape {
   u64 dropped;        ///< How many events came after that.
   u32 continuations;  ///< How many records were not events.
   bool live;
+  u32 ended;  ///< In lean mode, kLeanEnded while a scope's end waits to be written.
+  u32 end;    ///< That end's clock.
 
   [[nodiscard]] WARPTAPE_INLINE bool has_ring() const { return mask > kRefused; }
 
@@ -49,6 +50,22 @@ struct Tape {
 
   [[nodiscard]] WARPTAPE_INLINE Record stamped(u64 time, u32 site, u32 payload) const {
     return {static_cast<u32>(time), platform::select_bits(mask, static_cast<u32>(time >> 32), cursor), site, payload};
+  }
+
+  WARPTAPE_INLINE void append_lean(u32 flags, u32 id, u32 payload) {
+    append({end, cursor + ended + flags, site_word(id, Kind::lean), payload});
+    ended = 0;
+  }
+
+  /// A timed record must follow at once.
+  WARPTAPE_INLINE void append_anchor() {
+    const u64 cycles = platform::cycles();
+    append_lean(kLeanAnchor, static_cast<u32>(cycles >> 32), static_cast<u32>(cycles));
+  }
+
+  WARPTAPE_INLINE void append_timed_anchor() {
+    append_anchor();
+    append(stamped(platform::now(), control_word(Control::anchor), 0));
   }
 };
 
@@ -155,11 +172,12 @@ WARPTAPE_INLINE void lease_ring(Tape& tape, Choice choice, u32 probe, Unit unit,
   tape.live = true;
   const u32 room = kMode == Mode::keep_oldest ? (tape.limit - cursor) / kRecordBytes - kOwnerRecords : 0;
   write_owner(tape, tape.pool->owners[slot], place, probe, role, room);
+  if constexpr (kMode == Mode::lean) tape.append_timed_anchor();
 }
 
 template <Mode kMode>
 WARPTAPE_INLINE Tape open_tape(const Launch& launch, Recorder recorder, Role role) {
-  Tape tape{platform::on_gpu() ? launch.gpu_pool : launch.cpu_pool, 0, 0, 0, 0, 0, 0, 0, false};
+  Tape tape{platform::on_gpu() ? launch.gpu_pool : launch.cpu_pool, 0, 0, 0, 0, 0, 0, 0, false, 0, 0};
   tape.mask = recorder.records ? Tape::kIdle : 0;
   if (recorder.records && tape.pool != nullptr) {
     // The choice is worked out while the switch is on its way.
@@ -208,9 +226,10 @@ WARPTAPE_INLINE void return_ring(Tape& tape) {
     payload = tape.dropped < ~0U ? static_cast<u32>(tape.dropped) : ~0U;
   }
   tape.live = true;
+  if constexpr (kMode == Mode::lean) tape.append_timed_anchor();
   u32 overhead = kOwnerRecords + 1;
   u32 index = slot_of(tape) * kStride;
-  if (kMode == Mode::keep_newest && is_long(tape)) {
+  if (kMode != Mode::keep_oldest && is_long(tape)) {
     write_trailer(tape, index);
     payload = platform::load(&tape.pool->leases[platform::afresh(index / kStride)].cursor);
     overhead += kOwnerRecords;

@@ -84,6 +84,7 @@ __attribute__((no_sanitize("thread"))) inline Record load_whole(const Record* fr
 
 // Each branch defines the same functions:
 //   now                     the clock that records carry; one for the whole device
+//   cycles, low_cycles      the clock of the warp's processor, whose rate varies; on the CPU, now
 //   block_index, grid_size  as the launch gave them
 //   thread_index            linear, within the block
 //   grid_id                 tells launches apart, but not the replays of a graph
@@ -109,6 +110,7 @@ constexpr u32 kNoLane = ~0U;
   }
 WARPTAPE_SPECIAL_REGISTER(processor, "%%smid")
 WARPTAPE_SPECIAL_REGISTER(warp_slot, "%%warpid")
+WARPTAPE_SPECIAL_REGISTER(low_cycles, "%%clock")
 WARPTAPE_SPECIAL_REGISTER(block_x, "%%ctaid.x")
 WARPTAPE_SPECIAL_REGISTER(block_y, "%%ctaid.y")
 WARPTAPE_SPECIAL_REGISTER(block_z, "%%ctaid.z")
@@ -137,6 +139,11 @@ WARPTAPE_INLINE u64 now() {
   u64 time;
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
   return time;
+}
+WARPTAPE_INLINE u64 cycles() {
+  u64 count;
+  asm volatile("mov.u64 %0, %%clock64;" : "=l"(count));
+  return count;
 }
 WARPTAPE_INLINE u32 grid_id() {
   u64 id;
@@ -209,6 +216,7 @@ WARPTAPE_INLINE bool on_gpu() { return true; }
 WARPTAPE_INLINE u32 warp_size() { return warpSize; }
 WARPTAPE_INLINE Dim3 block_index() { return {blockIdx.x, blockIdx.y, blockIdx.z}; }
 WARPTAPE_INLINE u64 now() { return __builtin_amdgcn_s_memrealtime(); }
+WARPTAPE_INLINE u64 cycles() { return __builtin_readcyclecounter(); }
 extern "C" __device__ u64 warptape_dispatch_id() __asm("llvm.amdgcn.dispatch.id");
 WARPTAPE_INLINE u32 grid_id() { return static_cast<u32>(warptape_dispatch_id()); }
 WARPTAPE_INLINE u32 processor() { return __smid(); }
@@ -239,6 +247,7 @@ WARPTAPE_INLINE u64 now() {
   static_cast<void>(clock_gettime(CLOCK_MONOTONIC_RAW, &time));
   return static_cast<u64>(time.tv_sec) * 1000000000 + static_cast<u64>(time.tv_nsec);
 }
+WARPTAPE_INLINE u64 cycles() { return now(); }
 WARPTAPE_INLINE u32 grid_id() { return cpu::place().grid_id; }
 WARPTAPE_INLINE u32 processor() { return static_cast<u32>(sched_getcpu()); }
 WARPTAPE_INLINE u32 warp_slot() { return cpu::place().warp; }
@@ -281,6 +290,7 @@ template <class T>
 WARPTAPE_INLINE T afresh(T value) {
   return value;
 }
+WARPTAPE_INLINE u32 low_cycles() { return static_cast<u32>(cycles()); }
 WARPTAPE_INLINE void keep_order() {}
 WARPTAPE_INLINE void trap() { __builtin_trap(); }
 WARPTAPE_INLINE u32 anything() { return 0; }

@@ -9,8 +9,12 @@
 //   scope end     time  time                                 the cursor  anything
 //   other events  time  the cursor's lap, and time below it  site word   the user's
 //   control       data  the cursor's lap, and data below it  site word   data
+//   lean          end   the cursor, and LeanFlag below it    site word   begin
 //
 // A begin has no stamp: the next record vouches for it. Scopes nest, so an end need not say whose it is.
+//
+// A lean record holds two events of eight bytes, timed by the low word of the SM's clock: a scope's begin, and the
+// scope end before it. An end costs no store, because it waits in a register for the next record.
 #pragma once
 
 #include <warptape/device/platform.hpp>
@@ -20,7 +24,7 @@ namespace warptape::detail {
 constexpr u32 kRecordBytes = sizeof(Record);
 
 /// The low three bits of a record's site word. The rest is the call site's id. A cursor reads as a scope end.
-enum class Kind : u32 { scope_end, scope_begin, pair_begin, pair_end, mark, counter, control };
+enum class Kind : u32 { scope_end, scope_begin, pair_begin, pair_end, mark, counter, control, lean };
 constexpr u32 kKindBits = 3;
 constexpr u32 kSiteIdMask = ~0U >> kKindBits;
 
@@ -33,6 +37,7 @@ enum class Control : u32 {
   owner_launch,  ///< Low: the probe. Payload: the role. Data: the records that may follow, or zero for any.
   close,         ///< Timed like an event. Data: how many owner and close records the lease has.
                  ///< Payload: after a trailer, the lease word; else the events that a full ring refused.
+  anchor,        ///< Timed like an event. It follows a lean anchor that has no other timed record to follow it.
 };
 constexpr u32 kControlBits = 6;
 constexpr u32 kControlDataMask = ~0U >> kControlBits;
@@ -41,6 +46,13 @@ constexpr u32 kControlDataMask = ~0U >> kControlBits;
 /// repeats them before the close, as a trailer. Below the lap, a trailer keeps the header's stamps, with this bit set.
 constexpr u32 kOwnerRecords = 3;
 constexpr u32 kInTrailer = 1;
+
+enum LeanFlag : u32 {
+  kLeanEnded = 1,      ///< `low` is a scope's end. Without it, `low` is anything.
+  kLeanAnchor = 2,     ///< No scope begins. The id is the clock's high word, and the next record has the true time.
+  kLeanPairBegin = 4,  ///< A pair begins at the anchor before it. The payload is the user's.
+};
+constexpr u32 kLeanFlagBits = 4;
 
 /// What one channel stands for.
 enum class Unit : u32 { warp, block, thread };
@@ -71,9 +83,9 @@ WARPTAPE_INLINE constexpr OwnerPlace unpack_place(u32 data) {
 /// How a site's payload is laid out: one byte for each field, the first field lowest. The byte is
 /// `meaning << 4 | type`. The fields' low words come first, then the high words of the 64-bit ones.
 /// The event holds word 0 and each continuation two more; those that would hold only zero high words are left out.
-enum class Meaning : u32 { none, bytes, peer, step, value, key };
+enum class Meaning : u32 { none, bytes, peer, step, value, key, signals, awaits };
 enum class NumberType : u32 { int32, uint32, float32, int64, uint64, float64 };
-constexpr u32 kMaxFields = 5;
+constexpr u32 kMaxFields = 7;
 
 WARPTAPE_INLINE constexpr bool is_wide(NumberType type) { return type >= NumberType::int64; }
 

@@ -1,0 +1,44 @@
+// How a channel records. It is chosen at compile time.
+#pragma once
+
+#ifndef WARPTAPE_ENABLED
+/// Define it as 0 and the macros leave no instruction, in any mode. Their arguments are still type-checked.
+#define WARPTAPE_ENABLED 1
+#endif
+
+#ifndef WARPTAPE_KEEP_OLDEST
+/// Define it as 1 to make Mode::keep_oldest the default.
+#define WARPTAPE_KEEP_OLDEST 0
+#endif
+
+#ifndef WARPTAPE_LEAN
+/// Define it as 1 to make Mode::lean the default.
+#define WARPTAPE_LEAN 0
+#endif
+
+#if WARPTAPE_KEEP_OLDEST && WARPTAPE_LEAN
+#error "a lean channel keeps its newest events, so define only one of WARPTAPE_KEEP_OLDEST and WARPTAPE_LEAN"
+#elif WARPTAPE_KEEP_OLDEST
+#define WARPTAPE_DETAIL_DEFAULT_MODE ::warptape::Mode::keep_oldest
+#elif WARPTAPE_LEAN
+#define WARPTAPE_DETAIL_DEFAULT_MODE ::warptape::Mode::lean
+#else
+#define WARPTAPE_DETAIL_DEFAULT_MODE ::warptape::Mode::keep_newest
+#endif
+
+#if WARPTAPE_ENABLED
+#define WARPTAPE_DETAIL_MODE(asked) (asked)
+#else
+#define WARPTAPE_DETAIL_MODE(asked) ::warptape::Mode::off
+#endif
+
+namespace warptape {
+
+enum class Mode {
+  off,          ///< The macros leave no instruction.
+  keep_newest,  ///< A full ring is overwritten.
+  keep_oldest,  ///< A full ring refuses events. That adds a comparison to each.
+  lean,         ///< For tight loops: scopes read the SM's clock, and have no fields.
+};
+
+}  // namespace warptape
