@@ -2,7 +2,7 @@ find_package(benchmark REQUIRED)
 
 add_executable(warptape-bench host/host_cost.cpp support/scratch.cpp)
 target_include_directories(warptape-bench PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/tests)
-target_link_libraries(warptape-bench PRIVATE warptape::host warptape_converters benchmark::benchmark_main)
+target_link_libraries(warptape-bench PRIVATE warptape_trial warptape_converters benchmark::benchmark_main)
 
 add_executable(warptape-bench-offline converters/offline.cpp ../tests/support/files.cpp ../tests/support/program.cpp)
 target_include_directories(warptape-bench-offline PRIVATE ${PROJECT_SOURCE_DIR}/tests)
@@ -10,7 +10,7 @@ target_link_libraries(warptape-bench-offline PRIVATE warptape_capture benchmark:
 add_dependencies(warptape-bench-offline warptape)
 
 if(WARPTAPE_HAS_CUDA)
-  target_sources(warptape-bench PRIVATE device/black_box_cost.cu device/open_close.cu device/record_cost.cu
+  target_sources(warptape-bench PRIVATE device/black_box_cost.cu device/collectives.cu device/open_close.cu device/record_cost.cu
     host/alignment.cu host/drain.cu host/hang_dump.cpp ../tests/support/files.cpp ../tests/support/program.cpp)
   warptape_cuda_20(warptape-bench)
   if(TARGET CUDA::cublas)

@@ -1,7 +1,28 @@
-add_library(warptape_demo_job STATIC demo/cpu_machine.cpp demo/job.cpp demo/machine.cpp
-  demo/$<IF:$<BOOL:${WARPTAPE_HAS_CUDA}>,gpu_machine.cu,no_gpu_machine.cpp>)
-target_include_directories(warptape_demo_job PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(warptape_demo_job PUBLIC warptape::host)
+add_library(warptape_collectives STATIC
+  group/cpu_machine.cpp
+  group/meeting.cpp
+  group/member.cpp
+  group/mesh.cpp
+  group/plan.cpp
+  group/process_group.cpp
+  group/progress.cpp
+  group/store.cpp
+  group/$<IF:$<BOOL:${WARPTAPE_HAS_CUDA}>,gpu_machine.cu,no_gpu_machine.cpp>)
+add_library(warptape::collectives ALIAS warptape_collectives)
+set_target_properties(warptape_collectives PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+target_include_directories(warptape_collectives PUBLIC include PRIVATE .)
+target_link_libraries(warptape_collectives PUBLIC warptape::host PRIVATE fmt::fmt-header-only)
 
-add_executable(warptape-demo demo/main.cpp demo/processes.cpp)
-target_link_libraries(warptape-demo PRIVATE warptape_demo_job)
+add_library(warptape_trial STATIC trial/arena.cpp trial/runner.cpp)
+target_include_directories(warptape_trial PUBLIC .)
+target_link_libraries(warptape_trial PUBLIC warptape::collectives)
+if(WARPTAPE_HAS_CUDA)
+  target_sources(warptape_trial PRIVATE trial/gpu_arena.cu)
+  target_compile_definitions(warptape_trial PRIVATE WARPTAPE_HAS_CUDA)
+endif()
+
+add_executable(warptape-trials trial/main.cpp)
+target_link_libraries(warptape-trials PRIVATE warptape_trial)
+
+add_executable(warptape-demo demo/job.cpp demo/main.cpp demo/processes.cpp)
+target_link_libraries(warptape-demo PRIVATE warptape_trial)

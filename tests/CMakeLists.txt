@@ -47,8 +47,9 @@ add_executable(warptape-tests
   host/http_test.cpp
   host/session_test.cpp
   host/settings_test.cpp
-  kernels/all_reduce_test.cpp
-  kernels/demo_test.cpp)
+  kernels/demo_test.cpp
+  kernels/group_test.cpp
+  kernels/operations_test.cpp)
 # These start no thread that the others do not.
 if(NOT WARPTAPE_SANITIZE STREQUAL "thread")
   target_sources(warptape-tests PRIVATE
@@ -65,8 +66,8 @@ endif()
 # Optimizing the frameworks' templates takes minutes, and saves seconds.
 target_compile_options(warptape-tests PRIVATE $<$<CONFIG:Release>:-O1>)
 target_compile_options(warptape_test_support PRIVATE $<$<CONFIG:Release>:-O1>)
-target_link_libraries(warptape-tests PRIVATE warptape_converters warptape_demo_job rapidcheck ${CMAKE_DL_LIBS})
-add_dependencies(warptape-tests warptape warptape-patient warptape_late_library)
+target_link_libraries(warptape-tests PRIVATE warptape_converters warptape_trial rapidcheck ${CMAKE_DL_LIBS})
+add_dependencies(warptape-tests warptape warptape-patient warptape-trials warptape_late_library)
 warptape_add_tests(warptape-tests)
 warptape_add_compile_checks(${CMAKE_CXX_COMPILER} EachHeaderStandsAloneInCpp17 MisuseIsRefused)
 
@@ -75,7 +76,8 @@ if(WARPTAPE_HAS_CUDA)
   target_include_directories(warptape-gpu-patient PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(warptape-gpu-patient PRIVATE warptape::host)
   add_executable(warptape-gpu-tests device/cuda_test.cu device/on_gpu_test.cu host/gpu_context_test.cu
-    host/gpu_failure_test.cu host/gpu_flight_test.cu)
+    host/gpu_failure_test.cu host/gpu_flight_test.cu kernels/gpu_group_test.cu)
+  target_link_libraries(warptape-gpu-tests PRIVATE warptape_trial)
   set_source_files_properties(host/gpu_context_test.cu PROPERTIES COMPILE_OPTIONS --default-stream=per-thread)
   set_source_files_properties(device/cuda_test.cu PROPERTIES COMPILE_OPTIONS -rdc=true)
   set_target_properties(warptape-gpu-tests PROPERTIES CUDA_RESOLVE_DEVICE_SYMBOLS ON)

@@ -50,6 +50,7 @@ bool dump(const DumpOptions& options);
 
 struct DemoOptions {
   std::filesystem::path folder = "warptape-demo";
+  std::string op = "all_reduce";
   int ranks = 4;
   std::string fault = "none";
   std::optional<int> fault_rank;

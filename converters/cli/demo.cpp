@@ -41,8 +41,9 @@ void demo(const DemoOptions& options) {
   save_black_boxes();
   for (const fs::path& old : demo_files(captures)) fs::remove(old);
 
-  const bool succeeded = run_companion("warptape-demo", {fs::absolute(captures), std::to_string(options.ranks),
-                                                         options.fault, std::to_string(fault_rank)});
+  const bool succeeded = run_companion(
+      "warptape-demo",
+      {fs::absolute(captures), options.op, std::to_string(options.ranks), options.fault, std::to_string(fault_rank)});
   save_black_boxes();
   if (!succeeded) throw std::runtime_error("the demo failed");
   Request written{demo_files(captures), {}};

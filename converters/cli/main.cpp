@@ -135,7 +135,10 @@ class CommandLine {
     command.add_option("--ranks", demo_.ranks, "Streams of one GPU, or groups of CPU threads")
         ->check(CLI::Range(1, 8))
         ->capture_default_str();
-    command.add_option("--op", "The collective")->check(CLI::IsMember({"all_reduce"}));
+    command.add_option("--op", demo_.op, "The collective")
+        ->check(CLI::IsMember({"all_reduce", "all_reduce_coalesced", "reduce", "broadcast", "all_gather",
+                               "reduce_scatter", "gather", "scatter", "all_to_all", "barrier", "send_recv"}))
+        ->capture_default_str();
     CLI::Option* const fault = command.add_option("--fault", demo_.fault, "What one rank does wrong")
                                    ->check(CLI::IsMember({"hang", "slow", "trap", "kill"}));
     command

@@ -1,41 +1,33 @@
-// The demo's job: ranks that all-reduce their buffers, as a traced program would.
+// The demo's job: ranks that make a few calls of one operation, as a traced program would.
 #pragma once
 
-#include <functional>
-#include <warptape/session.hpp>
-
-#include "demo/machine.hpp"
+#include "trial/runner.hpp"
 
 namespace warptape::demo {
 
-struct Plan {
+enum class Mishap : u32 { none, hang, slow, trap, kill };
+
+constexpr u32 kCalls = 4;
+
+struct Job {
+  trial::Op op;
   u32 ranks;
-  std::vector<u32> counts;  ///< Of each all-reduce, in Floats.
-  Fault fault = Fault::none;
-  u32 fault_rank = 0;
+  Mishap mishap = Mishap::none;
+  u32 mishap_rank = 0;
 
-  /// A slow rank is late for every all-reduce. Another fault comes in the last.
-  [[nodiscard]] Fault fault_of(u32 rank, size_t round) const {
-    return rank == fault_rank && (fault == Fault::slow || round + 1 == counts.size()) ? fault : Fault::none;
-  }
+  /// A slow rank is late for every call. Another mishap comes in the last, and stops the job.
+  [[nodiscard]] bool stops() const { return mishap != Mishap::none && mishap != Mishap::slow; }
+  [[nodiscard]] std::string op_name() const { return std::string(trial::kOpNames.at(static_cast<size_t>(op))); }
 };
 
-/// One rank's memory on a machine.
-struct Rank {
-  static constexpr size_t kInboxBytes = sizeof(kernels::Inbox) * kBlocks * kWarpsPerBlock;
+/// Few channels and small pieces, so that the trace is easy to read.
+ProcessGroupOptions group_options(Session& session, Backend backend);
 
-  u32 number;
-  kernels::Inbox* inboxes;
-  kernels::Inbox* next_inboxes;
-};
+/// "one" and the GPU's name, or "CPU threads".
+std::string place_of(const ProcessGroup& group);
 
-/// Runs the plan for some ranks in this process. After a fault that stops them, it returns when the watchdog has
-/// dumped, with the session closed and the kernels still running. Otherwise it throws unless every sum is right.
-/// `ready` is called just before the first launch.
-void run_ranks(Machine& machine, Session& session, const Plan& plan, const std::vector<Rank>& ranks,
-               const std::function<void()>& ready);
-
-/// The same with all ranks.
-void run_all_reduces(Machine& machine, Session& session, const Plan& plan);
+/// Runs the ranks that this process has, and throws unless every result is right. If the job stops, it returns when
+/// the watchdog has dumped, with the session closed and the kernels still running.
+void run_ranks(std::vector<ProcessGroup>& groups, Session& session, const Job& job);
 
 }  // namespace warptape::demo

@@ -1,4 +1,4 @@
-// The program that `warptape demo` runs: warptape-demo CAPTURE_FOLDER RANKS FAULT FAULT_RANK
+// The program that `warptape demo` runs: warptape-demo CAPTURE_FOLDER OP RANKS FAULT FAULT_RANK
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,51 +11,58 @@ namespace {
 
 constexpr std::array<std::string_view, 5> kFaultNames = {"none", "hang", "slow", "trap", "kill"};
 
-Settings demo_settings(const std::string& folder, Fault fault) {
+Settings demo_settings(const std::string& folder, const Job& job) {
   Settings settings = Settings::from_environment();
   settings.recording = Recording::on;
   settings.keep = Keep::all;
   settings.directory = folder;
   settings.job = "demo";
   settings.rank = 0;
-  if (fault != Fault::none && fault != Fault::slow) settings.timeout = std::chrono::seconds(3);
+  if (job.stops()) settings.timeout = std::chrono::seconds(3);
   return settings;
 }
 
-void run(const std::string& folder, u32 ranks, Fault fault, u32 fault_rank) {
-  const u32 one_tile_a_warp = ranks * kernels::Inbox::kChunk * kBlocks * kWarpsPerBlock;
-  const Plan plan{
-      ranks, {one_tile_a_warp, one_tile_a_warp, 2 * one_tile_a_warp, 4 * one_tile_a_warp - 1000}, fault, fault_rank};
-  Settings settings = demo_settings(folder, fault);
-  if (fault == Fault::trap || fault == Fault::kill) return run_as_processes(settings, plan);
+void run(const std::string& folder, const Job& job) {
+  const Settings settings = demo_settings(folder, job);
+  if (job.mishap == Mishap::trap || job.mishap == Mishap::kill) return run_as_processes(settings, job);
 
-  const std::unique_ptr<Machine> machine = choose_machine(settings, ranks, nullptr, true);
   Session session(settings);
-  run_all_reduces(*machine, session, plan);
-  if (fault == Fault::hang) {
-    std::cout << "Rank " << fault_rank << " hung in the last all-reduce on " << machine->description()
-              << ", and the watchdog dumped.\n"
+  std::vector<ProcessGroup> groups =
+      ProcessGroup::local(static_cast<int>(job.ranks), group_options(session, settings.backend));
+  if (!groups.front().on_gpu() && settings.backend != Backend::cpu)
+    std::cerr << "warptape: no GPU to use, so the demo runs on the CPU\n";
+  run_ranks(groups, session, job);
+  if (job.mishap == Mishap::hang) {
+    std::cout << "Rank " << job.mishap_rank << " hung in the last " << job.op_name() << " on "
+              << place_of(groups.front()) << ", and the watchdog dumped.\n"
               << std::flush;
     // The kernels still hang, and nothing would wait for them in a real job either.
     _exit(0);
   }
-  if (!session.is_recording()) throw std::runtime_error("the sums are right, but they were not traced");
-  std::cout << "Ran " << plan.counts.size() << " all-reduces with " << ranks << (ranks == 1 ? " rank" : " ranks")
-            << " on " << machine->description() << ". Every sum is right.\n";
-  if (fault == Fault::slow) std::cout << "Rank " << fault_rank << " spent 30 ms in \"planted fault\" before each.\n";
+  if (!session.is_recording()) throw std::runtime_error("the results are right, but they were not traced");
+  std::cout << "Ran " << job.op_name() << ' ' << kCalls << " times with " << job.ranks
+            << (job.ranks == 1 ? " rank" : " ranks") << " on " << place_of(groups.front())
+            << ". Every result is right.\n";
+  if (job.mishap == Mishap::slow)
+    std::cout << "Rank " << job.mishap_rank << " spent 30 ms in \"planted fault\" before each.\n";
+}
+
+template <class Choice, size_t kCount>
+Choice choice_of(const std::array<std::string_view, kCount>& names, std::string_view name) {
+  const auto* const found = std::ranges::find(names, name);
+  if (found == names.end()) throw std::invalid_argument("run it through `warptape demo`");
+  return static_cast<Choice>(found - names.begin());
 }
 
 }  // namespace
 }  // namespace warptape::demo
 
 int main(int argc, char** argv) try {
-  namespace demo = warptape::demo;
-  const auto* const fault =
-      argc == 5 ? std::ranges::find(demo::kFaultNames, std::string_view(argv[3])) : demo::kFaultNames.end();
-  if (fault == demo::kFaultNames.end()) throw std::invalid_argument("run it through `warptape demo`");
-  demo::run(argv[1], static_cast<warptape::u32>(std::stoul(argv[2])),
-            static_cast<demo::Fault>(fault - demo::kFaultNames.begin()),
-            static_cast<warptape::u32>(std::stoul(argv[4])));
+  using namespace warptape;
+  if (argc != 6) throw std::invalid_argument("run it through `warptape demo`");
+  demo::run(argv[1],
+            {demo::choice_of<trial::Op>(trial::kOpNames, argv[2]), static_cast<u32>(std::stoul(argv[3])),
+             demo::choice_of<demo::Mishap>(demo::kFaultNames, argv[4]), static_cast<u32>(std::stoul(argv[5]))});
   return 0;
 } catch (const std::exception& error) {
   std::cerr << "warptape-demo: " << error.what() << '\n';

@@ -1,84 +1,81 @@
 #include "demo/processes.hpp"
 
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <atomic>
 #include <csignal>
+#include <filesystem>
 #include <iostream>
+#include <map>
 #include <thread>
 
 namespace warptape::demo {
 namespace {
 
-constexpr u32 kMostRanks = 8;
-
-/// What the processes share.
-struct Board {
-  struct alignas(kernels::Inbox) Memory {
-    std::array<std::byte, Rank::kInboxBytes> bytes;
-  };
-  std::array<Memory, kMostRanks> memory;
-  std::array<Handle, kMostRanks> inboxes;
-  std::atomic<u32> arrivals;
-  std::atomic<bool> has_failed;
-
-  /// `meeting` counts from 1.
-  void meet(u32 ranks, u32 meeting) {
-    for (++arrivals; arrivals < meeting * ranks; std::this_thread::sleep_for(std::chrono::microseconds(200))) {
-      if (has_failed) _exit(1);
-    }
+/// Keeps a rank's failure to itself, so that the others hang as they would beside a rank that had no time to tell.
+class Unheard final : public Store {
+ public:
+  explicit Unheard(std::shared_ptr<Store> store) : store_(std::move(store)) {}
+  bool claim(const std::string& key, const std::string& value) override {
+    return key.ends_with(".failure") || store_->claim(key, value);
   }
+  std::optional<std::string> find(const std::string& key) override { return store_->find(key); }
+
+ private:
+  std::shared_ptr<Store> store_;
 };
 
 // The process ends with its kernels hung, so nothing is destroyed.
-[[noreturn]] void run_process(Settings settings, const Plan& plan, u32 number, Board& board) try {
+[[noreturn]] void run_process(Settings settings, const Job& job, int rank, const std::shared_ptr<Store>& store) try {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   const rlimit no_core{0, 0};
   setrlimit(RLIMIT_CORE, &no_core);
-  settings.rank = static_cast<int>(number);
-  Machine& machine = *choose_machine(settings, plan.ranks, board.memory.at(number).bytes.data(), number == 0).release();
-  if (number == 0) std::cout << "Running a process for each rank on " << machine.description() << ".\n" << std::flush;
+  settings.rank = rank;
   Session& session = *new Session(settings);
-  Rank rank{number, static_cast<kernels::Inbox*>(machine.allocate_shared(Rank::kInboxBytes, board.inboxes.at(number)))};
-  board.meet(plan.ranks, 1);
-  rank.next_inboxes = plan.ranks == 1
-                          ? rank.inboxes
-                          : static_cast<kernels::Inbox*>(machine.reach(board.inboxes.at((number + 1) % plan.ranks)));
-  run_ranks(machine, session, plan, {rank}, [&] { board.meet(plan.ranks, 2); });
+  auto& groups = *new std::vector<ProcessGroup>;
+  groups.emplace_back(std::make_shared<Unheard>(store), rank, job.ranks, group_options(session, settings.backend));
+  if (rank == 0) std::cout << "Running a process for each rank on " << place_of(groups.front()) << ".\n" << std::flush;
+  run_ranks(groups, session, job);
+  // Its memory must outlast the others' kernels.
+  store->claim("done." + std::to_string(rank), "");
+  for (u32 other = 0; other < job.ranks; ++other) {
+    while (!store->find("done." + std::to_string(other))) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
   _exit(0);
 } catch (const std::exception& error) {
-  std::cerr << "warptape-demo: rank " << number << ": " << error.what() << '\n';
+  std::cerr << "warptape-demo: rank " << rank << ": " << error.what() << '\n';
   _exit(1);
 }
 
 }  // namespace
 
-void run_as_processes(Settings settings, const Plan& plan) {
+void run_as_processes(Settings settings, const Job& job) {
   settings.black_box = true;
   settings.memory_bytes = size_t{8} << 20;
-  void* const shared = mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  if (shared == MAP_FAILED) throw std::bad_alloc();
-  Board& board = *static_cast<Board*>(shared);
-  pid_t faulty = 0;
-  for (u32 number = 0; number < plan.ranks; ++number) {
+  const std::filesystem::path folder =
+      std::filesystem::path(settings.directory) / ("demo-store-" + std::to_string(getpid()));
+  std::filesystem::remove_all(folder);
+  const std::shared_ptr<Store> store = folder_store(folder);
+  std::map<pid_t, u32> ranks;
+  bool has_failed = false;
+  for (u32 rank = 0; rank < job.ranks; ++rank) {
     const pid_t child = fork();
-    if (child == 0) run_process(settings, plan, number, board);
-    if (child < 0) board.has_failed = true;
-    if (number == plan.fault_rank) faulty = child;
+    if (child == 0) run_process(settings, job, static_cast<int>(rank), store);
+    has_failed = has_failed || child < 0;
+    ranks[child] = rank;
   }
   int status = 0;
   for (pid_t child = wait(&status); child > 0; child = wait(&status)) {
-    const bool is_planned = child == faulty ? WIFSIGNALED(status) && board.arrivals == 2 * plan.ranks : status == 0;
-    if (!is_planned) board.has_failed = true;
+    has_failed = has_failed || (ranks[child] == job.mishap_rank ? !WIFSIGNALED(status) : status != 0);
+    store->claim("done." + std::to_string(ranks[child]), "");
   }
-  if (board.has_failed) throw std::runtime_error("a rank ended in a way that was not planned");
-  std::cout << "Rank " << plan.fault_rank << (plan.fault == Fault::trap ? " trapped" : " was killed")
-            << " in the last all-reduce, and left its black box."
-            << (plan.ranks > 1 ? " The others' watchdogs dumped.\n" : "\n");
+  std::filesystem::remove_all(folder);
+  if (has_failed) throw std::runtime_error("a rank ended in a way that was not planned");
+  std::cout << "Rank " << job.mishap_rank << (job.mishap == Mishap::trap ? " trapped" : " was killed")
+            << " in the last " << job.op_name() << ", and left its black box."
+            << (job.ranks > 1 ? " The watchdogs of those that waited for it dumped.\n" : "\n");
 }
 
 }  // namespace warptape::demo

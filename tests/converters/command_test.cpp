@@ -103,7 +103,7 @@ TEST_F(Command, TheDemoLeavesOneCaptureAndItsTrace) {
   for (const char* ranks : {"3", "2"}) {
     const Outcome outcome = run_warptape({"demo", "-o", path("demo"), "--ranks", ranks});
     ASSERT_EQ(outcome.status, 0) << outcome.errors;
-    EXPECT_THAT(outcome.output, HasSubstr("Every sum is right"));
+    EXPECT_THAT(outcome.output, HasSubstr("Every result is right"));
   }
   const std::string text = read_file(path("demo/trace.json"));
   const Trace trace = parse_trace(text);

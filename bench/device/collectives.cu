@@ -1,0 +1,153 @@
+// All-reduce in the manner of nccl-tests: four ranks on one GPU, out of place, in float32, with each kind of tracing.
+//
+// Each run queues its calls behind a gate, so that the time is the GPU's. What a call costs the host is given apart.
+// The kinds take turns, and each has a session only while it runs.
+#include <benchmark/benchmark.h>
+
+#include "support/gpu.hpp"
+#include "support/scratch.hpp"
+#include "trial/runner.hpp"
+
+namespace warptape::bench {
+namespace {
+
+constexpr u32 kRanks = 4;
+constexpr int kRounds = 3;
+constexpr int kRunsInRound = 7;
+constexpr std::array<u64, 10> kSizes = {1 << 10, 4 << 10, 16 << 10, 64 << 10, 256 << 10,
+                                        1 << 20, 4 << 20, 16 << 20, 64 << 20, 256 << 20};
+
+enum Tracing { kCompiledOut, kSwitchedOff, kOn, kBlackBox, kKinds };
+
+__global__ void gate(const volatile u32* is_open) {
+  for (const u64 began = platform::now(); *is_open == 0 && platform::now() - began < 1'000'000'000;) {
+  }
+}
+
+class Stopwatch {
+ public:
+  Stopwatch() {
+    gpu::check(cudaEventCreate(&start_));
+    gpu::check(cudaEventCreate(&end_));
+  }
+  Stopwatch(const Stopwatch&) = delete;
+  ~Stopwatch() {
+    cudaEventDestroy(start_);
+    cudaEventDestroy(end_);
+  }
+
+  /// In microseconds.
+  template <class Enqueue>
+  double time(cudaStream_t stream, const Enqueue& enqueue) {
+    platform::store(is_open_.get(), 0);
+    gate<<<1, 1, 0, stream>>>(is_open_.get());
+    gpu::check(cudaEventRecord(start_, stream));
+    enqueue();
+    gpu::check(cudaEventRecord(end_, stream));
+    platform::store(is_open_.get(), 1);
+    gpu::check(cudaEventSynchronize(end_));
+    float ms = 0;
+    gpu::check(cudaEventElapsedTime(&ms, start_, end_));
+    return 1000.0 * ms;
+  }
+
+ private:
+  cudaEvent_t start_ = nullptr;
+  cudaEvent_t end_ = nullptr;
+  std::shared_ptr<u32[]> is_open_ = gpu::allocate_shared<u32>(1);
+};
+
+/// Bytes read and written each microsecond by cudaMemcpy of as much as all the ranks hold.
+double copy_rate() {
+  constexpr size_t kBytes = kRanks * kSizes.back();
+  const auto memory = gpu::allocate<char>(2 * kBytes);
+  const auto stream = gpu::make_stream();
+  Stopwatch watch;
+  std::vector<double> times(9);
+  for (double& time : times)
+    time = watch.time(stream.get(), [&] {
+      gpu::check(cudaMemcpyAsync(&memory[kBytes], memory.get(), kBytes, cudaMemcpyDefault, stream.get()));
+    });
+  return 2.0 * kBytes / median(times);
+}
+
+struct Times {
+  std::vector<double> gpu_us;
+  std::vector<double> host_us;
+};
+using Results = std::map<u64, std::array<Times, kKinds>>;
+
+void measure(Tracing kind, const ProcessGroupOptions& shape, Results& results) {
+  Settings settings = scratch_settings(Backend::gpu);
+  settings.recording = kind == kSwitchedOff ? Recording::stopped : Recording::on;
+  settings.black_box = kind == kBlackBox;
+  std::optional<ScratchSession> session;
+  ProcessGroupOptions options = shape;
+  if (kind != kCompiledOut) options.session = &session.emplace(settings);
+  std::vector<ProcessGroup> groups = ProcessGroup::local(kRanks, options);
+  auto* const first = static_cast<cudaStream_t>(groups[0].stream().handle());
+  Stopwatch watch;
+  trial::Run run(groups);
+  for (const u64 bytes : kSizes) {
+    const int calls = bytes < (16 << 20) ? 50 : 20;
+    run.prepare({trial::Op::all_reduce, kRanks, bytes / sizeof(float)});
+    for (int index = -1; index < kRunsInRound; ++index) {
+      u64 host_ns = 0;
+      const double us = watch.time(first, [&] {
+        for (ProcessGroup& group : groups) group.run_after(first);
+        host_ns = platform::now();
+        for (int call = 0; call < calls; ++call) run.start();
+        host_ns = platform::now() - host_ns;
+        for (ProcessGroup& group : groups) group.run_before(first);
+      });
+      run.wait();
+      if (index < 0) continue;
+      results[bytes].at(kind).gpu_us.push_back(us / calls);
+      results[bytes].at(kind).host_us.push_back(static_cast<double>(host_ns) / 1000 / calls / kRanks);
+    }
+    run.check();
+  }
+}
+
+void all_reduce(benchmark::State& state) {
+  static std::map<std::pair<int64_t, int64_t>, Results> measured;
+  static const double kCopyRate = copy_rate();
+  Results& results = measured[{state.range(2), state.range(3)}];
+  while (state.KeepRunning()) {
+    ProcessGroupOptions shape;
+    shape.timeout = std::chrono::seconds(10);
+    shape.channels = static_cast<u32>(state.range(2));
+    shape.slot_bytes = static_cast<u32>(state.range(3) << 10);
+    for (int turn = results.empty() ? 0 : kRounds * kKinds; turn < kRounds * kKinds; ++turn)
+      measure(static_cast<Tracing>(turn % kKinds), shape, results);
+  }
+  const auto bytes = static_cast<double>(state.range(0));
+  const auto& kinds = results.at(state.range(0));
+  const Times& times = kinds.at(state.range(1));
+  const double us = median(times.gpu_us);
+  const double plain = median(kinds[kCompiledOut].gpu_us);
+  state.SetLabel(std::array{"compiled out", "switched off", "on", "black box"}.at(state.range(1)));
+  state.counters["us"] = us;
+  state.counters["iqr_us"] = quantile(times.gpu_us, 0.75) - quantile(times.gpu_us, 0.25);
+  state.counters["added_us"] = us - plain;
+  state.counters["added_%"] = 100 * (us / plain - 1);
+  state.counters["host_us"] = median(times.host_us);
+  state.counters["busbw_GB/s"] = bytes * 2 * (kRanks - 1) / kRanks / us / 1000;
+  // A rank must read its input and write its output. The ring also writes and reads 2(n-1)/n of that through inboxes.
+  state.counters["least_%copy"] = 100 * kRanks * 2 * bytes / us / kCopyRate;
+  state.counters["ring_%copy"] = 100 * (kRanks * 2 + 4 * (kRanks - 1)) * bytes / us / kCopyRate;
+  state.counters["copy_GB/s"] = kCopyRate / 1000;
+}
+
+void every_size(benchmark::internal::Benchmark* each) {
+  each->ArgNames({"bytes", "tracing", "channels", "slot_KiB"})->Iterations(1)->Unit(benchmark::kSecond);
+  for (const auto& [channels, slot] : {std::pair<int64_t, int64_t>(0, 32), {0, 16}, {0, 64}, {32, 32}}) {
+    for (const u64 bytes : kSizes) {
+      for (int kind = 0; kind < kKinds; ++kind) each->Args({static_cast<int64_t>(bytes), kind, channels, slot});
+    }
+  }
+}
+BENCHMARK(all_reduce)->Apply(every_size);
+
+}  // namespace
+}  // namespace warptape::bench

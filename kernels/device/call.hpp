@@ -1,0 +1,97 @@
+// One launch: what the host tells the kernel, and what the kernel tells the host when it cannot go on.
+#pragma once
+
+#include <warptape/data_type.hpp>
+#include <warptape/fault.hpp>
+
+#include "device/inbox.hpp"
+
+namespace warptape::kernels {
+
+constexpr u32 kNobody = ~0U;
+
+enum class Algorithm : u32 {
+  ring_all_reduce,      ///< A part for each buffer.
+  ring_reduce_scatter,  ///< A part for each rank.
+  ring_all_gather,      ///< A part for each rank.
+  chain_broadcast,      ///< One part.
+  chain_reduce,         ///< One part.
+  exchange,             ///< A part for each rank: its input goes there, and its output comes from there.
+  low_latency,          ///< One part, all-reduced. If it is empty, a barrier.
+  tagged,               ///< One part: its input goes to `to`, and its output comes from `from`.
+};
+
+struct Part {
+  const Byte* input;
+  Byte* output;
+  u64 input_bytes;
+  u64 output_bytes;
+};
+
+enum class Trouble : u32 { none, timeout, mismatch };
+
+/// The number of every launch that a graph replays.
+constexpr u64 kInGraph = u64{1} << 47;
+
+/// In host memory. One serves all the groups of a rank.
+struct Status {
+  u64 abort;    ///< By the host: kernels give up their waits.
+  u64 gave_up;  ///< The number of the first launch that did.
+  u64 trouble;  ///< The first: the launch's number, above 48 bits the peer, and above 56 the Trouble.
+};
+
+struct Call {
+  Algorithm algorithm;
+  DataType type;
+  Reduction reduction;
+  u32 rank;
+  u32 root;
+  u32 to;
+  u32 from;
+  u32 send_tag;
+  u32 receive_tag;
+  u32 blocks;
+  u32 piece_bytes;  ///< At most a slot.
+  u32 signature;    ///< Of all that the ranks must agree on.
+  u32 part_count;
+  Fault fault;
+  Reach reach;
+  Layout layout;
+  u64 number;  ///< Among the rank's launches, from 1.
+  u64 timeout_ticks;
+  u64 group_token;
+  Status* status;
+  Byte world_ranks[kMaxRanks];
+  Byte* inboxes[kMaxRanks];
+  Part parts[kMaxRanks];
+
+  [[nodiscard]] WARPTAPE_INLINE u32 ranks() const { return layout.ranks; }
+  /// `steps` is at most the number of ranks.
+  [[nodiscard]] WARPTAPE_INLINE u32 after(u32 steps) const {
+    return rank + steps - (rank + steps < ranks() ? 0 : ranks());
+  }
+  [[nodiscard]] WARPTAPE_INLINE u32 before(u32 steps) const { return after(ranks() - steps); }
+
+  template <class T>
+  [[nodiscard]] WARPTAPE_INLINE T& in_inbox(u32 owner, u64 offset) const {
+    return *reinterpret_cast<T*>(inboxes[owner] + offset);
+  }
+};
+
+WARPTAPE_INLINE u64 largest_part(const Call& call) {
+  u64 bytes = 0;
+  for (u32 index = 0; index < call.part_count; ++index) {
+    const Part& part = call.parts[index];
+    bytes = part.input_bytes > bytes ? part.input_bytes : bytes;
+    bytes = part.output_bytes > bytes ? part.output_bytes : bytes;
+  }
+  return bytes;
+}
+
+/// How many bytes of `total` lie in the piece at `offset`.
+WARPTAPE_INLINE u32 piece_at(u64 offset, u64 total, u32 piece_bytes) {
+  if (offset >= total) return 0;
+  return total - offset < piece_bytes ? static_cast<u32>(total - offset) : piece_bytes;
+}
+
+}  // namespace warptape::kernels

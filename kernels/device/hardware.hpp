@@ -1,0 +1,114 @@
+// What the collectives need of the hardware, for CUDA and for CPU threads. On the CPU a block is one thread.
+#pragma once
+
+#include <warptape/device/platform.hpp>
+
+#if defined(__CUDACC__)
+#define WARPTAPE_DEVICE __device__ __forceinline__
+#define WARPTAPE_DEVICE_CALL __device__ __noinline__ inline
+#define WARPTAPE_UNROLLED _Pragma("unroll")
+#else
+#define WARPTAPE_DEVICE inline
+#define WARPTAPE_DEVICE_CALL inline
+#define WARPTAPE_UNROLLED
+#endif
+
+namespace warptape::kernels {
+
+using Byte = unsigned char;
+using u16 = unsigned short;
+
+/// What one access moves.
+struct alignas(16) Pack {
+  u32 words[4];
+};
+
+/// Two words of data, each with a flag that arrives with it.
+struct alignas(16) Line {
+  u64 halves[2];
+};
+
+/// Who must see a store.
+enum class Reach : u32 { gpu, system };
+
+// Each branch defines the same functions:
+//   load_once, store_once    the user's buffers, which should not push the inboxes out of the cache
+//   load_pack, store_pack    the inboxes
+//   fence, then post         a flag whose reader, through acquire, sees all that the block did before
+//   peek, post_line, peek_line    flags that vouch for nothing but themselves
+#if defined(__CUDACC__)
+inline namespace on_gpu {
+
+WARPTAPE_DEVICE void sync_block() { __syncthreads(); }
+
+WARPTAPE_DEVICE Pack pack_of(uint4 bits) { return {{bits.x, bits.y, bits.z, bits.w}}; }
+WARPTAPE_DEVICE uint4 bits_of(Pack pack) { return {pack.words[0], pack.words[1], pack.words[2], pack.words[3]}; }
+WARPTAPE_DEVICE Pack load_once(const Byte* from) { return pack_of(__ldcs(reinterpret_cast<const uint4*>(from))); }
+WARPTAPE_DEVICE Pack load_pack(const Byte* from) { return pack_of(__ldcg(reinterpret_cast<const uint4*>(from))); }
+WARPTAPE_DEVICE void store_once(Byte* to, Pack pack) { __stcs(reinterpret_cast<uint4*>(to), bits_of(pack)); }
+WARPTAPE_DEVICE void store_pack(Byte* to, Pack pack) { __stcg(reinterpret_cast<uint4*>(to), bits_of(pack)); }
+
+WARPTAPE_DEVICE void fence(Reach reach) {
+  if (reach == Reach::gpu) asm volatile("fence.acq_rel.gpu;" ::: "memory");
+  if (reach == Reach::system) asm volatile("fence.acq_rel.sys;" ::: "memory");
+}
+WARPTAPE_DEVICE void post(u64& flag, u64 value) { *static_cast<volatile u64*>(&flag) = value; }
+WARPTAPE_DEVICE u64 peek(const u64& flag) { return *static_cast<const volatile u64*>(&flag); }
+WARPTAPE_DEVICE u64 acquire(const u64& flag, Reach reach) {
+  u64 value = 0;
+  if (reach == Reach::gpu) asm volatile("ld.acquire.gpu.u64 %0, [%1];" : "=l"(value) : "l"(&flag) : "memory");
+  if (reach == Reach::system) asm volatile("ld.acquire.sys.u64 %0, [%1];" : "=l"(value) : "l"(&flag) : "memory");
+  return value;
+}
+WARPTAPE_DEVICE void post_line(Line& to, Line line) {
+  asm volatile("st.relaxed.sys.v2.u64 [%0], {%1, %2};" ::"l"(&to), "l"(line.halves[0]), "l"(line.halves[1]));
+}
+WARPTAPE_DEVICE Line peek_line(const Line& from) {
+  Line line{};
+  asm volatile("ld.relaxed.sys.v2.u64 {%0, %1}, [%2];" : "=l"(line.halves[0]), "=l"(line.halves[1]) : "l"(&from));
+  return line;
+}
+
+WARPTAPE_DEVICE float half_to_float(u16 bits) {
+  float value = 0;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+WARPTAPE_DEVICE u16 float_to_half(float value) {
+  u16 bits = 0;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
+
+}  // namespace on_gpu
+#else
+inline namespace on_cpu {
+
+inline void sync_block() {}
+
+inline Pack load_pack(const Byte* from) {
+  Pack pack{};
+  std::memcpy(&pack, from, sizeof pack);
+  return pack;
+}
+inline void store_pack(Byte* to, Pack pack) { std::memcpy(to, &pack, sizeof pack); }
+inline Pack load_once(const Byte* from) { return load_pack(from); }
+inline void store_once(Byte* to, Pack pack) { store_pack(to, pack); }
+
+inline void fence(Reach /*reach*/) {}
+inline void post(u64& flag, u64 value) { __atomic_store_n(&flag, value, __ATOMIC_RELEASE); }
+inline u64 peek(const u64& flag) { return __atomic_load_n(&flag, __ATOMIC_ACQUIRE); }
+inline u64 acquire(const u64& flag, Reach /*reach*/) { return peek(flag); }
+inline void post_line(Line& to, Line line) {
+  post(to.halves[0], line.halves[0]);
+  post(to.halves[1], line.halves[1]);
+}
+inline Line peek_line(const Line& from) { return {{peek(from.halves[0]), peek(from.halves[1])}}; }
+
+inline float half_to_float(u16 bits) { return static_cast<float>(__builtin_bit_cast(_Float16, bits)); }
+inline u16 float_to_half(float value) { return __builtin_bit_cast(u16, static_cast<_Float16>(value)); }
+
+}  // namespace on_cpu
+#endif
+
+}  // namespace warptape::kernels

@@ -1,0 +1,44 @@
+// Waits that end. A kernel reports a timeout and goes on waiting, so that the host's dump still shows its open scopes.
+#pragma once
+
+#include "device/call.hpp"
+
+namespace warptape::kernels {
+
+/// How long after its timeout a kernel gives up by itself, in case the host never tells it to.
+constexpr u64 kGraceTicks = 60'000'000'000;
+
+WARPTAPE_DEVICE void report(const Call& call, Trouble trouble, u32 peer) {
+  if (peek(call.status->trouble) != 0) return;
+  post(call.status->trouble, static_cast<u64>(trouble) << 56 | u64{call.world_ranks[peer]} << 48 | call.number);
+}
+
+WARPTAPE_DEVICE bool give_up(const Call& call) {
+  if (peek(call.status->gave_up) == 0) post(call.status->gave_up, call.number);
+  return false;
+}
+
+/// Returns whether the peer's signature is the expected one.
+WARPTAPE_DEVICE bool agrees(const Call& call, u32 peer, u64 header, u32 signature) {
+  if (header >> 32 == signature) return true;
+  report(call, Trouble::mismatch, peer);
+  return give_up(call);
+}
+
+/// Returns false if it gave up.
+template <class Holds>
+WARPTAPE_DEVICE bool spin_until(const Call& call, u32 peer, const Holds& holds) {
+  constexpr u32 kTurnsBetweenChecks = 256;
+  u64 began = 0;
+  for (u32 turn = 1; !holds(); ++turn) {
+    platform::pause();
+    if (turn % kTurnsBetweenChecks != 0) continue;
+    const u64 now = platform::now();
+    if (began == 0) began = now;
+    if (now - began > call.timeout_ticks) report(call, Trouble::timeout, peer);
+    if (peek(call.status->abort) != 0 || now - began > call.timeout_ticks + kGraceTicks) return give_up(call);
+  }
+  return true;
+}
+
+}  // namespace warptape::kernels

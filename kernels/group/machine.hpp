@@ -1,0 +1,64 @@
+// Where one rank runs: a stream of a GPU, or threads of the CPU.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <warptape/device/channel.hpp>
+#include <warptape/stream.hpp>
+
+#include "device/call.hpp"
+
+namespace warptape::kernels {
+
+struct Hardware {
+  std::string name;
+  std::string id;    ///< The same in every process that uses the device.
+  int ordinal = -1;  ///< Of a GPU, in this process.
+  u32 resident_blocks = 0;
+  u32 queues = 0;  ///< How many streams of a process can make progress side by side.
+  u32 usual_channels = 0;
+};
+
+/// Memory, and what another process needs to reach it.
+struct Region {
+  std::shared_ptr<Byte> bytes;
+  std::string handle;
+};
+
+/// A function that fails throws std::runtime_error. One thread at a time calls it, but another may take_mark().
+class Machine {
+ public:
+  virtual ~Machine() = default;
+
+  [[nodiscard]] virtual const Hardware& hardware() const = 0;
+  /// Makes the rank's device the calling thread's, until the result is dropped. Most functions need that.
+  [[nodiscard]] virtual std::shared_ptr<void> enter() const = 0;
+
+  /// It is zeroed.
+  virtual Region allocate(size_t bytes) = 0;
+  virtual std::shared_ptr<Byte> map(const std::string& handle, size_t bytes) = 0;
+  /// Lets kernels use the memory that this process has on another device.
+  virtual void reach(int ordinal) = 0;
+  [[nodiscard]] virtual bool can_access(const void* address) const = 0;
+  virtual Status& status() = 0;
+
+  [[nodiscard]] virtual Stream stream() const = 0;
+  [[nodiscard]] virtual bool is_capturing() const = 0;
+  virtual void order(Stream first, Stream second) = 0;
+
+  /// With no probe, the kernel has no tracing.
+  virtual void launch(const Call& call, const std::optional<Probe>& probe) = 0;
+  /// Puts a mark after the launches so far.
+  virtual void mark() = 0;
+  /// Removes the oldest mark if it has been passed.
+  virtual bool take_mark() = 0;
+};
+
+std::unique_ptr<Machine> cpu_machine();
+/// The calling thread's, if there is one.
+std::optional<int> current_gpu();
+/// Throws, with the reason, if there is no GPU to use.
+std::unique_ptr<Machine> gpu_machine(std::optional<int> device);
+
+}  // namespace warptape::kernels

@@ -1,0 +1,59 @@
+#include "group/meeting.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <thread>
+#include <warptape/work.hpp>
+
+namespace warptape::kernels {
+namespace {
+
+constexpr std::chrono::microseconds kMeetingPoll(300);
+
+}  // namespace
+
+Meeting::Meeting(Store& store, const std::string& name, std::vector<int> ranks, int rank,
+                 std::chrono::milliseconds patience)
+    : store_(store), ranks_(std::move(ranks)), rank_(rank), patience_(patience) {
+  for (int round = 0; round == 0 || !store_.claim(key("here", rank_), ""); ++round)
+    prefix_ = fmt::format("{:x}.{}.", std::hash<std::string>()(name), round);
+}
+
+std::string Meeting::key(const std::string& topic, int rank) const {
+  return fmt::format("{}{}.{}", prefix_, topic, rank);
+}
+
+void Meeting::say(const std::string& topic, const std::string& value) const { store_.claim(key(topic, rank_), value); }
+
+void Meeting::refuse(const std::string& reason) const {
+  store_.claim(prefix_ + "refusal", fmt::format("rank {}: {}", rank_, reason));
+}
+
+void Meeting::await(const std::string& topic, const std::vector<int>& ranks, std::chrono::milliseconds patience) const {
+  const auto began = std::chrono::steady_clock::now();
+  const auto is_late = [&] {
+    return std::chrono::duration_cast<std::chrono::milliseconds>(std::chrono::steady_clock::now() - began) > patience;
+  };
+  for (const int rank : ranks) {
+    while (!store_.find(key(topic, rank)) && !store_.find(prefix_ + "refusal") && !is_late())
+      std::this_thread::sleep_for(kMeetingPoll);
+  }
+}
+
+std::vector<std::string> Meeting::exchange(const std::string& topic, const std::string& value) const {
+  say(topic, value);
+  await(topic, ranks_, patience_);
+  std::vector<std::string> values;
+  std::vector<int> missing;
+  for (const int rank : ranks_) {
+    const std::optional<std::string> found = store_.find(key(topic, rank));
+    found ? values.push_back(*found) : missing.push_back(rank);
+  }
+  if (missing.empty()) return values;
+  throw GroupFailure(store_.find(prefix_ + "refusal")
+                         .value_or(fmt::format("rank {} did not join the group in {} ms", fmt::join(missing, ", "),
+                                               patience_.count())));
+}
+
+}  // namespace warptape::kernels

@@ -1,0 +1,170 @@
+#include "group/member.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <numeric>
+#include <sstream>
+
+namespace warptape::kernels {
+namespace {
+
+constexpr u32 kMaxChannels = 256;
+constexpr u32 kMaxSlotBytes = 1 << 20;
+/// A send and a receive each have a block.
+constexpr u32 kFewestBlocks = 2;
+constexpr std::chrono::seconds kLongestFarewell(10);
+
+Meeting meet_world(Store* store, int rank, int size, const ProcessGroupOptions& options) {
+  const auto require = [](bool holds, const std::string& what) {
+    if (!holds) throw std::invalid_argument(what);
+  };
+  require(store != nullptr, "a process group needs a store");
+  require(size >= 1 && size <= int{kMaxRanks}, fmt::format("a group has 1 to {} ranks, not {}", kMaxRanks, size));
+  require(rank >= 0 && rank < size, fmt::format("a group of {} has no rank {}", size, rank));
+  require(options.channels <= kMaxChannels, fmt::format("a group has at most {} channels", kMaxChannels));
+  require(options.slot_bytes != 0 && options.slot_bytes % 128 == 0 && options.slot_bytes <= kMaxSlotBytes,
+          "slot_bytes is a multiple of 128, up to 1 MiB");
+  require(options.timeout.count() > 0 && options.setup_timeout.count() > 0, "a timeout must be positive");
+  std::vector<int> ranks(size);
+  std::iota(ranks.begin(), ranks.end(), 0);
+  return {*store, options.name, ranks, rank, options.setup_timeout};
+}
+
+std::unique_ptr<Machine> machine_for(const ProcessGroupOptions& options) {
+  Backend backend = options.backend;
+  if (backend == Backend::automatic && options.session != nullptr && options.session->is_recording())
+    backend = options.session->on_gpu() ? Backend::gpu : Backend::cpu;
+  if (backend == Backend::automatic) backend = options.device || current_gpu() ? Backend::gpu : Backend::cpu;
+  return backend == Backend::gpu ? gpu_machine(options.device) : cpu_machine();
+}
+
+std::string text_of(const Member::Card& card) {
+  const Hardware& hardware = card.hardware;
+  return fmt::format("{} {} {} {} {} {} {} {} {}", card.process, hardware.id, hardware.ordinal,
+                     hardware.resident_blocks, hardware.queues, hardware.usual_channels, card.channels, card.slot_bytes,
+                     card.size);
+}
+
+Member::Card card_of(const std::string& text) {
+  Member::Card card{};
+  Hardware& hardware = card.hardware;
+  if (!(std::istringstream(text) >> card.process >> hardware.id >> hardware.ordinal >> hardware.resident_blocks >>
+        hardware.queues >> hardware.usual_channels >> card.channels >> card.slot_bytes >> card.size)) {
+    throw GroupFailure("the store holds something that no rank wrote");
+  }
+  return card;
+}
+
+/// Kernels of different processes take turns on a GPU, so only those of one process must fit together.
+bool are_neighbours(const Member::Card& one, const Member::Card& other) {
+  return one.process == other.process && one.hardware.id == other.hardware.id;
+}
+
+/// The memory that this process has, by who made it. CUDA maps no handle twice, nor one of the process's own.
+class Inboxes {
+ public:
+  static std::shared_ptr<Byte> find(const std::string& key, const std::function<std::shared_ptr<Byte>()>& make) {
+    static Inboxes& all = *new Inboxes;
+    const std::lock_guard lock(all.mutex_);
+    std::erase_if(all.known_, [](const auto& each) { return each.second.expired(); });
+    std::shared_ptr<Byte> memory = all.known_[key].lock();
+    if (!memory) all.known_[key] = memory = make();
+    return memory;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<std::string, std::weak_ptr<Byte>> known_;
+};
+
+}  // namespace
+
+Member::Member(std::shared_ptr<Store> shared, int own_rank, int size, const ProcessGroupOptions& given)
+    : store(std::move(shared)), options(given), rank(own_rank), world(meet_world(store.get(), rank, size, options)) {
+  try {
+    machine = machine_for(options);
+    const Card own{process_token(), machine->hardware(), options.channels, options.slot_bytes, size};
+    for (const std::string& text : world.exchange("card", text_of(own))) cards_.push_back(card_of(text));
+    agree(size);
+  } catch (const std::runtime_error& error) {
+    world.refuse(error.what());
+    throw GroupFailure(error.what());
+  }
+  progress.emplace(*machine, *store, world.prefix(), rank, options.session);
+}
+
+// Every rank works this out from the same cards.
+void Member::agree(int size) {
+  channels = options.channels != 0 ? options.channels : kMaxChannels;
+  for (const Card& card : cards_) {
+    const Hardware& hardware = card.hardware;
+    if (card.channels != options.channels || card.slot_bytes != options.slot_bytes || card.size != size ||
+        (hardware.ordinal < 0) != (machine->hardware().ordinal < 0)) {
+      throw GroupFailure("the ranks differ in the group's size, back end, channels or slot_bytes");
+    }
+    const auto sharing =
+        static_cast<u32>(std::ranges::count_if(cards_, [&](const Card& other) { return are_neighbours(card, other); }));
+    if (sharing > hardware.queues) {
+      throw GroupFailure(fmt::format(
+          "{} ranks of one process share a GPU that runs {} streams side by side; raise CUDA_DEVICE_MAX_CONNECTIONS",
+          sharing, hardware.queues));
+    }
+    if (options.channels == 0)
+      channels = std::max(std::min({channels, hardware.usual_channels, hardware.resident_blocks / sharing}), 1U);
+    if (sharing * std::max(channels, kFewestBlocks) > hardware.resident_blocks) {
+      throw GroupFailure(
+          fmt::format("{} ranks of {} channels cannot be resident at once on a device that holds {} blocks; use fewer",
+                      sharing, channels, hardware.resident_blocks));
+    }
+  }
+  const auto is_neighbour = [&](const Card& other) { return are_neighbours(cards_[rank], other); };
+  neighbours_ = static_cast<u32>(std::ranges::count_if(cards_, is_neighbour));
+  place_ = static_cast<u32>(std::count_if(cards_.begin(), cards_.begin() + rank, is_neighbour));
+}
+
+// A peer's kernel may still write to this rank's inboxes after this rank's last call. One in this process holds them.
+Member::~Member() {
+  const bool has_failed = progress->failure().has_value();
+  progress.reset();
+  std::vector<int> strangers;
+  for (size_t other = 0; other < cards_.size() && !has_failed; ++other) {
+    if (cards_[other].process != cards_[rank].process) strangers.push_back(static_cast<int>(other));
+  }
+  try {
+    world.say("left", "");
+    world.await("left", strangers, kLongestFarewell);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): with no store there is nobody to wait for.
+  }
+}
+
+void Member::order(Stream first, Stream second) {
+  const std::lock_guard lock(mutex);
+  const auto entered = machine->enter();
+  machine->order(first, second);
+}
+
+bool Member::is_one_device(const std::vector<int>& ranks) const {
+  return std::ranges::all_of(ranks, [&](int other) { return cards_[other].hardware.id == cards_[rank].hardware.id; });
+}
+
+std::vector<Byte*> Member::share_inboxes(const Meeting& meeting, const std::vector<int>& ranks, size_t bytes) {
+  const Region own = machine->allocate(bytes);
+  const std::string name = fmt::format("{}.{}", cards_[rank].process, static_cast<void*>(own.bytes.get()));
+  Inboxes::find(name, [&] { return own.bytes; });
+  std::vector<Byte*> inboxes;
+  for (const std::string& said : meeting.exchange("inbox", name + ' ' + own.handle)) {
+    const Card& card = cards_[ranks[inboxes.size()]];
+    const size_t space = said.find(' ');
+    const bool is_here = card.process == cards_[rank].process;
+    if (is_here) machine->reach(card.hardware.ordinal);
+    const std::string key = is_here ? said.substr(0, space) : fmt::format("{} {}", machine->hardware().ordinal, said);
+    memory_.push_back(Inboxes::find(key, [&] { return machine->map(said.substr(space + 1), bytes); }));
+    inboxes.push_back(memory_.back().get());
+  }
+  return inboxes;
+}
+
+}  // namespace warptape::kernels

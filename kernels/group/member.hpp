@@ -1,0 +1,58 @@
+// What all the groups of one rank share: its machine, its progress thread and the memory of its inboxes.
+#pragma once
+
+#include <warptape/process_group.hpp>
+
+#include "group/meeting.hpp"
+#include "group/progress.hpp"
+
+namespace warptape::kernels {
+
+class Member {
+ public:
+  /// What a rank says of itself.
+  struct Card {
+    std::string process;
+    Hardware hardware;
+    u32 channels;
+    u32 slot_bytes;
+    int size;
+  };
+
+  /// Meets the other ranks. Throws if they cannot run side by side.
+  Member(std::shared_ptr<Store> store, int rank, int size, const ProcessGroupOptions& options);
+  Member(const Member&) = delete;
+  Member& operator=(const Member&) = delete;
+  ~Member();
+
+  /// Gives each of those world ranks an inbox, and returns where this one finds them. All of them call it.
+  /// The memory stays until the member goes: freeing it would wait for kernels that may be waiting for this rank.
+  std::vector<Byte*> share_inboxes(const Meeting& meeting, const std::vector<int>& ranks, size_t bytes);
+
+  void order(Stream first, Stream second);
+  [[nodiscard]] bool is_one_device(const std::vector<int>& ranks) const;
+  /// Gives it its own part of the rings, if other ranks of this process use its device.
+  [[nodiscard]] Probe place(const Probe& probe) const { return probe.sharing(place_, neighbours_); }
+
+  const std::shared_ptr<Store> store;
+  const ProcessGroupOptions options;
+  const int rank;
+  const Meeting world;
+  std::unique_ptr<Machine> machine;
+  u32 channels = 0;
+
+  std::mutex mutex;  ///< For the machine's stream, and what follows.
+  u64 launches = 0;
+  Fault fault = Fault::none;
+  std::optional<Progress> progress;
+
+ private:
+  void agree(int size);
+
+  std::vector<Card> cards_;
+  u32 place_ = 0;
+  u32 neighbours_ = 1;
+  std::vector<std::shared_ptr<Byte>> memory_;
+};
+
+}  // namespace warptape::kernels

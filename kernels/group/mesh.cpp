@@ -1,0 +1,119 @@
+#include "group/mesh.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <utility>
+#include <warptape/device/site.hpp>
+
+namespace warptape::kernels {
+namespace {
+
+constexpr u32 kMaxMailChannels = 16;
+
+u64 ticks_of(std::chrono::milliseconds time) {
+  constexpr std::chrono::milliseconds kLongest = std::chrono::hours(24 * 365);
+  return static_cast<u64>(std::chrono::nanoseconds(std::min(time, kLongest)).count());
+}
+
+std::shared_future<void> ended(const std::optional<std::string>& failure) {
+  std::promise<void> promise;
+  failure ? promise.set_exception(std::make_exception_ptr(GroupFailure(*failure))) : promise.set_value();
+  return promise.get_future();
+}
+
+}  // namespace
+
+Mesh::Mesh(std::shared_ptr<Member> member, std::vector<int> ranks, const std::string& name)
+    : member_(std::move(member)), ranks_(std::move(ranks)), name_(std::make_shared<std::string>(name)) {
+  const std::lock_guard lock(member_->mutex);
+  const Meeting meeting(*member_->store, fmt::format("{}{} {}", member_->world.prefix(), name, ranks_), ranks_,
+                        member_->rank, member_->options.setup_timeout);
+  try {
+    const auto entered = member_->machine->enter();
+    connect(meeting);
+    check_health();
+  } catch (const std::runtime_error& error) {
+    meeting.refuse(error.what());
+    throw GroupFailure(fmt::format("cannot make group \"{}\": {}", name, error.what()));
+  }
+  // PyTorch's tools refuse a back end that they do not know.
+  if (Session* const session = member_->options.session)
+    group_ = session->group(name, ranks_, member_->rank, {.description = name, .backend = "nccl"});
+}
+
+void Mesh::connect(const Meeting& meeting) {
+  const u32 channels = member_->channels;
+  shared_.layout = {static_cast<u32>(ranks_.size()), channels, std::clamp(channels / 2, 1U, kMaxMailChannels),
+                    member_->options.slot_bytes};
+  shared_.rank = static_cast<u32>(std::ranges::find(ranks_, member_->rank) - ranks_.begin());
+  shared_.piece_bytes = shared_.layout.slot_bytes;
+  shared_.reach = member_->is_one_device(ranks_) ? Reach::gpu : Reach::system;
+  shared_.timeout_ticks = ticks_of(member_->options.timeout);
+  shared_.status = &member_->machine->status();
+  std::ranges::copy(ranks_, shared_.world_ranks);
+  std::ranges::copy(member_->share_inboxes(meeting, ranks_, shared_.layout.bytes()), shared_.inboxes);
+  // Past this, every rank has every inbox. Two groups of one job must not share their arrows' tokens.
+  const std::string nonce = fmt::format("{} {}", process_token(), platform::now());
+  shared_.group_token = std::hash<std::string>()(meeting.exchange("mapped", nonce).front());
+}
+
+// Each rank must hear from every other on every channel. The second barrier, queued behind the first, shows whether
+// two ranks' streams share a hardware queue.
+void Mesh::check_health() {
+  std::shared_future<void> done;
+  for (int round = 0; round < 2; ++round) {
+    Plan plan = Planner(shared_, *member_->machine, "health check", DataType::int32).barrier(shared_.layout.channels);
+    plan.launches.front().timeout_ticks = ticks_of(member_->options.setup_timeout);
+    done = launch(plan, round + 1, nullptr);
+  }
+  done.get();
+}
+
+Work Mesh::issue(Plan plan) {
+  const u64 sequence = plan.launches.front().algorithm == Algorithm::tagged ? ++transfers_ : ++collectives_;
+  if (const std::optional<std::string> failure = member_->progress->failure()) return {ended(failure), sequence};
+  plan.launches.front().fault = std::exchange(member_->fault, Fault::none);
+  try {
+    if (member_->options.session == nullptr) return {launch(plan, sequence, nullptr), sequence};
+    const Collective entry = record(plan);
+    return {launch(plan, sequence, &entry), sequence};
+  } catch (const std::runtime_error& error) {
+    member_->progress->fail(fmt::format("rank {} in {}: {}", member_->rank, plan.operation, error.what()));
+    return {ended(member_->progress->failure()), sequence};
+  }
+}
+
+Collective Mesh::record(const Plan& plan) const {
+  const Session& session = *member_->options.session;
+  const Call& call = plan.launches.front();
+  const Stream stream = member_->machine->stream();
+  if (call.algorithm != Algorithm::tagged)
+    return session.collective(plan.operation, group_, plan.inputs, plan.outputs, stream);
+  if (call.from == kNobody) return session.send(group_, ranks_[call.to], plan.inputs, stream);
+  if (call.to == kNobody) return session.receive(group_, ranks_[call.from], plan.outputs, stream);
+  return session.coalesced(
+      group_,
+      {{"send", plan.inputs, plan.inputs, ranks_[call.to]}, {"recv", plan.outputs, plan.outputs, ranks_[call.from]}},
+      stream);
+}
+
+std::shared_future<void> Mesh::launch(Plan& plan, u64 sequence, const Collective* entry) {
+  Machine& machine = *member_->machine;
+  const bool is_captured = machine.is_capturing();
+  for (Call& call : plan.launches) {
+    // A send and its receive have different names and numbers.
+    const u64 named =
+        call.algorithm == Algorithm::tagged ? 0 : std::hash<std::string_view>()(plan.operation) + sequence;
+    const u64 arithmetic = static_cast<u64>(call.type) << 8 | static_cast<u64>(call.reduction);
+    call.signature ^= static_cast<u32>(detail::mix(detail::mix(1, named), arithmetic));
+    call.number = is_captured ? kInGraph : ++member_->launches;
+    machine.launch(call, entry != nullptr ? std::optional(member_->place(entry->probe(plan.operation))) : std::nullopt);
+  }
+  if (is_captured) return ended({});
+  machine.mark();
+  return member_->progress->track({plan.operation, name_, sequence}, member_->launches);
+}
+
+}  // namespace warptape::kernels

@@ -1,0 +1,43 @@
+// One rank's links with the other ranks of one group, and the numbers of its calls.
+#pragma once
+
+#include "group/member.hpp"
+#include "group/plan.hpp"
+
+namespace warptape::kernels {
+
+class Mesh {
+ public:
+  /// `ranks` are world ranks, and all of them call it.
+  Mesh(std::shared_ptr<Member> member, std::vector<int> ranks, const std::string& name);
+
+  [[nodiscard]] const std::shared_ptr<Member>& member() const { return member_; }
+  [[nodiscard]] const std::vector<int>& ranks() const { return ranks_; }
+  [[nodiscard]] int rank() const { return static_cast<int>(shared_.rank); }
+
+  /// Launches what `make` gets from a Planner.
+  template <class Make>
+  Work run(const char* operation, DataType type, Reduction reduction, const Make& make) {
+    const std::lock_guard lock(member_->mutex);
+    const auto entered = member_->machine->enter();
+    Planner planner(shared_, *member_->machine, operation, type, reduction);
+    return issue(make(planner));
+  }
+
+ private:
+  void connect(const Meeting& meeting);
+  void check_health();
+  Work issue(Plan plan);
+  [[nodiscard]] Collective record(const Plan& plan) const;
+  std::shared_future<void> launch(Plan& plan, u64 sequence, const Collective* entry);
+
+  std::shared_ptr<Member> member_;
+  std::vector<int> ranks_;
+  std::shared_ptr<const std::string> name_;
+  Call shared_{};
+  Group group_;
+  u64 collectives_ = 0;
+  u64 transfers_ = 0;
+};
+
+}  // namespace warptape::kernels

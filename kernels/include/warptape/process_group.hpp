@@ -1,0 +1,128 @@
+// Collectives whose kernels trace every step. See docs/collectives.md.
+#pragma once
+
+#include <vector>
+#include <warptape/data_type.hpp>
+#include <warptape/fault.hpp>
+#include <warptape/session.hpp>
+#include <warptape/store.hpp>
+#include <warptape/work.hpp>
+
+namespace warptape {
+
+namespace kernels {
+class Mesh;
+}
+
+struct ProcessGroupOptions {
+  std::string name = "world";
+  /// It must outlive the group. With none, the kernels have no tracing compiled in.
+  Session* session = nullptr;
+  /// By default the session's, or else the GPU if there is one.
+  Backend backend = Backend::automatic;
+  /// The rank's GPU. By default the calling thread's.
+  std::optional<int> device;
+  /// How long a kernel waits for a peer.
+  std::chrono::milliseconds timeout = std::chrono::minutes(10);
+  /// How long the ranks wait for one another when they make a group.
+  std::chrono::milliseconds setup_timeout = std::chrono::minutes(1);
+  /// Blocks in a launch, up to 256. Zero: as many as fit beside the other ranks, up to 64.
+  unsigned channels = 0;
+  /// What one step moves: a multiple of 128, up to 1 MiB.
+  unsigned slot_bytes = 32 << 10;
+};
+
+/// One rank's view of a group. Counts are in elements, and roots and peers are ranks of this group.
+///
+/// Each call returns at once, and runs on stream() after those before it. All ranks make the same collectives in the
+/// same order. A bad argument throws std::invalid_argument, and the call then does not count.
+class ProcessGroup {
+ public:
+  using Counts = std::vector<std::size_t>;
+
+  struct Buffer {
+    const void* input;
+    void* output;
+    std::size_t count;
+  };
+  struct Send {
+    const void* input;
+    std::size_t count;
+    int to;
+    unsigned tag = 0;
+  };
+  struct Receive {
+    void* output;
+    std::size_t count;
+    int from;
+    unsigned tag = 0;
+  };
+
+  /// Returns when all `size` ranks have called it and have passed a health check. Throws GroupFailure if not.
+  ProcessGroup(std::shared_ptr<Store> store, int rank, int size, const ProcessGroupOptions& options = {});
+
+  /// All the ranks of a group, in this process. Rank r gets `devices[r % devices.size()]`, if any is given.
+  static std::vector<ProcessGroup> local(int size, const ProcessGroupOptions& options = {},
+                                         const std::vector<int>& devices = {});
+
+  /// Only those `ranks` call it, all with the same list, whose order gives the new ranks. It returns when all have.
+  /// The new group shares this rank's stream, and its fate.
+  [[nodiscard]] ProcessGroup subgroup(const std::vector<int>& ranks, const std::string& name) const;
+
+  [[nodiscard]] int rank() const;
+  [[nodiscard]] int size() const;
+  [[nodiscard]] bool on_gpu() const;
+  /// The name of the rank's GPU, or "CPU".
+  [[nodiscard]] std::string device_name() const;
+  /// Why the group has failed, if it has.
+  [[nodiscard]] std::optional<std::string> error() const;
+
+  [[nodiscard]] Stream stream() const;
+  /// Later calls wait for what `other` holds now. If that is being captured, they are captured too.
+  void run_after(Stream other);
+  /// What `other` gets from now on waits for the calls so far.
+  void run_before(Stream other);
+
+  // In place, the two pointers are equal.
+  Work all_reduce(const void* input, void* output, std::size_t count, DataType type,
+                  Reduction reduction = Reduction::sum);
+  Work all_reduce_coalesced(const std::vector<Buffer>& buffers, DataType type, Reduction reduction = Reduction::sum);
+  /// Only the root needs an output.
+  Work reduce(const void* input, void* output, std::size_t count, DataType type, Reduction reduction, int root);
+  /// Only the root needs an input.
+  Work broadcast(const void* input, void* output, std::size_t count, DataType type, int root);
+
+  // One buffer holds a part of `count` elements for each rank. In place, the other is this rank's part of it.
+  Work all_gather(const void* input, void* output, std::size_t count, DataType type);
+  Work all_gather_uneven(const void* input, void* output, const Counts& counts, DataType type);
+  Work reduce_scatter(const void* input, void* output, std::size_t count, DataType type,
+                      Reduction reduction = Reduction::sum);
+  /// Only the root needs an output.
+  Work gather(const void* input, void* output, std::size_t count, DataType type, int root);
+  /// Only the root needs an input.
+  Work scatter(const void* input, void* output, std::size_t count, DataType type, int root);
+  /// Of another rank's `counts`, only its own is read.
+  Work scatter_uneven(const void* input, void* output, const Counts& counts, DataType type, int root);
+
+  // Both buffers hold a part for each rank. In place, the two pointers are equal, and so are the two lists of counts.
+  Work all_to_all(const void* input, void* output, std::size_t count, DataType type);
+  Work all_to_all_uneven(const void* input, void* output, const Counts& sent, const Counts& received, DataType type);
+
+  Work barrier();
+
+  // A receive takes the oldest message of its peer and tag.
+  Work send(const Send& message, DataType type);
+  Work recv(const Receive& message, DataType type);
+  /// Both at once, so that ranks which all send first do not wait for one another.
+  Work send_recv(const Send& sent, const Receive& received, DataType type);
+
+  /// This rank has the fault in its next call.
+  void plant(Fault fault);
+
+ private:
+  explicit ProcessGroup(std::shared_ptr<kernels::Mesh> mesh) : mesh_(std::move(mesh)) {}
+
+  std::shared_ptr<kernels::Mesh> mesh_;
+};
+
+}  // namespace warptape

@@ -1,0 +1,24 @@
+// The memory of one rank's trial. Both functions wait for the device, so call them while no rank runs.
+#pragma once
+
+#include <memory>
+
+#include "trial/trial.hpp"
+
+namespace warptape::trial {
+
+class Arena {
+ public:
+  virtual ~Arena() = default;
+
+  /// Returns the memory, filled for the trial.
+  virtual void* prepare(const Trial& trial, u32 rank) = 0;
+  /// How many of its elements are not what they must be after the trial.
+  virtual u64 count_wrong() = 0;
+};
+
+std::unique_ptr<Arena> make_arena(bool on_gpu);
+/// Only in a build with CUDA.
+std::unique_ptr<Arena> gpu_arena();
+
+}  // namespace warptape::trial

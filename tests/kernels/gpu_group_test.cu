@@ -1,0 +1,47 @@
+// What only a GPU's process group does: graphs, and buffers that it cannot reach.
+#include "support/gpu.hpp"
+#include "support/groups.hpp"
+
+namespace warptape::test {
+namespace {
+
+class GpuGroups : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (why_no_gpu()) GTEST_SKIP() << *why_no_gpu();
+  }
+};
+
+TEST_F(GpuGroups, AGraphReplaysItsCallsAndEachReplayIsTraced) {
+  constexpr size_t kLarge = 300'001;
+  constexpr int kReplays = 3;
+  TestSession session(settings_for(Backend::gpu));
+  std::vector<ProcessGroup> groups = ProcessGroup::local(2, options_for(Backend::gpu, &session));
+  const auto stream = gpu::make_stream();
+  const auto data = gpu::allocate_shared<int>(2 * kLarge);
+  std::fill_n(data.get(), 2 * kLarge, 1);
+  const gpu::Graph graph = gpu::capture_graph(stream.get(), [&] {
+    for (ProcessGroup& group : groups) group.run_after(stream.get());
+    for (ProcessGroup& group : groups) {
+      int* const own = &data[group.rank() * kLarge];
+      group.all_reduce(own, own, kLarge, DataType::int32);
+      EXPECT_TRUE(group.all_reduce(own, own, 1, DataType::int32).test());
+    }
+    for (ProcessGroup& group : groups) group.run_before(stream.get());
+  });
+  for (int replay = 0; replay < kReplays; ++replay) graph.replay(stream.get());
+  gpu::wait();
+  EXPECT_EQ(data[kLarge], 64);
+  EXPECT_EQ(std::count(data.get(), data.get() + 2 * kLarge, 8), 2 * kLarge - 2);
+  trial::Run(groups).run({trial::Op::all_reduce, 2, kLarge});
+  EXPECT_THAT(session.finish().of("collective"), testing::SizeIs(2 * (2 * kReplays + 1)));
+}
+
+TEST_F(GpuGroups, ABufferOnTheHostsHeapIsRefused) {
+  std::vector<int> data(100);
+  EXPECT_THROW(ProcessGroup::local(1).front().all_reduce(data.data(), data.data(), 100, DataType::int32),
+               std::invalid_argument);
+}
+
+}  // namespace
+}  // namespace warptape::test
