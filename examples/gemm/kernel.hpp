@@ -1,0 +1,179 @@
+// A persistent, warp-specialised GEMM. docs/gemm.md walks through its trace.
+//
+// A block takes tiles of C in turn. For each step along k, its producer has TMA fill a stage of shared memory with
+// slabs of A and B. Its two consumers each multiply half of the tile's rows from that stage, and hand it back.
+#pragma once
+
+#include "gemm/gemm.hpp"
+#include "gemm/hopper.hpp"
+
+namespace warptape::gemm {
+
+constexpr u32 kTileRows = 128;
+constexpr u32 kTileColumns = 256;
+/// Of everything that TMA moves, so also how far one step goes along k.
+constexpr u32 kBoxColumns = hopper::kRowBytes / sizeof(Bf16);
+
+constexpr u32 kConsumers = 2;
+constexpr u32 kConsumerWarps = kConsumers * hopper::kGroupWarps;
+constexpr u32 kThreads = (1 + kConsumers) * hopper::kGroupThreads;
+constexpr u32 kWarpRows = kTileRows / kConsumerWarps;
+
+// Shared memory holds the stages, then two outboxes for each consumer warp, then two barriers for each stage.
+constexpr u32 kSlabOfA = kTileRows * hopper::kRowBytes;
+constexpr u32 kStageBytes = kSlabOfA + kTileColumns * hopper::kRowBytes;
+constexpr u32 kOutboxBytes = kWarpRows * hopper::kRowBytes;
+constexpr u32 kOutboxes = kMostStages * kStageBytes;
+constexpr u32 kBarriers = kOutboxes + 2 * kConsumerWarps * kOutboxBytes;
+constexpr u32 kSharedBytes = kBarriers + 2 * kMostStages * hopper::kBarrierBytes;
+
+struct Plan {
+  CUtensorMap a;
+  CUtensorMap b;
+  CUtensorMap c;
+  u32 tiles_down;
+  u32 tiles_across;
+  u32 steps;
+  u32 stages;
+};
+
+struct Corner {
+  u32 row;
+  u32 column;
+};
+
+/// Tiles are numbered down the columns of a band, so that those in work at one time share their slabs in L2.
+__device__ __forceinline__ Corner corner_of(const Plan& plan, u32 tile) {
+  constexpr u32 kBand = 16;
+  const u32 top = tile / (kBand * plan.tiles_across) * kBand;
+  const u32 height = min(kBand, plan.tiles_down - top);
+  const u32 within = tile - top * plan.tiles_across;
+  return {(top + within % height) * kTileRows, within / height * kTileColumns};
+}
+
+/// A place in the circle of stages. Each role walks it with one of its own.
+struct Stage {
+  u32 shared;
+  u32 index = 0;
+  u32 parity = 0;
+
+  __device__ u32 a() const { return shared + index * kStageBytes; }
+  __device__ u32 b() const { return a() + kSlabOfA; }
+  __device__ u32 filled() const { return shared + kBarriers + index * hopper::kBarrierBytes; }
+  __device__ u32 emptied() const { return filled() + kMostStages * hopper::kBarrierBytes; }
+
+  __device__ void advance(u32 stages) {
+    if (++index == stages) {
+      index = 0;
+      parity ^= 1;
+    }
+  }
+};
+
+/// One thread runs it.
+template <Mode kMode>
+__device__ __forceinline__ void produce(const Plan& plan, u32 shared, const Probe& probe) {
+  auto channel = probe.open<kMode>(WARPTAPE_ROLE("producer"));
+  Stage stage{shared};
+  for (u32 tile = blockIdx.x; tile < plan.tiles_down * plan.tiles_across; tile += gridDim.x) {
+    const Corner corner = corner_of(plan, tile);
+    for (u32 k = 0; k < plan.steps; ++k, stage.advance(plan.stages)) {
+      {
+        WARPTAPE_SCOPE(channel, "wait for room", step(k));
+        hopper::wait_for_phase(stage.emptied(), stage.parity ^ 1);
+      }
+      WARPTAPE_SCOPE(channel, "load", step(k));
+      hopper::arrive_expecting(stage.filled(), kStageBytes);
+      hopper::start_load(stage.a(), plan.a, corner.row, k * kBoxColumns, stage.filled());
+      hopper::start_load(stage.b(), plan.b, corner.column, k * kBoxColumns, stage.filled());
+    }
+  }
+}
+
+__device__ __forceinline__ void start_step(hopper::Sums& sums, const Stage& stage, u32 consumer, bool add) {
+  const u64 a = hopper::describe(stage.a() + consumer * (kSlabOfA / kConsumers));
+  const u64 b = hopper::describe(stage.b());
+  hopper::begin_products();
+#pragma unroll
+  for (u32 slice = 0; slice < kBoxColumns / 16; ++slice) {
+    hopper::start_product(sums, a + slice * hopper::kNextSlice, b + slice * hopper::kNextSlice, add || slice != 0);
+  }
+  hopper::commit_products();
+}
+
+/// A warp sends its rows of a tile to C. It fills one outbox while TMA reads the other.
+__device__ __forceinline__ void store_rows(const hopper::Sums& sums, const Plan& plan, Corner corner, u32 shared,
+                                           u32 warp, u32 lane) {
+#pragma unroll
+  for (u32 column = 0; column < kTileColumns; column += kBoxColumns) {
+    const u32 outbox = shared + kOutboxes + (2 * warp + column / kBoxColumns % 2) * kOutboxBytes;
+    if (lane == 0) hopper::wait_for_stores<1>();
+    __syncwarp();
+#pragma unroll
+    for (u32 square = 0; square < kBoxColumns / 16; ++square) {
+      hopper::write_square(hopper::swizzled(outbox, lane % 16, 2 * square + lane / 16),
+                           &sums.values[column / 2 + 8 * square]);
+    }
+    hopper::publish_to_tma();
+    __syncwarp();
+    if (lane == 0) hopper::start_store(outbox, plan.c, corner.row + warp * kWarpRows, corner.column + column);
+  }
+}
+
+/// `warp` counts through both consumers. The warps of one move together, so only its first records.
+template <Mode kMode>
+__device__ __forceinline__ void consume(const Plan& plan, u32 shared, u32 warp, const Probe& probe) {
+  auto channel = probe.open<kMode>(per_warp().only_if(warp % hopper::kGroupWarps == 0), WARPTAPE_ROLE("consumer"));
+  const u32 lane = threadIdx.x % hopper::kWarpThreads;
+  Stage stage{shared};
+  hopper::Sums sums{};
+  for (u32 tile = blockIdx.x; tile < plan.tiles_down * plan.tiles_across; tile += gridDim.x) {
+    u32 previous = 0;
+    for (u32 k = 0; k < plan.steps; ++k, stage.advance(plan.stages)) {
+      {
+        WARPTAPE_SCOPE(channel, "wait for data", step(k));
+        hopper::wait_for_phase(stage.filled(), stage.parity);
+      }
+      // This step runs on while the one before is waited for and its stage handed back.
+      WARPTAPE_SCOPE(channel, "multiply", step(k));
+      start_step(sums, stage, warp / hopper::kGroupWarps, k != 0);
+      hopper::wait_for_products<1>();
+      if (k != 0 && lane == 0) hopper::arrive(previous);
+      previous = stage.emptied();
+    }
+    {
+      WARPTAPE_SCOPE(channel, "finish", value(tile));
+      hopper::finish_products(sums);
+      if (lane == 0) hopper::arrive(previous);
+    }
+    WARPTAPE_SCOPE(channel, "store", value(tile));
+    store_rows(sums, plan, corner_of(plan, tile), shared, warp, lane);
+  }
+  if (lane == 0) hopper::wait_for_stores<0>();
+}
+
+template <Mode kMode>
+__global__ void __launch_bounds__(kThreads, 1) multiply_tiles(const __grid_constant__ Plan plan, const Probe probe) {
+  extern __shared__ __align__(hopper::kPatternBytes) char memory[];
+  const auto shared = static_cast<u32>(__cvta_generic_to_shared(memory));
+  if (threadIdx.x < plan.stages) {
+    const Stage stage{shared, threadIdx.x};
+    hopper::make_barrier(stage.filled(), 1);
+    hopper::make_barrier(stage.emptied(), kConsumerWarps);
+    hopper::publish_to_tma();
+  }
+  __syncthreads();
+
+  // The shuffle tells the compiler that all lanes have the same number.
+  const u32 warp = __shfl_sync(~0U, threadIdx.x / hopper::kWarpThreads, 0);
+  // Each role opens its channel after its registers have changed, so the channel counts against that role's.
+  if (warp < hopper::kGroupWarps) {
+    hopper::shrink_registers<40>();
+    if (threadIdx.x == 0) produce<kMode>(plan, shared, probe);
+  } else {
+    hopper::grow_registers<232>();
+    consume<kMode>(plan, shared, warp - hopper::kGroupWarps, probe);
+  }
+}
+
+}  // namespace warptape::gemm
