@@ -21,7 +21,7 @@ using gemm::Mode;
 
 constexpr int kSide = 4096;
 constexpr int kWarmRounds = 20;
-constexpr int kRounds = 201;
+constexpr int kRounds = 101;
 constexpr int kLaunchesInTurn = 5;
 
 struct Contender {
@@ -101,7 +101,10 @@ void hopper_gemm(benchmark::State& state) {
   const gemm::Product& product = matrices.product();
   const Cublas cublas;
   Settings settings = scratch_settings(Backend::gpu);
-  settings.ring_bytes = gemm::kRingBytes;
+  if (state.range(1) != 0) {
+    settings.ring_bytes = gemm::kRingBytes;
+    settings.memory_bytes = gemm::kMemoryBytes;
+  }
   ScratchSession session(settings);
   session.stop();
   const Probe stopped = session.probe("gemm");
@@ -133,7 +136,11 @@ void hopper_gemm(benchmark::State& state) {
     if (&contender > &plain) report_ratio(state, contender.name + "_added_percent", contender, plain, 100);
   }
 }
-BENCHMARK(hopper_gemm)->ArgName("rest_ms")->Arg(0)->Arg(4)->Iterations(1)->Unit(benchmark::kSecond);
+BENCHMARK(hopper_gemm)
+    ->ArgNames({"rest_ms", "large_rings"})
+    ->ArgsProduct({{0, 4}, {1, 0}})
+    ->Iterations(1)
+    ->Unit(benchmark::kSecond);
 
 }  // namespace
 }  // namespace warptape::bench

@@ -1,4 +1,6 @@
 // Describes the matrices to TMA, and launches the kernel.
+#include <algorithm>
+
 #include "gemm/gemm.hpp"
 #include "gemm/kernel.hpp"
 
@@ -53,7 +55,7 @@ cudaError_t multiply(const Product& product, u32 stages, const Probe& probe, cud
   const cudaError_t allowed =
       cudaFuncSetAttribute(multiply_tiles<kMode>, cudaFuncAttributeMaxDynamicSharedMemorySize, kSharedBytes);
   if (allowed != cudaSuccess) return allowed;
-  const u32 blocks = min(attribute(cudaDevAttrMultiProcessorCount), plan.tiles_down * plan.tiles_across);
+  const u32 blocks = std::min(attribute(cudaDevAttrMultiProcessorCount), plan.tiles_down * plan.tiles_across);
   multiply_tiles<kMode><<<blocks, kThreads, kSharedBytes, stream>>>(plan, probe);
   return cudaGetLastError();
 }

@@ -20,6 +20,13 @@ __device__ __forceinline__ u32 swizzled(u32 box, u32 row, u32 piece) {
   return box + row * kRowBytes + (piece ^ row % 8) * 16;
 }
 
+/// True in one lane of the warp. Unlike a test of the lane's number, it lets the compiler know that.
+__device__ __forceinline__ bool elect_one() {
+  u32 elected;
+  asm volatile("{.reg .pred one; elect.sync _|one, 0xffffffff; selp.u32 %0, 1, 0, one;}" : "=r"(elected));
+  return elected != 0;
+}
+
 // Registers. A whole warpgroup calls these together.
 
 template <u32 kEach>
@@ -60,6 +67,11 @@ __device__ __forceinline__ void wait_for_phase(u32 barrier, u32 parity) {
 
 /// Lets the engine see what this thread has written to shared memory.
 __device__ __forceinline__ void publish_to_tma() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+/// Brings a box as far as L2.
+__device__ __forceinline__ void prefetch(const CUtensorMap& matrix, u32 row, u32 column) {
+  asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global [%0, {%1, %2}];" ::"l"(&matrix), "r"(column), "r"(row));
+}
 
 __device__ __forceinline__ void start_load(u32 box, const CUtensorMap& matrix, u32 row, u32 column, u32 barrier) {
   asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];"
@@ -135,11 +147,11 @@ __device__ __forceinline__ void finish_products(Sums& sums) {
   wait_for_products<0>();
   // The compiler does not know that the wait changes them.
 #pragma unroll
-  for (float& value : sums.values) asm volatile("" : "+f"(value));
+  for (float& value : sums.values) asm volatile("" : "+f"(value));  // NOLINT(misc-const-correctness)
 }
 
 __device__ __forceinline__ u32 to_bf16_pair(float low, float high) {
-  u32 pair = 0;
+  u32 pair;
   asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
   return pair;
 }

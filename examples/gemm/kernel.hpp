@@ -73,7 +73,11 @@ struct Stage {
 /// One thread runs it.
 template <Mode kMode>
 __device__ __forceinline__ void produce(const Plan& plan, u32 shared, const Probe& probe) {
-  auto channel = probe.open<kMode>(WARPTAPE_ROLE("producer"));
+  // Opening a channel waits for memory once. The first slabs are on their way meanwhile.
+  const Corner first = corner_of(plan, blockIdx.x);
+  hopper::prefetch(plan.a, first.row, 0);
+  hopper::prefetch(plan.b, first.column, 0);
+  auto channel = probe.open<kMode>(per_thread(), WARPTAPE_ROLE("producer"));
   Stage stage{shared};
   for (u32 tile = blockIdx.x; tile < plan.tiles_down * plan.tiles_across; tile += gridDim.x) {
     const Corner corner = corner_of(plan, tile);
@@ -124,10 +128,13 @@ __device__ __forceinline__ void store_rows(const hopper::Sums& sums, const Plan&
 template <Mode kMode>
 __device__ __forceinline__ void consume(const Plan& plan, u32 shared, u32 warp, const Probe& probe) {
   auto channel = probe.open<kMode>(per_warp().only_if(warp % hopper::kGroupWarps == 0), WARPTAPE_ROLE("consumer"));
+  // Once the compiler knows that the lanes have met again, it keeps the loop's addresses in uniform registers.
+  __syncwarp();
   const u32 lane = threadIdx.x % hopper::kWarpThreads;
   Stage stage{shared};
   hopper::Sums sums{};
   for (u32 tile = blockIdx.x; tile < plan.tiles_down * plan.tiles_across; tile += gridDim.x) {
+    const Corner corner = corner_of(plan, tile);
     u32 previous = 0;
     for (u32 k = 0; k < plan.steps; ++k, stage.advance(plan.stages)) {
       {
@@ -147,7 +154,7 @@ __device__ __forceinline__ void consume(const Plan& plan, u32 shared, u32 warp, 
       if (lane == 0) hopper::arrive(previous);
     }
     WARPTAPE_SCOPE(channel, "store", value(tile));
-    store_rows(sums, plan, corner_of(plan, tile), shared, warp, lane);
+    store_rows(sums, plan, corner, shared, warp, lane);
   }
   if (lane == 0) hopper::wait_for_stores<0>();
 }
@@ -169,7 +176,7 @@ __global__ void __launch_bounds__(kThreads, 1) multiply_tiles(const __grid_const
   // Each role opens its channel after its registers have changed, so the channel counts against that role's.
   if (warp < hopper::kGroupWarps) {
     hopper::shrink_registers<40>();
-    if (threadIdx.x == 0) produce<kMode>(plan, shared, probe);
+    if (warp == 0 && hopper::elect_one()) produce<kMode>(plan, shared, probe);
   } else {
     hopper::grow_registers<232>();
     consume<kMode>(plan, shared, warp - hopper::kGroupWarps, probe);

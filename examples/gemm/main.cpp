@@ -1,4 +1,5 @@
 // Traces one product and checks it: warptape-gemm [STAGES [M N K]].
+#include <algorithm>
 #include <charconv>
 #include <cstdio>
 #include <cstring>
@@ -39,7 +40,10 @@ bool read_options(int count, char** words, Options& options) {
 int trace_and_check(const Options& options) {
   const Matrices matrices(options.m, options.n, options.k);
   Settings settings = Settings::from_environment();
-  if (settings.ring_bytes == 0) settings.ring_bytes = kRingBytes;
+  if (settings.ring_bytes == 0) {
+    settings.ring_bytes = kRingBytes;
+    settings.memory_bytes = std::max(settings.memory_bytes, kMemoryBytes);
+  }
   Session session(settings);
 
   // A default probe records nothing. These launches load the kernel and warm the caches.
