@@ -17,8 +17,6 @@
 namespace warptape::bench {
 namespace {
 
-using gemm::Mode;
-
 constexpr int kSide = 4096;
 constexpr int kWarmRounds = 20;
 constexpr int kRounds = 101;
@@ -117,6 +115,8 @@ void hopper_gemm(benchmark::State& state) {
       {"compiled_out_again", [&] { gpu::check(gemm::multiply<Mode::off>(product, kStages, {})); }},
       {"switched_off", [&] { gpu::check(gemm::multiply<Mode::keep_newest>(product, kStages, stopped)); }},
       {"traced", [&] { gpu::check(gemm::multiply<Mode::keep_newest>(product, kStages, session.probe("gemm"))); }},
+      {"lean_switched_off", [&] { gpu::check(gemm::multiply<Mode::lean>(product, kStages, stopped)); }},
+      {"lean", [&] { gpu::check(gemm::multiply<Mode::lean>(product, kStages, session.probe("gemm"))); }},
       {"two_stages", [&] { gpu::check(gemm::multiply<Mode::off>(product, 2, {})); }},
   };
   for (const Contender& contender : contenders) {

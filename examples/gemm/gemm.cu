@@ -62,5 +62,6 @@ cudaError_t multiply(const Product& product, u32 stages, const Probe& probe, cud
 
 template cudaError_t multiply<Mode::off>(const Product&, u32, const Probe&, cudaStream_t);
 template cudaError_t multiply<Mode::keep_newest>(const Product&, u32, const Probe&, cudaStream_t);
+template cudaError_t multiply<Mode::lean>(const Product&, u32, const Probe&, cudaStream_t);
 
 }  // namespace warptape::gemm

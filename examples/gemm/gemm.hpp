@@ -7,8 +7,6 @@
 
 namespace warptape::gemm {
 
-using detail::Mode;
-
 /// The bits of a bfloat16.
 using Bf16 = unsigned short;
 
@@ -33,7 +31,7 @@ struct Product {
 /// Whether the calling thread's GPU is a Hopper. No other runs the kernel.
 bool has_hopper();
 
-/// Queues the product. The library has it for Mode::off and Mode::keep_newest.
+/// Queues the product. The library has it for Mode::off, Mode::keep_newest and Mode::lean.
 template <Mode kMode>
 cudaError_t multiply(const Product& product, u32 stages, const Probe& probe, cudaStream_t stream = nullptr);
 

@@ -1,4 +1,4 @@
-// Traces one product and checks it: warptape-gemm [STAGES [M N K]].
+// Traces one product and checks it: warptape-gemm [--lean] [STAGES [M N K]].
 #include <algorithm>
 #include <charconv>
 #include <cstdio>
@@ -16,6 +16,7 @@ constexpr int kMisused = 2;
 constexpr int kSkipped = 77;
 
 struct Options {
+  bool lean = false;
   u32 stages = kMostStages;
   u32 m = 4096;
   u32 n = 4096;
@@ -30,6 +31,11 @@ bool read_number(const char* text, u32& number, u32 least, u32 most) {
 
 bool read_options(int count, char** words, Options& options) {
   constexpr u32 kLongest = 1 << 16;
+  if (count > 1 && std::strcmp(words[1], "--lean") == 0) {
+    options.lean = true;
+    ++words;
+    --count;
+  }
   if (count == 1) return true;
   if (!read_number(words[1], options.stages, kFewestStages, kMostStages)) return false;
   return count == 2 || (count == 5 && read_number(words[2], options.m, 1, kLongest) &&
@@ -46,10 +52,11 @@ int trace_and_check(const Options& options) {
   }
   Session session(settings);
 
+  const auto launch = options.lean ? &multiply<Mode::lean> : &multiply<Mode::keep_newest>;
   // A default probe records nothing. These launches load the kernel and warm the caches.
-  for (int i = 0; i < 10; ++i) check(multiply<Mode::keep_newest>(matrices.product(), options.stages, Probe{}));
+  for (int i = 0; i < 10; ++i) check(launch(matrices.product(), options.stages, Probe{}, nullptr));
   matrices.spoil();
-  check(multiply<Mode::keep_newest>(matrices.product(), options.stages, session.probe("gemm")));
+  check(launch(matrices.product(), options.stages, session.probe("gemm"), nullptr));
 
   if (const u64 wrong = matrices.count_wrong(); wrong != 0) {
     std::printf("%llu elements of the product are wrong.\n", wrong);
@@ -72,7 +79,8 @@ int main(int count, char** words) try {
   gemm::Options options;
   if (!gemm::read_options(count, words, options)) {
     std::puts(
-        "Usage: warptape-gemm [STAGES [M N K]]\nSTAGES is 2 to 4. Sizes are up to 65536; N and K are multiples of 8.");
+        "Usage: warptape-gemm [--lean] [STAGES [M N K]]\nSTAGES is 2 to 4. Sizes are up to 65536; N and K are "
+        "multiples of 8.");
     return gemm::kMisused;
   }
   if (!gemm::has_hopper()) {
