@@ -68,11 +68,6 @@ __device__ __forceinline__ void wait_for_phase(u32 barrier, u32 parity) {
 /// Lets the engine see what this thread has written to shared memory.
 __device__ __forceinline__ void publish_to_tma() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
-/// Brings a box as far as L2.
-__device__ __forceinline__ void prefetch(const CUtensorMap& matrix, u32 row, u32 column) {
-  asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global [%0, {%1, %2}];" ::"l"(&matrix), "r"(column), "r"(row));
-}
-
 __device__ __forceinline__ void start_load(u32 box, const CUtensorMap& matrix, u32 row, u32 column, u32 barrier) {
   asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];"
                :

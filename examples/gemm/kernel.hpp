@@ -73,10 +73,6 @@ struct Stage {
 /// One thread runs it.
 template <Mode kMode>
 __device__ __forceinline__ void produce(const Plan& plan, u32 shared, const Probe& probe) {
-  // Opening a channel waits for memory once. The first slabs are on their way meanwhile.
-  const Corner first = corner_of(plan, blockIdx.x);
-  hopper::prefetch(plan.a, first.row, 0);
-  hopper::prefetch(plan.b, first.column, 0);
   auto channel = probe.open<kMode>(per_thread(), WARPTAPE_ROLE("producer"));
   Stage stage{shared};
   for (u32 tile = blockIdx.x; tile < plan.tiles_down * plan.tiles_across; tile += gridDim.x) {
@@ -148,12 +144,9 @@ __device__ __forceinline__ void consume(const Plan& plan, u32 shared, u32 warp, 
       if (k != 0 && lane == 0) hopper::arrive(previous);
       previous = stage.emptied();
     }
-    {
-      WARPTAPE_SCOPE(channel, "finish", value(tile));
-      hopper::finish_products(sums);
-      if (lane == 0) hopper::arrive(previous);
-    }
-    WARPTAPE_SCOPE(channel, "store", value(tile));
+    WARPTAPE_SCOPE(channel, "finish and store", value(tile));
+    hopper::finish_products(sums);
+    if (lane == 0) hopper::arrive(previous);
     store_rows(sums, plan, corner, shared, warp, lane);
   }
   if (lane == 0) hopper::wait_for_stores<0>();
