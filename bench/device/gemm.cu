@@ -17,9 +17,9 @@
 namespace warptape::bench {
 namespace {
 
-constexpr int kSide = 4096;
+constexpr int kGemmSide = 4096;
 constexpr int kWarmRounds = 20;
-constexpr int kRounds = 101;
+constexpr int kTimedRounds = 101;
 constexpr int kLaunchesInTurn = 5;
 
 struct Contender {
@@ -39,9 +39,9 @@ class Cublas {
   void multiply(const gemm::Product& product) const {
     const float one = 1;
     const float zero = 0;
-    require(cublasGemmEx(handle_, CUBLAS_OP_T, CUBLAS_OP_N, kSide, kSide, kSide, &one, product.b, CUDA_R_16BF, kSide,
-                         product.a, CUDA_R_16BF, kSide, &zero, product.c, CUDA_R_16BF, kSide, CUBLAS_COMPUTE_32F,
-                         CUBLAS_GEMM_DEFAULT));
+    require(cublasGemmEx(handle_, CUBLAS_OP_T, CUBLAS_OP_N, kGemmSide, kGemmSide, kGemmSide, &one, product.b,
+                         CUDA_R_16BF, kGemmSide, product.a, CUDA_R_16BF, kGemmSide, &zero, product.c, CUDA_R_16BF,
+                         kGemmSide, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
   }
 
  private:
@@ -64,7 +64,7 @@ void take_turns(std::vector<Contender>& contenders, std::chrono::milliseconds re
   std::vector<size_t> order(contenders.size());
   std::iota(order.begin(), order.end(), 0);
   std::mt19937 random(std::random_device{}());
-  for (int round = -kWarmRounds; round < kRounds; ++round) {
+  for (int round = -kWarmRounds; round < kTimedRounds; ++round) {
     std::ranges::shuffle(order, random);
     for (const size_t index : order) {
       Contender& contender = contenders[index];
@@ -85,7 +85,7 @@ void take_turns(std::vector<Contender>& contenders, std::chrono::milliseconds re
 /// The median and the quartiles over the rounds, of one's time as a percentage of the other's, less `origin`.
 void report_ratio(benchmark::State& state, const std::string& name, const Contender& one, const Contender& other,
                   double origin) {
-  std::vector<double> percentages(kRounds);
+  std::vector<double> percentages(kTimedRounds);
   std::ranges::transform(one.turns_us, other.turns_us, percentages.begin(),
                          [&](double ones, double others) { return 100 * ones / others - origin; });
   state.counters[name] = median(percentages);
@@ -95,7 +95,7 @@ void report_ratio(benchmark::State& state, const std::string& name, const Conten
 
 void hopper_gemm(benchmark::State& state) {
   if (!gemm::has_hopper()) return state.SkipWithError("it needs a Hopper GPU");
-  const gemm::Matrices matrices(kSide, kSide, kSide);
+  const gemm::Matrices matrices(kGemmSide, kGemmSide, kGemmSide);
   const gemm::Product& product = matrices.product();
   const Cublas cublas;
   Settings settings = scratch_settings(Backend::gpu);
