@@ -10,11 +10,13 @@ target_link_libraries(warptape-bench-offline PRIVATE warptape_capture benchmark:
 add_dependencies(warptape-bench-offline warptape)
 
 if(WARPTAPE_HAS_CUDA)
-  target_sources(warptape-bench PRIVATE device/black_box_cost.cu device/collectives.cu device/open_close.cu device/record_cost.cu
-    host/alignment.cu host/drain.cu host/hang_dump.cpp ../tests/support/files.cpp ../tests/support/program.cpp)
+  target_sources(warptape-bench PRIVATE host/hang_dump.cpp ../tests/support/files.cpp ../tests/support/program.cpp)
+  set(kernels device/black_box_cost.cu device/collectives.cu device/open_close.cu device/record_cost.cu
+    host/alignment.cu host/drain.cu)
   warptape_cuda_20(warptape-bench)
   if(TARGET CUDA::cublas)
-    target_sources(warptape-bench PRIVATE host/true_time.cu)
+    list(APPEND kernels host/true_time.cu)
     target_link_libraries(warptape-bench PRIVATE CUDA::cublas)
   endif()
+  warptape_cuda_sources(warptape-bench ${kernels})
 endif()

@@ -84,8 +84,8 @@ if(WARPTAPE_HAS_CUDA)
     COMPILE_DEFINITIONS WARPTAPE_OUTSIDE_READER="${CMAKE_CURRENT_BINARY_DIR}/warptape_outside_reader"
     OBJECT_DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/warptape_outside_reader)
 
-  target_sources(warptape_host PRIVATE
-    runtime/cuda/gpu_device.cu runtime/cuda/in_black_box.cu runtime/cuda/in_gpu_memory.cu runtime/cuda/outside_read.cpp)
+  target_sources(warptape_host PRIVATE runtime/cuda/outside_read.cpp)
+  warptape_cuda_sources(warptape_host runtime/cuda/gpu_device.cu runtime/cuda/in_black_box.cu runtime/cuda/in_gpu_memory.cu)
   target_link_libraries(warptape_host PRIVATE CUDA::cudart_static)
   warptape_cuda_20(warptape_host)
 else()

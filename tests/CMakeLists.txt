@@ -75,8 +75,9 @@ if(WARPTAPE_HAS_CUDA)
   add_executable(warptape-gpu-patient support/gpu_patient.cu)
   target_include_directories(warptape-gpu-patient PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(warptape-gpu-patient PRIVATE warptape::host)
-  add_executable(warptape-gpu-tests device/cuda_test.cu device/on_gpu_test.cu host/gpu_context_test.cu
-    host/gpu_failure_test.cu host/gpu_flight_test.cu kernels/gpu_group_test.cu)
+  add_executable(warptape-gpu-tests device/cuda_test.cu host/gpu_context_test.cu)
+  warptape_cuda_sources(warptape-gpu-tests
+    device/on_gpu_test.cu host/gpu_failure_test.cu host/gpu_flight_test.cu kernels/gpu_group_test.cu)
   target_link_libraries(warptape-gpu-tests PRIVATE warptape_trial)
   set_source_files_properties(host/gpu_context_test.cu PROPERTIES COMPILE_OPTIONS --default-stream=per-thread)
   set_source_files_properties(device/cuda_test.cu PROPERTIES COMPILE_OPTIONS -rdc=true)

@@ -79,12 +79,12 @@ using Results = std::map<u64, std::array<Times, kKinds>>;
 
 void measure(Tracing kind, const ProcessGroupOptions& shape, Results& results) {
   Settings settings = scratch_settings(Backend::gpu);
-  settings.recording = kind == kSwitchedOff ? Recording::stopped : Recording::on;
   settings.black_box = kind == kBlackBox;
   std::optional<ScratchSession> session;
   ProcessGroupOptions options = shape;
   if (kind != kCompiledOut) options.session = &session.emplace(settings);
   std::vector<ProcessGroup> groups = ProcessGroup::local(kRanks, options);
+  if (kind == kSwitchedOff) session->stop();
   auto* const first = static_cast<cudaStream_t>(groups[0].stream().handle());
   Stopwatch watch;
   trial::Run run(groups);

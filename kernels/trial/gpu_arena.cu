@@ -20,7 +20,8 @@ __global__ void fill_all(Elements elements, u64 count) {
 
 struct Wrong {
   Elements elements;
-  __device__ u64 operator()(u64 index) const { return elements.is_wrong(index) ? 1 : 0; }
+  // CUB unrolls its loop, and many copies of the reference take minutes to compile.
+  __device__ __noinline__ u64 operator()(u64 index) const { return elements.is_wrong(index) ? 1 : 0; }
 };
 
 /// It only grows.

@@ -49,11 +49,13 @@ struct Trial {
   }
   [[nodiscard]] WARPTAPE_INLINE u64 sent_below(u32 from, u32 end) const {
     u64 sum = 0;
+    WARPTAPE_DETAIL_ROLLED
     for (u32 to = 0; to < end; ++to) sum += part(from, to);
     return sum;
   }
   [[nodiscard]] WARPTAPE_INLINE u64 received_below(u32 to, u32 end) const {
     u64 sum = 0;
+    WARPTAPE_DETAIL_ROLLED
     for (u32 from = 0; from < end; ++from) sum += part(from, to);
     return sum;
   }
@@ -96,6 +98,7 @@ struct Trial {
 
   [[nodiscard]] WARPTAPE_INLINE float reduced(u64 index) const {
     int all = input(0, index);
+    WARPTAPE_DETAIL_ROLLED
     for (u32 rank = 1; rank < ranks; ++rank) {
       const int next = input(rank, index);
       switch (reduction) {
@@ -111,6 +114,7 @@ struct Trial {
   [[nodiscard]] WARPTAPE_INLINE float output(u32 rank, u64 index) const {
     u32 from = op == Op::send_recv ? (rank + ranks - 1) % ranks : root;
     if (joins()) {
+      WARPTAPE_DETAIL_ROLLED
       for (from = 0; index >= part(from, rank); ++from) index -= part(from, rank);
     }
     if (splits()) index += sent_below(from, rank);

@@ -70,11 +70,11 @@ struct LeanFlood {
 
 TEST_F(Lean, AHungKernelShowsItsOpenScopeEvenAfterItsRingHasWrapped) {
   Settings settings = settings_for(kBackend);
-  settings.memory_bytes = size_t{4} << 20;
+  settings.ring_bytes = 4096;
   for (const u32 scopes : {100, 1'000'000}) {
     const auto state = shared_word();
     TestSession session(settings);
-    launch(LeanFlood{state.get(), scopes}, session.probe("kernel").expecting(60'000));
+    launch(LeanFlood{state.get(), scopes}, session.probe("kernel"));
     wait_for(state.get(), 1);
     const Trace hung = session.flushed();
     platform::store_release(state.get(), 2);
