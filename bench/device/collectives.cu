@@ -141,7 +141,7 @@ void all_reduce(benchmark::State& state) {
 
 void every_size(benchmark::internal::Benchmark* each) {
   each->ArgNames({"bytes", "tracing", "channels", "slot_KiB"})->Iterations(1)->Unit(benchmark::kSecond);
-  for (const auto& [channels, slot] : {std::pair<int64_t, int64_t>(0, 32), {0, 16}, {0, 64}, {32, 32}}) {
+  for (const auto& [channels, slot] : {std::pair<int64_t, int64_t>(0, 64), {0, 32}, {0, 128}}) {
     for (const u64 bytes : kSizes) {
       for (int kind = 0; kind < kKinds; ++kind) each->Args({static_cast<int64_t>(bytes), kind, channels, slot});
     }

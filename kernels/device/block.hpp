@@ -1,6 +1,7 @@
 // The primitives that every algorithm is built from. They carry all the scopes, so the algorithms need none.
 //
-// A block works one channel. Its leader waits, signals and records; all its threads move the data.
+// A block works one channel. Its leader runs the algorithm, and hands each piece to the movers. So the tracing takes
+// none of the movers' registers.
 #pragma once
 
 #include <warptape/device.hpp>
@@ -10,23 +11,28 @@
 
 namespace warptape::kernels {
 
-/// The leader is the thread that has the least data.
-WARPTAPE_DEVICE u32 leader() { return platform::block_threads() - 1; }
-WARPTAPE_DEVICE bool is_leader() { return platform::thread_index() == leader(); }
-
 /// What a signal says.
 enum class News : u32 { data, room, letter, mail, mail_room };
 
 /// In shared memory.
 struct BlockState {
   Move move;
-  bool can_move;
+  bool is_over;
   // Copies of the ports' counters, by peer.
   u64 sent[kMaxRanks];
   u64 received[kMaxRanks];
   u64 emptied[kMaxRanks];
 };
 
+/// The movers' part of every algorithm but the low-latency one.
+WARPTAPE_DEVICE void serve_moves(const BlockState& state) {
+  for (sync_block(); !state.is_over; sync_block()) {
+    run_move(state.move);
+    sync_block();
+  }
+}
+
+/// The leader's.
 template <class AnyChannel>
 struct Block {
   const Call& call;
@@ -34,7 +40,7 @@ struct Block {
   AnyChannel& tape;
   u32 channel;
 
-  /// For the leader. Returns false if it gave up.
+  /// Returns false if it gave up.
   template <class Holds>
   [[nodiscard]] WARPTAPE_DEVICE bool wait(News news, u32 from, u64 number, const Holds& holds) const {
     WARPTAPE_SCOPE(tape, names("wait for data", "wait for room"), pick(is_room(news)),
@@ -42,7 +48,7 @@ struct Block {
     return spin_until(call, from, holds);
   }
 
-  /// For the leader. `send` sets the flag.
+  /// `send` sets the flag.
   template <class Send>
   WARPTAPE_DEVICE void signal(News news, u32 to, u64 number, const Send& send) const {
     WARPTAPE_SCOPE(tape, names("signal data", "signal room"), pick(is_room(news)), peer(u32{call.world_ranks[to]}),
@@ -50,22 +56,20 @@ struct Block {
     send();
   }
 
-  /// The whole block calls it, with work for `other`'s piece.
+  /// `body` returns when the movers have dealt with `other`'s piece.
   template <class Work>
   WARPTAPE_DEVICE void work(bool reduces, u32 other, u32 size, const Work& body) const {
     WARPTAPE_SCOPE(tape, names("copy", "reduce"), pick(reduces), bytes(size), peer(u32{call.world_ranks[other]}));
     body();
   }
 
-  /// The whole block calls it, and does the move that the leader has put in `state`. Returns false if there is none.
-  [[nodiscard]] WARPTAPE_DEVICE bool move(bool reduces, u32 other, u32 size) const {
+  WARPTAPE_DEVICE void move(const Move& piece, u32 other) const {
+    state.move = piece;
     sync_block();
-    if (!state.can_move) return false;
-    work(reduces, other, size, [&] {
-      run_move(state.move);
+    work(piece.arrived != nullptr && piece.input != nullptr, other, piece.bytes, [&] {
+      if (kLeaderMoves) run_move(piece);
       sync_block();
     });
-    return true;
   }
 
  private:

@@ -1,4 +1,7 @@
-// What the collectives need of the hardware, for CUDA and for CPU threads. On the CPU a block is one thread.
+// What the collectives need of the hardware, for CUDA and for CPU threads.
+//
+// A block has a leader, which waits, signals and records, and movers, which touch the data. On the CPU they are one
+// thread.
 #pragma once
 
 #include <warptape/device/platform.hpp>
@@ -39,7 +42,12 @@ enum class Reach : u32 { gpu, system };
 #if defined(__CUDACC__)
 inline namespace on_gpu {
 
-WARPTAPE_DEVICE void sync_block() { __syncthreads(); }
+/// The leader is the first thread of a warp after them.
+constexpr u32 kMovers = 256;
+constexpr bool kLeaderMoves = false;
+
+// Unlike __syncthreads(), the threads may come to it in different places.
+WARPTAPE_DEVICE void sync_block() { asm volatile("barrier.sync 0;" ::: "memory"); }
 
 WARPTAPE_DEVICE Pack pack_of(uint4 bits) { return {{bits.x, bits.y, bits.z, bits.w}}; }
 WARPTAPE_DEVICE uint4 bits_of(Pack pack) { return {pack.words[0], pack.words[1], pack.words[2], pack.words[3]}; }
@@ -83,6 +91,9 @@ WARPTAPE_DEVICE u16 float_to_half(float value) {
 }  // namespace on_gpu
 #else
 inline namespace on_cpu {
+
+constexpr u32 kMovers = 1;
+constexpr bool kLeaderMoves = true;
 
 inline void sync_block() {}
 

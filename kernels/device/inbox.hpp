@@ -9,7 +9,7 @@ namespace warptape::kernels {
 constexpr u32 kMaxRanks = 16;
 constexpr u32 kSlots = 4;
 constexpr u32 kMailSlots = 8;
-constexpr u32 kLines = 512;
+constexpr u32 kLines = 256;
 constexpr u32 kLineBytes = 8;
 
 /// A rank's end of one channel's link with one peer. Each direction is a queue of kSlots pieces.

@@ -18,26 +18,40 @@ WARPTAPE_DEVICE void run_fault(const Call& call, AnyChannel& tape) {
   if (call.fault == Fault::trap) platform::trap();
 }
 
+template <class AnyBlock>
+WARPTAPE_DEVICE void lead_moves(const AnyBlock& block) {
+  switch (block.call.algorithm) {
+    case Algorithm::chain_broadcast:
+    case Algorithm::chain_reduce: chain(block); break;
+    case Algorithm::exchange: exchange(block); break;
+    case Algorithm::tagged: tagged(block); break;
+    default: ring(block);
+  }
+  block.state.is_over = true;
+  sync_block();
+}
+
 template <Mode kMode>
 WARPTAPE_DEVICE void run_block(const Call& call, const Probe& probe, BlockState& state) {
   const u32 channel = platform::block_index().x;
-  // These loads and the open then wait for memory together.
-  const u64 turn = call.algorithm == Algorithm::low_latency ? peek(turns_of(call, channel)) + 1 : 0;
-  const bool uses_ports = call.algorithm < Algorithm::low_latency;
-  if (uses_ports) fetch_counters(call, state, channel);
-  auto tape = probe.open<kMode>(per_block(leader()));
-  if (call.fault != Fault::none && is_leader()) run_fault(call, tape);
-  if (uses_ports || call.fault != Fault::none) sync_block();
-
-  const Block<decltype(tape)> block{call, state, tape, channel};
-  switch (call.algorithm) {
-    case Algorithm::chain_broadcast:
-    case Algorithm::chain_reduce: return chain(block);
-    case Algorithm::exchange: return exchange(block);
-    case Algorithm::low_latency: return low_latency(block, turn);
-    case Algorithm::tagged: return tagged(block);
-    default: return ring(block);
+  const u32 thread = platform::thread_index();
+  const bool is_small = call.algorithm == Algorithm::low_latency;
+  const bool starts_together = !is_small || call.fault != Fault::none;
+  // These loads and the leader's open wait for memory together.
+  const u64 turn = is_small ? peek(turns_of(call, channel)) + 1 : 0;
+  if (!is_small && thread < kMovers) fetch_counters(call, state, channel);
+  if (!kLeaderMoves && thread != kMovers) {
+    if (thread > kMovers) return;
+    if (starts_together) sync_block();
+    return is_small ? serve_letters(letters_of(call, channel, turn)) : serve_moves(state);
   }
+
+  auto tape = probe.open<kMode>(per_block(thread));
+  if (call.fault != Fault::none) run_fault(call, tape);
+  state.is_over = false;
+  if (starts_together) sync_block();
+  const Block<decltype(tape)> block{call, state, tape, channel};
+  is_small ? low_latency(block, turn) : lead_moves(block);
 }
 
 }  // namespace warptape::kernels

@@ -15,9 +15,9 @@ struct Step {
   u32 signature;
 };
 
-/// The whole block calls it once. Other threads fetch the counters while the leader opens its channel.
+/// The movers fetch the counters while the leader opens its channel.
 WARPTAPE_DEVICE void fetch_counters(const Call& call, BlockState& state, u32 channel) {
-  for (u32 peer = platform::thread_index(); peer < call.ranks(); peer += platform::block_threads()) {
+  for (u32 peer = platform::thread_index(); peer < call.ranks(); peer += kMovers) {
     const auto& port = call.in_inbox<Port>(call.rank, call.layout.port(peer, channel));
     state.sent[peer] = port.sent;
     state.received[peer] = port.received;
@@ -26,19 +26,16 @@ WARPTAPE_DEVICE void fetch_counters(const Call& call, BlockState& state, u32 cha
 }
 
 template <class AnyBlock>
-WARPTAPE_DEVICE bool wait_for_step(const AnyBlock& block, const Step& step) {
+WARPTAPE_DEVICE bool wait_for_step(const AnyBlock& block, const Step& step, Move& move) {
   const Call& call = block.call;
   BlockState& state = block.state;
-  const bool averages = step.completes_reduction && call.reduction == Reduction::average;
-  state.move = {nullptr,    step.input, nullptr,        step.output,
-                step.bytes, call.type,  call.reduction, averages ? call.ranks() : 0};
   if (step.to != kNobody) {
     const u64 piece = state.sent[step.to];
     const u64& emptied = call.in_inbox<Port>(call.rank, call.layout.port(step.to, block.channel)).emptied;
     const auto has_room = [&] { return piece - (state.emptied[step.to] = acquire(emptied, call.reach)) < kSlots; };
     if (piece - state.emptied[step.to] >= kSlots && !block.wait(News::room, step.to, piece - kSlots, has_room))
       return false;
-    state.move.onward = call.inboxes[step.to] + call.layout.slot(call.rank, block.channel, piece);
+    move.onward = call.inboxes[step.to] + call.layout.slot(call.rank, block.channel, piece);
   }
   if (step.from == kNobody) return true;
   const u64 piece = state.received[step.from];
@@ -47,7 +44,7 @@ WARPTAPE_DEVICE bool wait_for_step(const AnyBlock& block, const Step& step) {
   const auto has_come = [&] {
     return static_cast<u32>(header = acquire(filled, call.reach)) == static_cast<u32>(piece + 1);
   };
-  state.move.arrived = call.inboxes[call.rank] + call.layout.slot(step.from, block.channel, piece);
+  move.arrived = call.inboxes[call.rank] + call.layout.slot(step.from, block.channel, piece);
   return block.wait(News::data, step.from, piece, has_come) && agrees(call, step.from, header, step.signature);
 }
 
@@ -74,15 +71,17 @@ WARPTAPE_DEVICE void signal_step(const AnyBlock& block, const Step& step) {
   }
 }
 
-/// The whole block calls it. Returns false if it gave up.
+/// Returns false if it gave up.
 template <class AnyBlock>
 WARPTAPE_DEVICE bool run_step(const AnyBlock& block, const Step& step) {
   if (step.bytes == 0) return true;
-  if (is_leader()) block.state.can_move = wait_for_step(block, step);
-  const u32 onward = step.to != kNobody ? step.to : block.call.rank;
-  if (!block.move(step.from != kNobody && step.input != nullptr, step.from != kNobody ? step.from : onward, step.bytes))
-    return false;
-  if (is_leader()) signal_step(block, step);
+  const Call& call = block.call;
+  const u32 divisor = step.completes_reduction && call.reduction == Reduction::average ? call.ranks() : 0;
+  Move move{nullptr, step.input, nullptr, step.output, step.bytes, call.type, call.reduction, divisor};
+  if (!wait_for_step(block, step, move)) return false;
+  const u32 onward = step.to != kNobody ? step.to : call.rank;
+  block.move(move, step.from != kNobody ? step.from : onward);
+  signal_step(block, step);
   return true;
 }
 

@@ -30,7 +30,7 @@ struct Letters {
   }
 
   WARPTAPE_DEVICE void send() const {
-    for (u32 line = platform::thread_index(); bytes_of(line) != 0; line += platform::block_threads()) {
+    for (u32 line = platform::thread_index(); bytes_of(line) != 0; line += kMovers) {
       const Pack pack = own(line);
       for (u32 step = 1; step < call.ranks(); ++step)
         post_line(between(call.rank, call.after(step)).lines[line],
@@ -47,7 +47,7 @@ struct Letters {
   }
 
   WARPTAPE_DEVICE void reduce() const {
-    for (u32 line = platform::thread_index(); bytes_of(line) != 0; line += platform::block_threads()) {
+    for (u32 line = platform::thread_index(); bytes_of(line) != 0; line += kMovers) {
       const Pack mine = own(line);
       Pack sum{};
       for (u32 from = 0; from < call.ranks(); ++from) {
@@ -86,22 +86,32 @@ WARPTAPE_DEVICE u64& turns_of(const Call& call, u32 channel) {
   return call.in_inbox<Port>(call.rank, call.layout.port(call.rank, channel)).sent;
 }
 
+WARPTAPE_DEVICE Letters letters_of(const Call& call, u32 channel, u64 turn) {
+  const u64 first = u64{channel} * kLetterBytes;
+  return {call, channel, turn, first, piece_at(first, call.parts[0].input_bytes, kLetterBytes)};
+}
+
+WARPTAPE_DEVICE void serve_letters(const Letters& letters) {
+  letters.send();
+  letters.reduce();
+  sync_block();
+}
+
 template <class AnyBlock>
 WARPTAPE_DEVICE void low_latency(const AnyBlock& block, u64 turn) {
   const Call& call = block.call;
-  const u64 first = u64{block.channel} * kLetterBytes;
-  const Letters letters{call, block.channel, turn, first, piece_at(first, call.parts[0].input_bytes, kLetterBytes)};
-  if (letters.bytes != 0) block.work(false, call.rank, letters.bytes * (call.ranks() - 1), [&] { letters.send(); });
-  if (is_leader()) swap_headers(block, letters);
+  const Letters letters = letters_of(call, block.channel, turn);
+  if (kLeaderMoves) letters.send();
+  swap_headers(block, letters);
   if (letters.bytes == 0) {
     sync_block();
   } else {
     block.work(true, call.rank, letters.bytes * (call.ranks() - 1), [&] {
-      letters.reduce();
+      if (kLeaderMoves) letters.reduce();
       sync_block();
     });
   }
-  if (is_leader()) turns_of(call, block.channel) = turn;
+  turns_of(call, block.channel) = turn;
 }
 
 }  // namespace warptape::kernels

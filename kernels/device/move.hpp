@@ -73,11 +73,11 @@ WARPTAPE_DEVICE void move_aligned(const Move& move, u32 first, u32 stride, u32 e
   }
 }
 
-/// The whole block calls it.
-WARPTAPE_DEVICE_CALL void run_move(const Move& shared) {
+/// All the movers call it.
+WARPTAPE_DEVICE void run_move(const Move& shared) {
   const Move move = shared;
   const u32 first = platform::thread_index() * u32{sizeof(Pack)};
-  const u32 stride = platform::block_threads() * u32{sizeof(Pack)};
+  const u32 stride = kMovers * u32{sizeof(Pack)};
   const bool is_aligned = (reinterpret_cast<u64>(move.input) | reinterpret_cast<u64>(move.output)) % sizeof(Pack) == 0;
   const u32 aligned = is_aligned ? move.bytes & ~u32{sizeof(Pack) - 1} : 0;
   for (u32 offset = first; offset < aligned; offset += kPacksInFlight * stride)

@@ -47,14 +47,10 @@ WARPTAPE_DEVICE bool send_piece(const AnyBlock& block, u64 offset) {
   auto& box = call.in_inbox<Mailbox>(call.rank, call.layout.mailbox(call.to, block.channel));
   const u32 bytes = piece_at(offset, part.input_bytes, call.piece_bytes);
   u32 slot = 0;
-  if (is_leader()) {
-    const auto has_room = [&] { return (slot = free_slot(box, call.reach)) != kNobody; };
-    block.state.can_move = has_room() || block.wait(News::mail_room, call.to, box.sent - kMailSlots + 1, has_room);
-    Byte* const onward = call.inboxes[call.to] + call.layout.mail_slot(call.rank, block.channel, slot % kMailSlots);
-    block.state.move = {nullptr, part.input + offset, onward, nullptr, bytes, call.type, Reduction::sum, 0};
-  }
-  if (!block.move(false, call.to, bytes)) return false;
-  if (!is_leader()) return true;
+  const auto has_room = [&] { return (slot = free_slot(box, call.reach)) != kNobody; };
+  if (!has_room() && !block.wait(News::mail_room, call.to, box.sent - kMailSlots + 1, has_room)) return false;
+  Byte* const onward = call.inboxes[call.to] + call.layout.mail_slot(call.rank, block.channel, slot);
+  block.move({nullptr, part.input + offset, onward, nullptr, bytes, call.type, Reduction::sum, 0}, call.to);
   const u64 number = box.posted[slot] = ++box.sent;
   block.signal(News::mail, call.to, number, [&] {
     auto& theirs = call.in_inbox<Mailbox>(call.to, call.layout.mailbox(call.rank, block.channel));
@@ -71,21 +67,16 @@ WARPTAPE_DEVICE bool receive_piece(const AnyBlock& block, u64 offset) {
   const Part& part = call.parts[0];
   auto& box = call.in_inbox<Mailbox>(call.rank, call.layout.mailbox(call.from, block.channel));
   const u32 bytes = piece_at(offset, part.output_bytes, call.piece_bytes);
-  u32 slot = 0;
-  if (is_leader()) {
-    const auto has_come = [&] { return oldest_slot(box, call.receive_tag, call.reach) != kNobody; };
-    // The arrow is right if the piece is the next to be sent, which it is unless one with another tag comes first.
-    const u64 next = newest_piece(box) + 1;
-    block.state.can_move = has_come() || block.wait(News::mail, call.from, next, has_come);
-    // An older piece may have come to a slot that the wait's last look had already passed.
-    slot = oldest_slot(box, call.receive_tag, call.reach) % kMailSlots;
-    const u32 signature = call.signature ^ static_cast<u32>(part.output_bytes);
-    block.state.can_move = block.state.can_move && agrees(call, call.from, peek(box.labels[slot]), signature);
-    const Byte* const arrived = call.inboxes[call.rank] + call.layout.mail_slot(call.from, block.channel, slot);
-    block.state.move = {arrived, nullptr, nullptr, part.output + offset, bytes, call.type, Reduction::sum, 0};
-  }
-  if (!block.move(false, call.from, bytes)) return false;
-  if (!is_leader()) return true;
+  const auto has_come = [&] { return oldest_slot(box, call.receive_tag, call.reach) != kNobody; };
+  // The arrow is right if the piece is the next to be sent, which it is unless one with another tag comes first.
+  const u64 next = newest_piece(box) + 1;
+  if (!has_come() && !block.wait(News::mail, call.from, next, has_come)) return false;
+  // An older piece may have come to a slot that the last look had already passed.
+  const u32 slot = oldest_slot(box, call.receive_tag, call.reach) % kMailSlots;
+  if (!agrees(call, call.from, peek(box.labels[slot]), call.signature ^ static_cast<u32>(part.output_bytes)))
+    return false;
+  const Byte* const arrived = call.inboxes[call.rank] + call.layout.mail_slot(call.from, block.channel, slot);
+  block.move({arrived, nullptr, nullptr, part.output + offset, bytes, call.type, Reduction::sum, 0}, call.from);
   const u64 number = box.taken[slot] = peek(box.filled[slot]);
   block.signal(News::mail_room, call.from, ++box.received, [&] {
     fence(call.reach);

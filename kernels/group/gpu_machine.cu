@@ -11,7 +11,7 @@
 namespace warptape::kernels {
 namespace {
 
-constexpr int kThreads = 256;
+constexpr int kThreads = kMovers + 32;
 constexpr int kBlocksPerProcessor = 2;
 
 template <Mode kMode>

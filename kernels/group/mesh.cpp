@@ -10,7 +10,7 @@
 namespace warptape::kernels {
 namespace {
 
-constexpr u32 kMaxMailChannels = 16;
+constexpr u32 kMaxMailChannels = 8;
 
 u64 ticks_of(std::chrono::milliseconds time) {
   constexpr std::chrono::milliseconds kLongest = std::chrono::hours(24 * 365);

@@ -13,6 +13,7 @@ namespace {
 
 constexpr std::array<const char*, 4> kTypeNames = {"float32", "float16", "bfloat16", "int32"};
 constexpr u64 kMaxBufferBytes = u64{1} << 46;
+constexpr u64 kLeastCheckedBytes = 1 << 20;
 /// Above it, sending everything to everyone costs more than the ring's hops do.
 constexpr u64 kMaxLowLatencyBytes = 256 << 10;
 /// Below it, more channels only add flags.
@@ -62,7 +63,8 @@ void Planner::check_buffer(const void* buffer, u64 bytes, const char* which) con
   const auto refuse = [&](const char* why) { require(false, fmt::format("the {} {}", which, why)); };
   if (buffer == nullptr) refuse("is null");
   if (reinterpret_cast<u64>(buffer) % size_of(call_.type) != 0) refuse("is not aligned to its elements");
-  if (!machine_.can_access(buffer) || !machine_.can_access(shifted(buffer, bytes - 1)))
+  // Asking takes the driver a microsecond, so the end of a small buffer is taken on trust.
+  if (!machine_.can_access(buffer) || (bytes > kLeastCheckedBytes && !machine_.can_access(shifted(buffer, bytes - 1))))
     refuse("is not all in memory that the rank's GPU can use");
 }
 

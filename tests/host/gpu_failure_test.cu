@@ -66,6 +66,17 @@ TEST_F(GpuFailure, AnExitWithTheSessionOpenStillWritesItsKernels) {
   EXPECT_THAT(trace.problems, testing::IsEmpty());
 }
 
+TEST_F(GpuFailure, NoProbeAfterAResetPointsAtTheFreedRings) {
+  const auto probe_after_reset = [] {
+    TestSession session(settings_for(kBackend));
+    const bool had_rings = session.probe("before").launch.gpu_pool != nullptr;
+    cudaDeviceReset();
+    cudaFree(nullptr);
+    _exit(had_rings && session.probe("after").launch.gpu_pool == nullptr ? 0 : 1);
+  };
+  EXPECT_EXIT(probe_after_reset(), testing::ExitedWithCode(0), "tracing is off");
+}
+
 TEST_F(GpuFailure, AResetSwitchesTracingOff) {
   EXPECT_EXIT(survive([] { cudaDeviceReset(); }), testing::ExitedWithCode(0), "^warptape: tracing is off: [^\n]*\n$");
 }

@@ -308,7 +308,7 @@ WARPTAPE_INLINE u32 block_warps() { return (block_threads() + warp_size() - 1) /
 #if defined(__CUDACC_RTC__)
 template <class Site>
 WARPTAPE_INLINE void mention() {}
-#elif defined(__NVCC__)
+#elif defined(__NVCC__) && defined(__CUDACC__)
 // nvcc drops device code from its host pass, but keeps a shadow of each device variable that the code
 // names. The shadow's type names the registration, which the host compiler must then instantiate.
 template <const bool* Registered>

@@ -29,7 +29,7 @@ struct ProcessGroupOptions {
   /// Blocks in a launch, up to 256. Zero: as many as fit beside the other ranks, up to 64.
   unsigned channels = 0;
   /// What one step moves: a multiple of 128, up to 1 MiB.
-  unsigned slot_bytes = 32 << 10;
+  unsigned slot_bytes = 64 << 10;
 };
 
 /// One rank's view of a group. Counts are in elements, and roots and peers are ranks of this group.
