@@ -12,8 +12,8 @@ namespace warptape::bench {
 namespace {
 
 constexpr u32 kRanks = 4;
-constexpr int kRounds = 3;
-constexpr int kRunsInRound = 7;
+constexpr int kRounds = 7;
+constexpr int kRunsInRound = 5;
 constexpr std::array<u64, 10> kSizes = {1 << 10, 4 << 10, 16 << 10, 64 << 10, 256 << 10,
                                         1 << 20, 4 << 20, 16 << 20, 64 << 20, 256 << 20};
 
@@ -77,11 +77,12 @@ struct Times {
 };
 using Results = std::map<u64, std::array<Times, kKinds>>;
 
-void measure(Tracing kind, const ProcessGroupOptions& shape, Results& results) {
+void measure(Tracing kind, Results& results) {
   Settings settings = scratch_settings(Backend::gpu);
   settings.black_box = kind == kBlackBox;
   std::optional<ScratchSession> session;
-  ProcessGroupOptions options = shape;
+  ProcessGroupOptions options;
+  options.timeout = std::chrono::seconds(10);
   if (kind != kCompiledOut) options.session = &session.emplace(settings);
   std::vector<ProcessGroup> groups = ProcessGroup::local(kRanks, options);
   if (kind == kSwitchedOff) session->stop();
@@ -109,20 +110,19 @@ void measure(Tracing kind, const ProcessGroupOptions& shape, Results& results) {
   }
 }
 
+Results measure_all() {
+  Results results;
+  for (int turn = 0; turn < kRounds * kKinds; ++turn) measure(static_cast<Tracing>(turn % kKinds), results);
+  return results;
+}
+
 void all_reduce(benchmark::State& state) {
-  static std::map<std::pair<int64_t, int64_t>, Results> measured;
   static const double kCopyRate = copy_rate();
-  Results& results = measured[{state.range(2), state.range(3)}];
+  static const Results kResults = measure_all();
   while (state.KeepRunning()) {
-    ProcessGroupOptions shape;
-    shape.timeout = std::chrono::seconds(10);
-    shape.channels = static_cast<u32>(state.range(2));
-    shape.slot_bytes = static_cast<u32>(state.range(3) << 10);
-    for (int turn = results.empty() ? 0 : kRounds * kKinds; turn < kRounds * kKinds; ++turn)
-      measure(static_cast<Tracing>(turn % kKinds), shape, results);
   }
   const auto bytes = static_cast<double>(state.range(0));
-  const auto& kinds = results.at(state.range(0));
+  const auto& kinds = kResults.at(state.range(0));
   const Times& times = kinds.at(state.range(1));
   const double us = median(times.gpu_us);
   const double plain = median(kinds[kCompiledOut].gpu_us);
@@ -139,15 +139,10 @@ void all_reduce(benchmark::State& state) {
   state.counters["copy_GB/s"] = kCopyRate / 1000;
 }
 
-void every_size(benchmark::internal::Benchmark* each) {
-  each->ArgNames({"bytes", "tracing", "channels", "slot_KiB"})->Iterations(1)->Unit(benchmark::kSecond);
-  for (const auto& [channels, slot] : {std::pair<int64_t, int64_t>(0, 64), {0, 32}, {0, 128}}) {
-    for (const u64 bytes : kSizes) {
-      for (int kind = 0; kind < kKinds; ++kind) each->Args({static_cast<int64_t>(bytes), kind, channels, slot});
-    }
-  }
-}
-BENCHMARK(all_reduce)->Apply(every_size);
+BENCHMARK(all_reduce)
+    ->ArgNames({"bytes", "tracing"})
+    ->ArgsProduct({{kSizes.begin(), kSizes.end()}, {kCompiledOut, kSwitchedOff, kOn, kBlackBox}})
+    ->Iterations(1);
 
 }  // namespace
 }  // namespace warptape::bench

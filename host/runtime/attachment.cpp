@@ -49,7 +49,7 @@ Duration Attachment::sample(Journal& journal, Ticker::Reason reason) {
 
 Probe Attachment::make_probe(capture::LaunchKind kind, u32 session) {
   Device& target = device();
-  if (target.was_reset()) throw std::runtime_error("the GPU was reset");
+  if (!target.is_alive()) throw std::runtime_error("the GPU failed or was reset");
   Probe probe;
   (target.description.id == 0 ? probe.launch.cpu_pool : probe.launch.gpu_pool) = target.pool;
   std::ranges::copy(target.geometry.tiers, std::begin(probe.launch.tiers));

@@ -77,8 +77,6 @@ class Device {
 
   /// Whether the pool still exists. A reset of the device frees it.
   [[nodiscard]] virtual bool is_alive() const { return true; }
-  /// Quicker, but it does not notice a device that has failed.
-  [[nodiscard]] virtual bool was_reset() const { return false; }
 
   /// Throws if a kernel has failed, which ends the whole context, unless read() would.
   virtual void check_health() {}

@@ -14,10 +14,20 @@ namespace warptape::kernels {
 /// What a signal says.
 enum class News : u32 { data, room, letter, mail, mail_room };
 
+/// A flag to set in a peer's inbox.
+struct Signal {
+  News news;
+  u32 world_rank;
+  u64 token;
+  u64* flag;
+  u64 value;
+};
+
 /// In shared memory.
 struct BlockState {
   Move move;
   bool is_over;
+  Signal owed;  ///< The room that the last step made, unless its flag is null. It is told during the next.
   // Copies of the ports' counters, by peer.
   u64 sent[kMaxRanks];
   u64 received[kMaxRanks];
@@ -48,12 +58,16 @@ struct Block {
     return spin_until(call, from, holds);
   }
 
-  /// `send` sets the flag.
-  template <class Send>
-  WARPTAPE_DEVICE void signal(News news, u32 to, u64 number, const Send& send) const {
-    WARPTAPE_SCOPE(tape, names("signal data", "signal room"), pick(is_room(news)), peer(u32{call.world_ranks[to]}),
-                   signals(token(news, call.rank, to, number)));
-    send();
+  /// It is worked out here and now, so call it when there is time to spare.
+  [[nodiscard]] WARPTAPE_DEVICE Signal prepare(News news, u32 to, u64 number, u64& flag, u64 value) const {
+    return {news, platform::afresh(u32{call.world_ranks[to]}), platform::afresh(token(news, call.rank, to, number)),
+            platform::afresh(&flag), platform::afresh(value)};
+  }
+
+  WARPTAPE_DEVICE void signal(const Signal& what) const {
+    WARPTAPE_SCOPE(tape, names("signal data", "signal room"), pick(is_room(what.news)), peer(what.world_rank),
+                   signals(what.token));
+    post(*what.flag, what.value);
   }
 
   /// `body` returns when the movers have dealt with `other`'s piece.
@@ -63,12 +77,18 @@ struct Block {
     body();
   }
 
-  WARPTAPE_DEVICE void move(const Move& piece, u32 other) const {
+  /// Whoever sees a later signal sees the piece.
+  /// The leader does `meanwhile` while the movers work, where it delays nobody.
+  template <class Meanwhile>
+  WARPTAPE_DEVICE void move(const Move& piece, u32 other, const Meanwhile& meanwhile) const {
     state.move = piece;
     sync_block();
     work(piece.arrived != nullptr && piece.input != nullptr, other, piece.bytes, [&] {
+      meanwhile();
       if (kLeaderMoves) run_move(piece);
       sync_block();
+      // In the signal's scope, it would also wait for the record that begins that scope.
+      fence(call.reach);
     });
   }
 

@@ -60,7 +60,9 @@ WARPTAPE_DEVICE void fence(Reach reach) {
   if (reach == Reach::gpu) asm volatile("fence.acq_rel.gpu;" ::: "memory");
   if (reach == Reach::system) asm volatile("fence.acq_rel.sys;" ::: "memory");
 }
-WARPTAPE_DEVICE void post(u64& flag, u64 value) { *static_cast<volatile u64*>(&flag) = value; }
+WARPTAPE_DEVICE void post(u64& flag, u64 value) {
+  asm volatile("st.relaxed.sys.global.u64 [%0], %1;" ::"l"(&flag), "l"(value) : "memory");
+}
 WARPTAPE_DEVICE u64 peek(const u64& flag) { return *static_cast<const volatile u64*>(&flag); }
 WARPTAPE_DEVICE u64 acquire(const u64& flag, Reach reach) {
   u64 value = 0;

@@ -27,6 +27,7 @@ WARPTAPE_DEVICE void lead_moves(const AnyBlock& block) {
     case Algorithm::tagged: tagged(block); break;
     default: ring(block);
   }
+  if (block.state.owed.flag != nullptr) block.signal(block.state.owed);
   block.state.is_over = true;
   sync_block();
 }
@@ -49,6 +50,7 @@ WARPTAPE_DEVICE void run_block(const Call& call, const Probe& probe, BlockState&
   auto tape = probe.open<kMode>(per_block(thread));
   if (call.fault != Fault::none) run_fault(call, tape);
   state.is_over = false;
+  state.owed.flag = nullptr;
   if (starts_together) sync_block();
   const Block<decltype(tape)> block{call, state, tape, channel};
   is_small ? low_latency(block, turn) : lead_moves(block);

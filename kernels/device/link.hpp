@@ -48,27 +48,26 @@ WARPTAPE_DEVICE bool wait_for_step(const AnyBlock& block, const Step& step, Move
   return block.wait(News::data, step.from, piece, has_come) && agrees(call, step.from, header, step.signature);
 }
 
+/// Counts the step's pieces, and returns the signal for the one that it sends.
 template <class AnyBlock>
-WARPTAPE_DEVICE void signal_step(const AnyBlock& block, const Step& step) {
+WARPTAPE_DEVICE Signal book_step(const AnyBlock& block, const Step& step) {
   const Call& call = block.call;
-  const u64 ours = call.layout.port(call.rank, block.channel);
-  if (step.to != kNobody) {
-    const u64 piece = block.state.sent[step.to]++;
-    block.signal(News::data, step.to, piece, [&] {
-      fence(call.reach);
-      post(call.in_inbox<Port>(step.to, ours).filled[piece % kSlots],
-           u64{step.signature} << 32 | static_cast<u32>(piece + 1));
-    });
-    call.in_inbox<Port>(call.rank, call.layout.port(step.to, block.channel)).sent = piece + 1;
-  }
+  BlockState& state = block.state;
+  const auto port = [&](u32 owner, u32 peer) -> Port& {
+    return call.in_inbox<Port>(owner, call.layout.port(peer, block.channel));
+  };
+  if (state.owed.flag != nullptr) block.signal(state.owed);
+  state.owed.flag = nullptr;
   if (step.from != kNobody) {
-    const u64 piece = block.state.received[step.from]++;
-    block.signal(News::room, step.from, piece, [&] {
-      if (step.to == kNobody) fence(call.reach);
-      post(call.in_inbox<Port>(step.from, ours).emptied, piece + 1);
-    });
-    call.in_inbox<Port>(call.rank, call.layout.port(step.from, block.channel)).received = piece + 1;
+    const u64 piece = state.received[step.from]++;
+    port(call.rank, step.from).received = piece + 1;
+    state.owed = block.prepare(News::room, step.from, piece, port(step.from, call.rank).emptied, piece + 1);
   }
+  if (step.to == kNobody) return {};
+  const u64 piece = state.sent[step.to]++;
+  port(call.rank, step.to).sent = piece + 1;
+  return block.prepare(News::data, step.to, piece, port(step.to, call.rank).filled[piece % kSlots],
+                       u64{step.signature} << 32 | static_cast<u32>(piece + 1));
 }
 
 /// Returns false if it gave up.
@@ -80,8 +79,9 @@ WARPTAPE_DEVICE bool run_step(const AnyBlock& block, const Step& step) {
   Move move{nullptr, step.input, nullptr, step.output, step.bytes, call.type, call.reduction, divisor};
   if (!wait_for_step(block, step, move)) return false;
   const u32 onward = step.to != kNobody ? step.to : call.rank;
-  block.move(move, step.from != kNobody ? step.from : onward);
-  signal_step(block, step);
+  Signal sent{};
+  block.move(move, step.from != kNobody ? step.from : onward, [&] { sent = book_step(block, step); });
+  if (step.to != kNobody) block.signal(sent);
   return true;
 }
 

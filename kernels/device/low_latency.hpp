@@ -66,10 +66,9 @@ template <class AnyBlock>
 WARPTAPE_DEVICE void swap_headers(const AnyBlock& block, const Letters& letters) {
   const Call& call = block.call;
   for (u32 step = 1; step < call.ranks(); ++step) {
-    block.signal(News::letter, call.after(step), letters.turn, [&] {
-      post(letters.between(call.rank, call.after(step)).header,
-           u64{call.signature} << 32 | static_cast<u32>(letters.turn));
-    });
+    const u32 to = call.after(step);
+    const u64 header = u64{call.signature} << 32 | static_cast<u32>(letters.turn);
+    block.signal(block.prepare(News::letter, to, letters.turn, letters.between(call.rank, to).header, header));
   }
   for (u32 step = 1; step < call.ranks(); ++step) {
     const u32 from = call.before(step);

@@ -50,14 +50,12 @@ WARPTAPE_DEVICE bool send_piece(const AnyBlock& block, u64 offset) {
   const auto has_room = [&] { return (slot = free_slot(box, call.reach)) != kNobody; };
   if (!has_room() && !block.wait(News::mail_room, call.to, box.sent - kMailSlots + 1, has_room)) return false;
   Byte* const onward = call.inboxes[call.to] + call.layout.mail_slot(call.rank, block.channel, slot);
-  block.move({nullptr, part.input + offset, onward, nullptr, bytes, call.type, Reduction::sum, 0}, call.to);
-  const u64 number = box.posted[slot] = ++box.sent;
-  block.signal(News::mail, call.to, number, [&] {
-    auto& theirs = call.in_inbox<Mailbox>(call.to, call.layout.mailbox(call.rank, block.channel));
+  auto& theirs = call.in_inbox<Mailbox>(call.to, call.layout.mailbox(call.rank, block.channel));
+  block.move({nullptr, part.input + offset, onward, nullptr, bytes, call.type, Reduction::sum, 0}, call.to, [&] {
+    box.posted[slot] = ++box.sent;
     post(theirs.labels[slot], u64{call.signature ^ static_cast<u32>(part.input_bytes)} << 32 | call.send_tag);
-    fence(call.reach);
-    post(theirs.filled[slot], number);
   });
+  block.signal(block.prepare(News::mail, call.to, box.sent, theirs.filled[slot], box.sent));
   return true;
 }
 
@@ -76,12 +74,10 @@ WARPTAPE_DEVICE bool receive_piece(const AnyBlock& block, u64 offset) {
   if (!agrees(call, call.from, peek(box.labels[slot]), call.signature ^ static_cast<u32>(part.output_bytes)))
     return false;
   const Byte* const arrived = call.inboxes[call.rank] + call.layout.mail_slot(call.from, block.channel, slot);
-  block.move({arrived, nullptr, nullptr, part.output + offset, bytes, call.type, Reduction::sum, 0}, call.from);
-  const u64 number = box.taken[slot] = peek(box.filled[slot]);
-  block.signal(News::mail_room, call.from, ++box.received, [&] {
-    fence(call.reach);
-    post(call.in_inbox<Mailbox>(call.from, call.layout.mailbox(call.rank, block.channel)).emptied[slot], number);
-  });
+  auto& theirs = call.in_inbox<Mailbox>(call.from, call.layout.mailbox(call.rank, block.channel));
+  block.move({arrived, nullptr, nullptr, part.output + offset, bytes, call.type, Reduction::sum, 0}, call.from,
+             [&] { box.taken[slot] = peek(box.filled[slot]); });
+  block.signal(block.prepare(News::mail_room, call.from, ++box.received, theirs.emptied[slot], box.taken[slot]));
   return true;
 }
 

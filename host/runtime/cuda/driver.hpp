@@ -4,7 +4,6 @@
 #include <cuda.h>
 #include <cuda_runtime.h>
 
-#include <optional>
 #include <stdexcept>
 #include <string>
 
@@ -38,13 +37,6 @@ inline CUcontext primary_context(int ordinal) {
     throw std::runtime_error("starting a context on the GPU failed");
   }
   return context;
-}
-
-/// A primary context keeps its handle through a reset, but not its id.
-inline std::optional<unsigned long long> id_of(CUcontext context) {
-  static const auto kGetId = driver_function<CUcontext, unsigned long long*>("cuCtxGetId");
-  unsigned long long id = 0;
-  return kGetId(context, &id) == CUDA_SUCCESS ? std::optional(id) : std::nullopt;
 }
 
 /// While it lives, this thread uses that context, and its calls cannot spoil a stream capture.

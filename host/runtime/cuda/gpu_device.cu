@@ -45,7 +45,7 @@ std::byte* pin(std::span<std::byte> memory) {
 }
 
 GpuDevice::GpuDevice(int ordinal, CUcontext context, const cudaDeviceProp& properties, Geometry plan)
-    : context_(context), context_id_(id_of(context)) {
+    : context_(context) {
   description = describe(ordinal, properties);
   geometry = std::move(plan);
   warps_per_processor = static_cast<u32>(properties.maxThreadsPerMultiProcessor / properties.warpSize);
@@ -64,8 +64,6 @@ bool GpuDevice::is_alive() const {
   cudaPointerAttributes attributes{};
   return cudaPointerGetAttributes(&attributes, shared_) == cudaSuccess && attributes.type == cudaMemoryTypeHost;
 }
-
-bool GpuDevice::was_reset() const { return id_of(context_) != context_id_; }
 
 void GpuDevice::require_alive() const {
   if (!is_alive()) throw std::runtime_error("the GPU failed or was reset");

@@ -22,7 +22,6 @@ class GpuDevice : public Device, ClockLink, StreamTimer {
   GpuDevice(int ordinal, CUcontext context, const cudaDeviceProp& properties, Geometry plan);
 
   [[nodiscard]] bool is_alive() const final;
-  [[nodiscard]] bool was_reset() const final;
   ClockLink* clock_link() final { return this; }
   StreamTimer* stream_timer() final { return this; }
 
@@ -33,7 +32,6 @@ class GpuDevice : public Device, ClockLink, StreamTimer {
   void calibrate(void* scratch);
 
   CUcontext context_;
-  std::optional<u64> context_id_;
 
  private:
   struct Shared {
