@@ -58,7 +58,9 @@ Choice choice_of(const std::array<std::string_view, kCount>& names, std::string_
 }  // namespace warptape::demo
 
 int main(int argc, char** argv) try {
-  using namespace warptape;
+  using warptape::u32;
+  namespace demo = warptape::demo;
+  namespace trial = warptape::trial;
   if (argc != 6) throw std::invalid_argument("run it through `warptape demo`");
   demo::run(argv[1],
             {demo::choice_of<trial::Op>(trial::kOpNames, argv[2]), static_cast<u32>(std::stoul(argv[3])),

@@ -82,8 +82,11 @@ class Inboxes {
 
 }  // namespace
 
-Member::Member(std::shared_ptr<Store> shared, int own_rank, int size, const ProcessGroupOptions& given)
-    : store(std::move(shared)), options(given), rank(own_rank), world(meet_world(store.get(), rank, size, options)) {
+Member::Member(std::shared_ptr<Store> shared, int own_rank, int size, ProcessGroupOptions given)
+    : store(std::move(shared)),
+      options(std::move(given)),
+      rank(own_rank),
+      world(meet_world(store.get(), rank, size, options)) {
   try {
     machine = machine_for(options);
     const Card own{process_token(), machine->hardware(), options.channels, options.slot_bytes, size};

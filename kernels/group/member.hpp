@@ -20,7 +20,7 @@ class Member {
   };
 
   /// Meets the other ranks. Throws if they cannot run side by side.
-  Member(std::shared_ptr<Store> store, int rank, int size, const ProcessGroupOptions& options);
+  Member(std::shared_ptr<Store> shared, int own_rank, int size, ProcessGroupOptions given);
   Member(const Member&) = delete;
   Member& operator=(const Member&) = delete;
   ~Member();

@@ -32,6 +32,9 @@ Mesh::Mesh(std::shared_ptr<Member> member, std::vector<int> ranks, const std::st
                         member_->rank, member_->options.setup_timeout);
   try {
     const auto entered = member_->machine->enter();
+    // A session sets a GPU up at its first probe, which would make one rank late for the first call.
+    if (const Session* const session = member_->options.session)
+      static_cast<void>(session->probe("set-up", member_->machine->stream()));
     connect(meeting);
     check_health();
   } catch (const std::runtime_error& error) {

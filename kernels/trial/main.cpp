@@ -3,8 +3,10 @@
 
 #include "trial/runner.hpp"
 
-int main() try {
-  using namespace warptape;
+namespace warptape {
+namespace {
+
+void run_every_kind() {
   const std::optional<Launched> launched = find_launcher();
   if (!launched) throw std::runtime_error("start it with mpirun, or with torchrun --no-python");
   const Settings settings = Settings::from_environment();
@@ -18,6 +20,13 @@ int main() try {
     run.run(trial::varied(kind, groups[0].on_gpu() ? 300'000 : 5000, done++));
   std::cout << "rank " + std::to_string(launched->rank) + " of " + std::to_string(launched->size) + ": " +
                    std::to_string(done) + " calls are right on " + groups[0].device_name() + "\n";
+}
+
+}  // namespace
+}  // namespace warptape
+
+int main() try {
+  warptape::run_every_kind();
   return 0;
 } catch (const std::exception& error) {
   std::cerr << std::string("warptape-trials: ") + error.what() + "\n";

@@ -43,7 +43,8 @@ struct Trial {
   [[nodiscard]] WARPTAPE_INLINE u64 part(u32 from, u32 to) const {
     if (!is_uneven) return count;
     const u64 pair = is_in_place ? from + to : from * 16 + to;
-    const u64 key = op == Op::all_to_all ? pair : (op == Op::scatter ? to : from);
+    const u64 owner = op == Op::scatter ? to : from;
+    const u64 key = op == Op::all_to_all ? pair : owner;
     const u64 random = detail::mix(detail::mix(count + 1, key), 0);
     return random % 4 == 0 ? 0 : random / 4 % (count + 1);
   }
