@@ -14,6 +14,7 @@ add_library(warptape_converters STATIC
   model/timeline.cpp
   readers/archive.cpp
   readers/capture/catalog.cpp
+  readers/capture/collected.cpp
   readers/capture/event_output.cpp
   readers/capture/executions.cpp
   readers/capture/kernel_tracks.cpp

@@ -91,3 +91,5 @@ if(WARPTAPE_HAS_CUDA)
 else()
   target_sources(warptape_host PRIVATE runtime/gpu_none.cpp)
 endif()
+
+add_subdirectory(collectors)

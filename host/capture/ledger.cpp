@@ -122,7 +122,7 @@ void Ledger::add(const Launch& launch) {
                         launch.collective,
                         launch.host_time};
   const std::lock_guard lock(mutex_);
-  logs_[kSingleLaunches + static_cast<size_t>(launch.kind)].append(
+  logs_[kSingleLaunches + static_cast<size_t>(std::min(launch.kind, LaunchKind::host))].append(
       sizeof head / sizeof(u64) + SharedLog::Writer::words_for(launch.name), {}, [&](SharedLog::Writer writer) {
         writer.put_plain(head);
         writer.put_text(launch.name);

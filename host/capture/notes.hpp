@@ -53,8 +53,8 @@ struct Site {
   bool operator==(const Site&) const = default;
 };
 
-enum class LaunchKind { single, repeated, host };
-constexpr std::array<std::string_view, 3> kLaunchKindNames = {"single", "repeated", "host"};
+enum class LaunchKind { single, repeated, host, collector };
+constexpr std::array<std::string_view, 4> kLaunchKindNames = {"single", "repeated", "host", "collector"};
 
 /// What a probe was made for.
 struct Launch {

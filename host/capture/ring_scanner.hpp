@@ -57,7 +57,8 @@ class RingCopy {
 
   static bool is_timed(u32 site) {
     return detail::kind_of(site) < detail::Kind::control || detail::is_control(site, detail::Control::collective) ||
-           detail::is_control(site, detail::Control::close) || detail::is_control(site, detail::Control::anchor);
+           detail::is_control(site, detail::Control::close) || detail::is_control(site, detail::Control::anchor) ||
+           detail::is_control(site, detail::Control::collected);
   }
 
   /// When the record was written, if it says so.

@@ -61,6 +61,10 @@ capture::Answer Dumper::dump(const std::string& cause, const Sight& sight) {
 }
 
 Dumper::Sight Dumper::look() const {
+  std::unique_lock lock(mutex_);
+  const std::function<void()> prelude = prelude_;
+  lock.unlock();
+  if (prelude) prelude();
   Sight sight{attachments_()};
   // Each GPU may need a second process, so they are read side by side.
   std::vector<std::future<runtime::Attachment::Image>> pending;
@@ -113,6 +117,15 @@ void Dumper::write_pickles(const std::string& trouble) {
                                 [&](const capture::Write& write) { write(pickle); });
     }
   }
+}
+
+void Dumper::omit_pickles() {
+  set_writer([](int /*rank*/, std::string_view /*pickle*/) {});
+}
+
+void Dumper::set_prelude(std::function<void()> prelude) {
+  const std::lock_guard lock(mutex_);
+  prelude_ = std::move(prelude);
 }
 
 void Dumper::set_writer(FlightWriter writer) {

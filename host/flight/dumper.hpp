@@ -25,6 +25,9 @@ class Dumper {
 
   // Any thread may call these.
   void set_writer(FlightWriter writer);
+  void omit_pickles();
+  /// It runs before each look.
+  void set_prelude(std::function<void()> prelude);
   /// It also brings the entries' states up to date.
   [[nodiscard]] Sight look() const;
   [[nodiscard]] std::string last_path() const;
@@ -44,6 +47,7 @@ class Dumper {
   mutable std::mutex mutex_;
   std::shared_ptr<const FlightWriter> writer_;
   std::string last_path_;
+  std::function<void()> prelude_;
 };
 
 }  // namespace warptape::flight

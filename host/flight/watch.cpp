@@ -45,8 +45,8 @@ runtime::Duration Watch::step(Ticker::Reason reason) {
   recorder_.ledger().beat();
   const size_t dumps_before = dumps_;
   // One trigger's trouble must not end the others.
-  for (const auto look :
-       {&Watch::answer_calls, &Watch::look_for_failures, &Watch::look_for_timeouts, &Watch::answer_requests}) {
+  for (const auto look : {&Watch::answer_calls, &Watch::look_for_failures, &Watch::look_for_timeouts,
+                          &Watch::look_for_stalls, &Watch::answer_requests}) {
     try {
       (this->*look)();
     } catch (const std::exception& error) {
@@ -117,6 +117,21 @@ void Watch::look_for_timeouts() {
   // Dumps that were asked for in the first half of its wait may be from before the trouble.
   presence_.raise_alarm(cause, runtime::Duration(platform::now() - entry->head.host_time) -
                                    std::chrono::milliseconds(entry->head.timeout_ms / 2));
+}
+
+void Watch::set_stall_check(std::function<std::string()> check) {
+  const std::lock_guard lock(mutex_);
+  stall_check_ = std::move(check);
+}
+
+void Watch::look_for_stalls() {
+  std::unique_lock lock(mutex_);
+  const std::function<std::string()> check = stall_check_;
+  lock.unlock();
+  const std::string cause = check ? check() : "";
+  if (cause.empty()) return;
+  announce(dump_now(cause), cause);
+  presence_.raise_alarm(cause, std::chrono::seconds(5));
 }
 
 void Watch::answer_requests() {

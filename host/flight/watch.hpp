@@ -16,6 +16,9 @@ class Watch {
   /// Returns the dump's path, or nothing if none was written in time.
   std::string dump(std::string_view cause, runtime::Deadline deadline);
 
+  /// As Collector::watch_for.
+  void set_stall_check(std::function<std::string()> check);
+
   /// Dumps once more if there is a cause, and removes the live file. Returns whether the thread has ended.
   bool stop(const std::string& cause, runtime::Deadline deadline);
   /// After stop(). Whether a dump that a failure or that cause needed could not be written.
@@ -29,6 +32,7 @@ class Watch {
   void answer_calls();
   void look_for_failures();
   void look_for_timeouts();
+  void look_for_stalls();
 
   Recorder& recorder_;
   Dumper& dumper_;
@@ -51,6 +55,7 @@ class Watch {
   std::mutex mutex_;
   std::vector<std::shared_ptr<Call>> calls_;
   std::string last_cause_;
+  std::function<std::string()> stall_check_;
 
   runtime::Breaker breaker_;
   runtime::Ticker ticker_;

@@ -36,6 +36,14 @@ void close_all() {
   for (const auto& core : cores) core->close();
 }
 
+// Exit handlers run last to first, so one must come after the GPU runtime's, once that has started.
+void close_at_exit(bool uses_gpu) {
+  static std::array<std::once_flag, 2> registered;
+  std::call_once(registered.at(uses_gpu ? 1 : 0), [] {
+    if (std::atexit(close_all) != 0) throw std::runtime_error("cannot register an exit handler");
+  });
+}
+
 void watch_forks() {
   static std::once_flag once;
   std::call_once(once, [] {
@@ -91,11 +99,7 @@ std::shared_ptr<Core> Core::open(const Settings& settings) noexcept {
       if (ended->generation_ == fork_generation) delete ended;
     });
     if (fresh->on_gpu_ && has_chosen_gpu()) fresh->breaker_.guard([&] { fresh->attachment(current_gpu()); });
-    // Exit handlers run last to first, so this one must come after the GPU runtime's, which has started by now.
-    static std::array<std::once_flag, 2> registered;
-    std::call_once(registered.at(fresh->on_gpu_ ? 1 : 0), [] {
-      if (std::atexit(close_all) != 0) throw std::runtime_error("cannot register an exit handler");
-    });
+    close_at_exit(fresh->on_gpu_);
     const std::lock_guard lock(open_cores.load()->mutex);
     core = open_cores.load()->cores.emplace_back(std::move(fresh));
   });
@@ -149,9 +153,12 @@ std::shared_ptr<Attachment> Core::attachment(int ordinal) {
   if (auto known = find()) return known;
   const std::lock_guard attaching(attach_mutex_);
   if (auto known = find(); known || closed_) return known;
-  auto fresh =
-      std::make_shared<Attachment>(PoolRequest{ordinal, settings_.memory_bytes, settings_.ring_bytes, home_.box()},
-                                   journal_, recorder_, tracker_, breaker_);
+  // Of a GPU that gets no probe, only the clock is wanted.
+  constexpr size_t kLeastPoolBytes = size_t{6} << 20;
+  const PoolRequest request = on_gpu_ || ordinal == PoolRequest::kHost
+                                  ? PoolRequest{ordinal, settings_.memory_bytes, settings_.ring_bytes, home_.box()}
+                                  : PoolRequest{ordinal, kLeastPoolBytes, size_t{256} << 10, nullptr};
+  auto fresh = std::make_shared<Attachment>(request, journal_, recorder_, tracker_, breaker_);
   fresh->device().set_recording(recording_ ? number_ : 0, std::nullopt);
   const std::lock_guard lock(list_mutex_);
   return attachments_[ordinal] = std::move(fresh);
@@ -162,7 +169,7 @@ Probe Core::probe(const ProbeRequest& request) noexcept {
   if (!is_usable()) return probe;
   breaker_.guard([&] {
     capture::LaunchKind kind = request.kind;
-    const bool for_gpu = on_gpu_ && kind != capture::LaunchKind::host;
+    const bool for_gpu = on_gpu_ && kind < capture::LaunchKind::host;
     if (for_gpu && is_capturing(request.stream)) kind = capture::LaunchKind::repeated;
     if (kind == capture::LaunchKind::single && !recording_) return;
     const std::shared_ptr<Attachment> target = attachment(for_gpu ? current_gpu() : PoolRequest::kHost);
@@ -183,6 +190,18 @@ Probe Core::probe(const ProbeRequest& request) noexcept {
   // Nothing will ever say that it has completed.
   if (probe.launch.probe == 0) recorder_.retire(request.collective.id);
   return probe;
+}
+
+u32 Core::follow_gpu() noexcept {
+  u32 id = 0;
+  if (!is_usable()) return id;
+  try {
+    const std::shared_ptr<Attachment> gpu = attachment(current_gpu());
+    if (gpu) id = gpu->device().description.id;
+    close_at_exit(true);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the caller goes without the GPU's times.
+  }
+  return id;
 }
 
 void Core::enqueue_mark(const ProbeRequest& request) noexcept {

@@ -28,6 +28,9 @@ class Core {
   };
   Probe probe(const ProbeRequest& request) noexcept;
 
+  /// As Collector::follow_gpu.
+  u32 follow_gpu() noexcept;
+
   /// As Collective::enqueue_start and enqueue_end.
   void enqueue_mark(const ProbeRequest& request) noexcept;
 
@@ -58,6 +61,7 @@ class Core {
   [[nodiscard]] Journal& journal() { return journal_; }
   [[nodiscard]] flight::Recorder& recorder() { return recorder_; }
   [[nodiscard]] flight::Dumper& dumper() { return dumper_; }
+  [[nodiscard]] flight::Watch& watch() { return watch_; }
 
  private:
   std::shared_ptr<Attachment> attachment(int ordinal);

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "model/worker.hpp"
+#include "readers/capture/collected.hpp"
 #include "readers/capture/overview.hpp"
 #include "readers/capture/pairing.hpp"
 #include "readers/capture/splice.hpp"
@@ -24,9 +25,14 @@ class CaptureSource final : public model::Source {
     catalog_.fit_clocks();
     if (catalog_.process.writer.empty()) guess_start();
     Splice splice;
-    damaged_chunks_ += read_events(splice, [&](const capture::EventBlock& block) { survey_.add(block); });
+    CollectedPass collected(catalog_, false);
+    damaged_chunks_ += read_events(splice, [&](const capture::EventBlock& block) {
+      survey_.add(block);
+      collected.add(block);
+    });
     survey_.finish();
     collectives = overview_.find_collectives();
+    std::ranges::move(collected.finish().collectives, std::back_inserter(collectives));
     summarise();
   }
 
@@ -37,9 +43,14 @@ class CaptureSource final : public model::Source {
     EventContext context(catalog_, sink, problems);
     std::map<std::pair<u32, u32>, Pairing> open;
     Splice splice;
+    CollectedPass collected(catalog_, sink.reads_args());
     read_events(splice, [&](const capture::EventBlock& block) {
+      collected.add(block);
       std::span<const capture::Event> rest = block.events;
       for (const capture::Run& run : block.runs) {
+        const std::span<const capture::Event> events = rest.first(run.count);
+        rest = rest.subspan(run.count);
+        if (catalog_.launch(run.channel.probe).kind == capture::LaunchKind::collector) continue;
         const std::pair<u32, u32> ring(block.device, run.channel.ring);
         auto pairing = open.find(ring);
         if (pairing == open.end() || pairing->second.channel() != run.channel) {
@@ -48,8 +59,7 @@ class CaptureSource final : public model::Source {
                             ring, Pairing(context, survey_.execution_of(block.device, run.channel), run.channel))
                         .first;
         }
-        pairing->second.add(run, rest.first(run.count));
-        rest = rest.subspan(run.count);
+        pairing->second.add(run, events);
         if (run.closed != 0) open.erase(pairing);
       }
     });
@@ -61,6 +71,9 @@ class CaptureSource final : public model::Source {
       }
     }
     overview_.emit_kernels(sink);
+    HeldFile& found = collected.finish();
+    std::move(found.trace).emit(sink);
+    for (const auto& [name, count] : found.problems) problems[name] += count;
     catalog_.add_problems(problems);
     problems["damaged_chunks"] += damaged_chunks_;
     problems["records_overwritten"] += splice.records_overwritten();

@@ -12,6 +12,10 @@ void Survey::add(const capture::EventBlock& block) {
   if (!block.runs.empty()) catalog_.see_ticks(block.device, block.runs.front().channel.opened);
   std::span<const capture::Event> rest = block.events;
   for (const capture::Run& run : block.runs) {
+    if (catalog_.launch(run.channel.probe).kind == LaunchKind::collector) {
+      rest = rest.subspan(run.count);
+      continue;
+    }
     const auto [place, fresh] =
         open_.try_emplace({block.device, run.channel.ring}, OpenChannel{run.channel, run.channel.opened});
     OpenChannel& open = place->second;

@@ -38,6 +38,7 @@ enum class Control : u32 {
   close,         ///< Timed like an event. Data: how many owner and close records the lease has.
                  ///< Payload: after a trailer, the lease word; else the events that a full ring refused.
   anchor,        ///< Timed like an event. It follows a lean anchor that has no other timed record to follow it.
+  collected,     ///< Timed like an event. Data and payload: see capture/collected.hpp.
 };
 constexpr u32 kControlBits = 6;
 constexpr u32 kControlDataMask = ~0U >> kControlBits;

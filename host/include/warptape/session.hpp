@@ -7,6 +7,10 @@
 
 namespace warptape {
 
+namespace collectors {
+class Collector;
+}
+
 /// Hands out probes and writes what they record to one capture file. Any thread may call any function.
 /// If something fails, the session says so once on standard error, and its probes record nothing from then on.
 class Session {
@@ -78,6 +82,7 @@ class Session {
   [[nodiscard]] std::string capture_path() const;
 
  private:
+  friend class collectors::Collector;
   struct Recorded;
   Collective record(const Group& group, const Recorded& what, Stream stream) const noexcept;
 

@@ -1,0 +1,83 @@
+// Turns the structs that collectors wrote into spans and collectives. Each collector has a reader of its own.
+#pragma once
+
+#include <cstring>
+
+#include "capture/collected.hpp"
+#include "capture/events.hpp"
+#include "readers/capture/catalog.hpp"
+#include "readers/held_source.hpp"
+
+namespace warptape::readers {
+
+struct Collected {
+  u32 type = 0;
+  u32 thread = 0;
+  model::Time time = 0;
+  std::array<u32, capture::kMostCollectedWords + 1> words{};
+
+  /// The words are as the file had them, so any of them may be nonsense.
+  template <class Struct>
+  [[nodiscard]] Struct as() const {
+    Struct whole;
+    std::memcpy(static_cast<void*>(&whole), words.data(), sizeof whole);
+    return whole;
+  }
+};
+
+/// It is made once for the collectives, and again for the spans, and must give its flows the same ids both times.
+class CollectedReader {
+ public:
+  virtual ~CollectedReader() = default;
+
+  /// A thread's structs come in order, but the threads in none. Any may have been lost.
+  virtual void add(const Collected& record) = 0;
+  virtual void finish() = 0;
+};
+
+/// What a reader is given, and where it puts its results.
+struct CollectedOutput : HeldFile {
+  CollectedOutput(Catalog& notes, bool wants_args) : catalog(notes), keeps_args(wants_args) {}
+
+  /// Of a number from Collector::text.
+  model::Text text(u32 id);
+  /// The index in `trace.tracks` of the process's track with that path.
+  u32 track(const std::vector<std::string>& path);
+  /// What is unfinished is drawn up to here.
+  [[nodiscard]] model::Time end() const;
+
+  Catalog& catalog;
+  bool keeps_args;
+  u64 last_flow = u64{1} << 31;  ///< Each new flow takes the next.
+
+ private:
+  std::map<std::vector<std::string>, u32> tracks_;
+};
+
+/// One pass over a capture's events.
+class CollectedPass {
+ public:
+  CollectedPass(Catalog& catalog, bool keeps_args) : output_(catalog, keeps_args) {}
+
+  void add(const capture::EventBlock& block);
+  HeldFile& finish();
+
+ private:
+  /// A struct whose continuations have yet to come.
+  struct Partial {
+    Collected record;
+    u32 known = 0;
+    u32 wanted = 0;
+    u64 next_record = 0;
+    u64 opened = 0;
+  };
+
+  void take(Partial& partial, const capture::Event& event);
+  void give(const Collected& record);
+
+  CollectedOutput output_;
+  std::map<u32, Partial> partials_;  ///< By ring.
+  std::map<u32, std::unique_ptr<CollectedReader>> readers_;
+};
+
+}  // namespace warptape::readers

@@ -1,0 +1,22 @@
+// What collectors write: plain structs of 32-bit words, each as one timed record and its continuations.
+// A struct's layout is part of the file format. It may gain members at its end, which older captures read as zero.
+#pragma once
+
+#include <warptape/device/record.hpp>
+
+namespace warptape::capture {
+
+/// Each collector has 256 numbers. A struct names its own as `static constexpr u32 kType`.
+constexpr u32 kNcclTypes = 0x100;
+constexpr u32 kActivityTypes = 0x200;
+
+constexpr u32 kMostCollectedWords = 63;
+
+/// The first record's site word. Its payload is word 0.
+constexpr u32 collected_word(u32 type, u32 words) {
+  return detail::control_word(detail::Control::collected, type << 6 | words);
+}
+constexpr u32 collected_type(u32 site) { return detail::data_of(site) >> 6; }
+constexpr u32 collected_words(u32 site) { return detail::data_of(site) & kMostCollectedWords; }
+
+}  // namespace warptape::capture
