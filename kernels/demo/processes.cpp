@@ -74,8 +74,7 @@ void run_as_processes(Settings settings, const Job& job) {
   std::filesystem::remove_all(folder);
   if (has_failed) throw std::runtime_error("a rank ended in a way that was not planned");
   std::cout << "Rank " << job.mishap_rank << (job.mishap == Mishap::trap ? " trapped" : " was killed")
-            << " in the last " << job.op_name() << ", and left its black box."
-            << (job.ranks > 1 ? " The watchdogs of those that waited for it dumped.\n" : "\n");
+            << " in the last " << job.op_name() << ", and left its black box.\n";
 }
 
 }  // namespace warptape::demo

@@ -36,7 +36,6 @@ constexpr u64 kInGraph = u64{1} << 47;
 /// In host memory. One serves all the groups of a rank.
 struct Status {
   u64 abort;    ///< By the host: kernels give up their waits.
-  u64 gave_up;  ///< The number of the first launch that did.
   u64 trouble;  ///< The first: the launch's number, above 48 bits the peer, and above 56 the Trouble.
 };
 
@@ -61,6 +60,7 @@ struct Call {
   u64 timeout_ticks;
   u64 group_token;
   Status* status;
+  u64* has_given_up;  ///< In device memory. From then on the rank's buffers are undefined, so it sends nothing.
   Byte world_ranks[kMaxRanks];
   Byte* inboxes[kMaxRanks];
   Part parts[kMaxRanks];

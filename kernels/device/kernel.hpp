@@ -10,12 +10,14 @@
 namespace warptape::kernels {
 
 template <class AnyChannel>
-WARPTAPE_DEVICE void run_fault(const Call& call, AnyChannel& tape) {
+WARPTAPE_DEVICE bool run_fault(const Call& call, AnyChannel& tape) {
   constexpr u64 kSlowTicks = 30'000'000;
   WARPTAPE_SCOPE(tape, "planted fault", value(call.fault));
   const u64 began = platform::now();
-  spin_until(call, call.rank, [&] { return call.fault != Fault::hang && platform::now() - began > kSlowTicks; });
+  const bool is_over =
+      spin_until(call, call.rank, [&] { return call.fault != Fault::hang && platform::now() - began > kSlowTicks; });
   if (call.fault == Fault::trap) platform::trap();
+  return is_over;
 }
 
 template <class AnyBlock>
@@ -39,19 +41,23 @@ WARPTAPE_DEVICE void run_block(const Call& call, const Probe& probe, BlockState&
   const bool is_small = call.algorithm == Algorithm::low_latency;
   const bool starts_together = !is_small || call.fault != Fault::none;
   // These loads and the leader's open wait for memory together.
+  bool is_sound = peek(*call.has_given_up) == 0;
   const u64 turn = is_small ? peek(turns_of(call, channel)) + 1 : 0;
   if (!is_small && thread < kMovers) fetch_counters(call, state, channel);
   if (!kLeaderMoves && thread != kMovers) {
     if (thread > kMovers) return;
     if (starts_together) sync_block();
-    return is_small ? serve_letters(letters_of(call, channel, turn)) : serve_moves(state);
+    if (!is_small) return serve_moves(state);
+    if (starts_together ? !state.is_over : is_sound) serve_letters(letters_of(call, channel, turn));
+    return;
   }
 
   auto tape = probe.open<kMode>(per_block(thread));
-  if (call.fault != Fault::none) run_fault(call, tape);
-  state.is_over = false;
+  if (call.fault != Fault::none) is_sound = run_fault(call, tape) && is_sound;
+  state.is_over = !is_sound;
   state.owed.flag = nullptr;
   if (starts_together) sync_block();
+  if (!is_sound) return;
   const Block<decltype(tape)> block{call, state, tape, channel};
   is_small ? low_latency(block, turn) : lead_moves(block);
 }

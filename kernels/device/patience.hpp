@@ -14,7 +14,7 @@ WARPTAPE_DEVICE void report(const Call& call, Trouble trouble, u32 peer) {
 }
 
 WARPTAPE_DEVICE bool give_up(const Call& call) {
-  if (peek(call.status->gave_up) == 0) post(call.status->gave_up, call.number);
+  post(*call.has_given_up, 1);
   return false;
 }
 

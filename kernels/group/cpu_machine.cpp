@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <condition_variable>
@@ -16,9 +17,14 @@
 namespace warptape::kernels {
 namespace {
 
+/// Its inode and size. By the time a peer opens a descriptor's path, the number may be another file's.
+std::string mark_of(int descriptor) {
+  struct stat status{};
+  return fstat(descriptor, &status) == 0 ? fmt::format("{}:{}:{}", status.st_dev, status.st_ino, status.st_size) : "";
+}
+
 /// It takes the descriptor, and keeps it open for other processes to find.
-std::shared_ptr<Byte> map_file(int descriptor, size_t bytes) {
-  const bool is_open = descriptor >= 0 && ftruncate(descriptor, static_cast<off_t>(bytes)) == 0;
+std::shared_ptr<Byte> map_file(int descriptor, bool is_open, size_t bytes) {
   void* const memory = is_open ? mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0) : MAP_FAILED;
   if (memory == MAP_FAILED) {
     const int error = errno;
@@ -40,11 +46,16 @@ class CpuMachine final : public Machine {
     // It is not getpid() if /proc belongs to another PID namespace.
     const std::string self = std::filesystem::canonical("/proc/self");
     const int descriptor = memfd_create("warptape-inbox", MFD_CLOEXEC);
-    return {map_file(descriptor, bytes), fmt::format("{}/fd/{}", self, descriptor)};
+    const bool is_sized = ftruncate(descriptor, static_cast<off_t>(bytes)) == 0;
+    return {map_file(descriptor, is_sized, bytes), fmt::format("{} {}/fd/{}", mark_of(descriptor), self, descriptor)};
   }
 
   std::shared_ptr<Byte> map(const std::string& handle, size_t bytes) override {
-    return map_file(open(handle.c_str(), O_RDWR | O_CLOEXEC), bytes);
+    const size_t space = handle.find(' ');
+    const int descriptor = open(handle.substr(space + 1).c_str(), O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    const bool is_inbox = descriptor >= 0 && mark_of(descriptor) == handle.substr(0, space);
+    if (descriptor >= 0 && !is_inbox) errno = ESTALE;
+    return map_file(descriptor, is_inbox, bytes);
   }
 
   void reach(int /*ordinal*/) override {}

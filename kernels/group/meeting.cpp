@@ -50,10 +50,10 @@ std::vector<std::string> Meeting::exchange(const std::string& topic, const std::
     const std::optional<std::string> found = store_.find(key(topic, rank));
     found ? values.push_back(*found) : missing.push_back(rank);
   }
+  if (const std::optional<std::string> refusal = store_.find(prefix_ + "refusal")) throw GroupFailure(*refusal);
   if (missing.empty()) return values;
-  throw GroupFailure(store_.find(prefix_ + "refusal")
-                         .value_or(fmt::format("rank {} did not join the group in {} ms", fmt::join(missing, ", "),
-                                               patience_.count())));
+  throw GroupFailure(
+      fmt::format("rank {} did not join the group in {} ms", fmt::join(missing, ", "), patience_.count()));
 }
 
 }  // namespace warptape::kernels

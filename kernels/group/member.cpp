@@ -92,6 +92,8 @@ Member::Member(std::shared_ptr<Store> shared, int own_rank, int size, ProcessGro
     const Card own{process_token(), machine->hardware(), options.channels, options.slot_bytes, size};
     for (const std::string& text : world.exchange("card", text_of(own))) cards_.push_back(card_of(text));
     agree(size);
+    const auto entered = machine->enter();
+    has_given_up = reinterpret_cast<u64*>(memory_.emplace_back(machine->allocate(sizeof(u64)).bytes).get());
   } catch (const std::runtime_error& error) {
     world.refuse(error.what());
     throw GroupFailure(error.what());
@@ -130,6 +132,8 @@ void Member::agree(int size) {
 
 // A peer's kernel may still write to this rank's inboxes after this rank's last call. One in this process holds them.
 Member::~Member() {
+  if (std::uncaught_exceptions() > 0 && progress->is_busy())
+    progress->fail(fmt::format("rank {} left in an exception", rank));
   const bool has_failed = progress->failure().has_value();
   progress.reset();
   std::vector<int> strangers;
@@ -156,7 +160,7 @@ bool Member::is_one_device(const std::vector<int>& ranks) const {
 std::vector<Byte*> Member::share_inboxes(const Meeting& meeting, const std::vector<int>& ranks, size_t bytes) {
   const Region own = machine->allocate(bytes);
   const std::string name = fmt::format("{}.{}", cards_[rank].process, static_cast<void*>(own.bytes.get()));
-  Inboxes::find(name, [&] { return own.bytes; });
+  memory_.push_back(Inboxes::find(name, [&] { return own.bytes; }));
   std::vector<Byte*> inboxes;
   for (const std::string& said : meeting.exchange("inbox", name + ' ' + own.handle)) {
     const Card& card = cards_[ranks[inboxes.size()]];

@@ -40,6 +40,7 @@ class Member {
   const Meeting world;
   std::unique_ptr<Machine> machine;
   u32 channels = 0;
+  u64* has_given_up = nullptr;
 
   std::mutex mutex;  ///< For the machine's stream, and what follows.
   u64 launches = 0;

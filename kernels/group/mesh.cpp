@@ -55,6 +55,7 @@ void Mesh::connect(const Meeting& meeting) {
   shared_.reach = member_->is_one_device(ranks_) ? Reach::gpu : Reach::system;
   shared_.timeout_ticks = ticks_of(member_->options.timeout);
   shared_.status = &member_->machine->status();
+  shared_.has_given_up = member_->has_given_up;
   std::ranges::copy(ranks_, shared_.world_ranks);
   std::ranges::copy(member_->share_inboxes(meeting, ranks_, shared_.layout.bytes()), shared_.inboxes);
   // Past this, every rank has every inbox. Two groups of one job must not share their arrows' tokens.

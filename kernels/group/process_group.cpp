@@ -63,6 +63,8 @@ Stream ProcessGroup::stream() const { return mesh_->member()->machine->stream();
 void ProcessGroup::run_after(Stream other) { mesh_->member()->order(other, stream()); }
 void ProcessGroup::run_before(Stream other) { mesh_->member()->order(stream(), other); }
 
+void ProcessGroup::abort(const std::string& reason) { mesh_->member()->progress->fail(reason); }
+
 void ProcessGroup::plant(Fault fault) {
   const std::lock_guard lock(mesh_->member()->mutex);
   mesh_->member()->fault = fault;

@@ -47,6 +47,11 @@ std::optional<std::string> Progress::failure() const {
   return failure_;
 }
 
+bool Progress::is_busy() const {
+  const std::lock_guard lock(mutex_);
+  return !pending_.empty();
+}
+
 void Progress::run() {
   for (Clock::time_point asked = Clock::now();;) {
     const bool asks_store = Clock::now() - asked >= kIdlePoll;
@@ -128,12 +133,11 @@ bool Progress::is_oldest_over() {
 
 void Progress::end_finished() {
   while (is_oldest_over()) {
-    const u64 gave_up = peek(machine_.status().gave_up);
-    if (gave_up != 0) look_for_trouble(true);
+    look_for_trouble(false);
     const std::lock_guard lock(mutex_);
     Pending& call = pending_.front();
-    if (is_machine_broken_ || (gave_up != 0 && (gave_up <= call.last_launch || gave_up == kInGraph))) {
-      call.promise.set_exception(std::make_exception_ptr(GroupFailure(failure_.value_or("a kernel gave up"))));
+    if (failure_) {
+      call.promise.set_exception(std::make_exception_ptr(GroupFailure(*failure_)));
     } else {
       call.promise.set_value();
     }

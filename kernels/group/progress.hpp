@@ -38,6 +38,7 @@ class Progress {
   /// Makes every rank's kernels give up. The first reason stands.
   void fail(const std::string& reason);
   [[nodiscard]] std::optional<std::string> failure() const;
+  [[nodiscard]] bool is_busy() const;
 
  private:
   struct Pending {

@@ -158,6 +158,17 @@ TEST(Capture, LeanSpansHaveTrueTimesWhileTheClockChangesItsRateAndWraps) {
   }));
 }
 
+TEST(Capture, ALeanSpanAndThePauseAfterItMayEachBeAlmostAWrap) {
+  LeanWriter writer{77};
+  writer.anchor(1000);
+  writer.scope(4'000'000'000);
+  writer.cycles += 4'000'000'000;
+  writer.anchor(4'000'001'000);
+  const Trace trace = convert_bytes({capture_of(writer.events)});
+  EXPECT_EQ(trace.only("one").end, 2'000'001'000);
+  EXPECT_THAT(trace.problems, testing::IsEmpty());
+}
+
 TEST(Capture, ALeanSpanLongerThanItsClockCanCountIsInDoubt) {
   LeanWriter writer{77};
   writer.anchor(1000);

@@ -86,6 +86,31 @@ TEST_F(Lean, AHungKernelShowsItsOpenScopeEvenAfterItsRingHasWrapped) {
   }
 }
 
+struct ResumedInAnotherMode {
+  WARPTAPE_INLINE void operator()(Probe probe) const {
+    ParkedChannel spot{};
+    auto lean = probe.open<Mode::lean>();
+    {
+      WARPTAPE_SCOPE(lean, "part");
+      spin(50'000);
+    }
+    lean.park(spot);
+    auto ordinary = resume<Mode::keep_newest>(spot);
+    {
+      WARPTAPE_SCOPE(ordinary, "part");
+      spin(50'000);
+    }
+    ordinary.close();
+  }
+};
+
+TEST_F(Lean, AChannelThatIsResumedInAnotherModeKeepsItsTimes) {
+  const Trace trace = trace_of(ResumedInAnotherMode{});
+  EXPECT_THAT(trace.problems, IsEmpty());
+  EXPECT_THAT(trace.named("part"), SizeIs(2));
+  for (const Event& part : trace.named("part")) EXPECT_GE(part.end - part.start, 49'500);
+}
+
 struct Handshake {
   u32* flag;
   WARPTAPE_INLINE void operator()(Probe probe) const {

@@ -87,6 +87,12 @@ std::span<std::byte> sample_box() {
     ParkedChannel left_open{};
     if (events == 5) channel.park(left_open);
   }
+  auto lean = probe.open<Mode::lean>();
+  for (int event = 0; event < 3; ++event) {
+    WARPTAPE_SCOPE(lean, "outer");
+    WARPTAPE_BEGIN(lean, "pair", signals(1), awaits(1));
+    WARPTAPE_SCOPE(lean, "inner");
+  }
   return kMemory.bytes();
 }
 

@@ -149,6 +149,43 @@ TEST_P(Groups, RanksThatDisagreeAreToldSo) {
   }
 }
 
+TEST_P(Groups, ARankThatFailedPassesNothingOn) {
+  const std::array data = {memory(100), memory(100), memory(100)};
+  std::vector<ProcessGroup> groups = ProcessGroup::local(3, options_);
+  const Work last = groups[2].recv({data[2], 6, 1}, DataType::int32);
+  groups[1].recv({data[1], 6, 0}, DataType::int32);
+  groups[1].send({data[1], 6, 2}, DataType::int32);
+  groups[0].send({data[0], 5, 1}, DataType::int32);
+  EXPECT_THROW(last.wait(), GroupFailure);
+}
+
+TEST_P(Groups, AnAbortEndsAPlantedHangOnEveryRank) {
+  std::vector<ProcessGroup> groups = ProcessGroup::local(3, options_);
+  groups[1].plant(Fault::hang);
+  const std::array works = {groups[0].barrier(), groups[1].barrier(), groups[2].barrier()};
+  groups[2].abort("enough");
+  for (const Work& work : works) EXPECT_THAT([&] { work.wait(); }, ThrowsMessage<GroupFailure>("enough"));
+}
+
+TEST_P(Groups, AnExceptionDoesNotWaitForTheOtherRanks) {
+  std::optional<Work> first;
+  const auto mistake = [&] {
+    std::vector<ProcessGroup> groups = ProcessGroup::local(2, options_);
+    first = groups[0].barrier();
+    groups[1].all_reduce(nullptr, nullptr, 1, DataType::int32);
+  };
+  EXPECT_THROW(mistake(), std::invalid_argument);
+  EXPECT_THAT(first ? first->error() : std::nullopt, Optional(HasSubstr("left in an exception")));
+}
+
+TEST_P(Groups, ARankThatComesTooLateIsRefusedToo) {
+  options_.setup_timeout = 1s;
+  std::vector<ProcessGroup> groups = ProcessGroup::local(2, options_);
+  for (const ProcessGroup& group : groups)
+    EXPECT_THAT([&] { static_cast<void>(group.subgroup({0, 1}, "late")); },
+                ThrowsMessage<GroupFailure>(HasSubstr("rank 1 did not join")));
+}
+
 INSTANTIATE_TEST_SUITE_P(, Groups, testing::Values(Backend::cpu, Backend::gpu),
                          [](const auto& each) { return name_of(each.param); });
 

@@ -28,6 +28,11 @@ void LeanTimes::add(const capture::Event& event, const Use& use) {
     finish(use);
   }
   if (capture::is_lean(event.site)) return add_lean(event);
+  // Its anchor was lost, or the channel was resumed in another mode.
+  if (capture::has_time(event.site) && !awaits_time_) {
+    finish(use);
+    return use(event, 0, reached_ = std::max(reached_, device_->clock.host_time(event.time)));
+  }
   if (!detail::is_control(event.site, detail::Control::anchor)) hold(event, cycles_);
   if (capture::has_time(event.site) && std::exchange(awaits_time_, false))
     add_anchor({cycles_, device_->clock.host_time(event.time)}, use);
@@ -38,8 +43,10 @@ void LeanTimes::add_lean(const capture::Event& event) {
   awaits_time_ = (event.time & detail::kLeanAnchor) != 0;
   if ((event.time & detail::kLeanPairBegin) != 0)
     return hold({0, site_word(id, Kind::pair_begin), event.payload}, cycles_);
-  cycles_ += event.payload - static_cast<u32>(cycles_);
-  if ((event.time & detail::kLeanEnded) != 0) hold({}, cycles_ - (event.time >> detail::kLeanFlagBits));
+  const auto gap = static_cast<u32>(event.time >> detail::kLeanFlagBits);
+  cycles_ += event.payload - gap - static_cast<u32>(cycles_);
+  if ((event.time & detail::kLeanEnded) != 0) hold({}, cycles_);
+  cycles_ += gap;
   if (awaits_time_) return set_cycles(u64{id} << 32 | event.payload);
   hold({0, site_word(id, Kind::scope_begin), 0}, cycles_);
 }
@@ -92,7 +99,7 @@ double LeanTimes::rate_of_rest() {
   }
   constexpr double kTypicalGpu = 0.55;
   is_in_doubt_ = is_in_doubt_ || !ns_per_cycle_ || !knot_;
-  return ns_per_cycle_.value_or(kTypicalGpu);
+  return ns_per_cycle_.value_or(device_->description.id == 0 ? 1 : kTypicalGpu);
 }
 
 void LeanTimes::finish(const Use& use) {

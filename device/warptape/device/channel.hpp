@@ -44,6 +44,7 @@ class BasicChannel {
   /// The ring stays leased until a resumed channel is closed.
   WARPTAPE_INLINE void park(ParkedChannel& spot) {
     if constexpr (kEnabled) {
+      if (tape_.ended != 0) anchor();
       if (tape_.mask != 0) spot.tape = tape_;
       tape_ = {};
     }

@@ -116,6 +116,9 @@ class ProcessGroup {
   /// Both at once, so that ranks which all send first do not wait for one another.
   Work send_recv(const Send& sent, const Receive& received, DataType type);
 
+  /// Makes every rank fail, as a timeout would.
+  void abort(const std::string& reason);
+
   /// This rank has the fault in its next call.
   void plant(Fault fault);
 
