@@ -53,6 +53,8 @@ add_library(warptape_host STATIC
   runtime/uninherited.cpp)
 add_library(warptape::host ALIAS warptape_host)
 set_target_properties(warptape_host PROPERTIES UNITY_BUILD_BATCH_SIZE 14)
+# Collectors link another in its place.
+set_source_files_properties(flight/http_server.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(warptape_host PUBLIC include)
 # Without it, GCC inlines no function of a file into another of position-independent code.
 target_compile_options(warptape_host PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)

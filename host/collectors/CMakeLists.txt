@@ -1,5 +1,7 @@
 add_library(warptape_collector STATIC base/collector.cpp)
 target_link_libraries(warptape_collector PUBLIC warptape::host warptape_capture)
+add_library(warptape_no_http OBJECT base/no_http_server.cpp)
+target_link_libraries(warptape_no_http PRIVATE warptape_collector)
 
 # Builds libwarptape-NAME.so beside the command. It exports only EXPORTS, which may hold wildcards, and is never unloaded.
 function(warptape_add_collector name)
@@ -10,7 +12,7 @@ function(warptape_add_collector name)
   set(script ${CMAKE_CURRENT_BINARY_DIR}/${name}.map)
   file(CONFIGURE OUTPUT ${script} CONTENT "{ global: ${given_EXPORTS}; local: *; };\n")
   target_link_options(warptape-${name} PRIVATE LINKER:--version-script=${script} LINKER:-z,nodelete)
-  target_link_libraries(warptape-${name} PRIVATE warptape_collector fmt::fmt-header-only ${CMAKE_DL_LIBS})
+  target_link_libraries(warptape-${name} PRIVATE warptape_no_http warptape_collector fmt::fmt-header-only ${CMAKE_DL_LIBS})
   set_property(GLOBAL APPEND PROPERTY WARPTAPE_COLLECTORS warptape-${name})
 endfunction()
 

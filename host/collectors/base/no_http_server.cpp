@@ -1,0 +1,16 @@
+// A collector serves no HTTP. Linked first, this keeps the real server out: Debian's static libevent cannot go into a
+// shared library.
+#include "flight/http_server.hpp"
+
+namespace warptape::flight {
+
+struct HttpServer::Loop {};
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the signature is the real server's.
+HttpServer::HttpServer(const std::filesystem::path& /*socket*/, Dump /*dump*/) {
+  throw std::runtime_error("a collector has none");
+}
+
+HttpServer::~HttpServer() = default;
+
+}  // namespace warptape::flight
