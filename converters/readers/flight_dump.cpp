@@ -59,6 +59,11 @@ class FlightDump final : public model::Source {
     summary.format = first == kPickleStart ? "flight dump" : "flight dump as JSON";
     if (rank_ >= 0) summary.ranks = {rank_};
     summary.capture = document.root()["capture"].text();
+    // `warptape record` adds the run that it belongs to.
+    const Json origin = document.root()["warptape"];
+    summary.job = origin["job"].text();
+    summary.host = origin["host"].text();
+    summary.attempt = static_cast<int>(origin["attempt"].integer().value_or(0));
     count_members(document.root()["pg_config"]);
     settle_batches();
     place_in_time();

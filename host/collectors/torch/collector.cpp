@@ -1,0 +1,222 @@
+// Saves PyTorch's own flight entries beside the captures: before each dump, and when the process ends.
+#include "collectors/base/collector.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <list>
+
+#include "collectors/torch/errand.hpp"
+#include "collectors/torch/interpreter.hpp"
+#include "collectors/torch/recorder.hpp"
+#include "runtime/core.hpp"
+
+namespace warptape::collectors::torch {
+namespace {
+
+using std::chrono::milliseconds;
+
+/// Adds the keys by which the reader knows the run. The pickle's dictionary is on the stack when it stops.
+std::string with_identity(std::string pickle, const capture::Process& process) {
+  if (!pickle.ends_with('.')) throw std::runtime_error("its dump is not a pickle");
+  pickle.pop_back();
+  const auto add_word = [&](char opcode, size_t word) {
+    pickle += opcode;
+    for (int shift = 0; shift < 32; shift += 8) pickle += static_cast<char>(word >> shift);
+  };
+  const auto add_text = [&](std::string_view text) {
+    add_word('X', text.size());
+    pickle += text;
+  };
+  add_text("warptape");
+  pickle += "}(";
+  for (const std::string_view text : std::initializer_list<std::string_view>{"job", process.job, "host", process.host})
+    add_text(text);
+  add_text("attempt");
+  add_word('J', process.attempt);
+  return pickle + "us.";
+}
+
+struct FollowedBackend {
+  std::string name;
+  std::optional<TorchRecorder> recorder;
+  Errand with_stacks;
+  Errand without_stacks;
+  std::mutex file_mutex;
+  u64 version_on_disk = 0;
+};
+
+/// Says when a recorder has had an unfinished entry, and no change, for the timeout.
+class StallCheck {
+ public:
+  StallCheck(const TorchRecorder& recorder, milliseconds timeout) : recorder_(recorder), timeout_(timeout) {}
+
+  /// True once for each stall. It never waits for PyTorch.
+  bool poll() {
+    if (runtime::in({}) >= next_look_) {
+      next_look_ = runtime::in(timeout_ / 8);
+      errand_.start([this] { look(); });
+    }
+    return has_stalled_.exchange(false);
+  }
+
+  void wait(runtime::Deadline deadline) const { static_cast<void>(errand_.wait(deadline)); }
+
+ private:
+  // Gloo's threads finish out of order, so the counts alone cannot say that something is unfinished.
+  void look() {
+    if (std::string counts = recorder_.json(false); counts != counts_) {
+      counts_ = std::move(counts);
+      due_ = runtime::in(timeout_);
+    } else if (runtime::in({}) >= due_) {
+      due_ = runtime::Deadline::max();
+      has_stalled_ = recorder_.json(true).find(R"("retired":false)") != std::string::npos;
+    }
+  }
+
+  const TorchRecorder& recorder_;
+  milliseconds timeout_;
+  runtime::Deadline next_look_;
+  Errand errand_;
+  std::string counts_;
+  runtime::Deadline due_;
+  std::atomic<bool> has_stalled_ = false;
+};
+
+/// One for each process, never destroyed.
+class TorchFollower {
+ public:
+  // A forked child has its parent's follower, but none of its threads.
+  static TorchFollower& of_this_process() {
+    static std::atomic<TorchFollower*> current = nullptr;
+    TorchFollower* known = current;
+    if (known != nullptr && known->pid_ == getpid()) return *known;
+    auto fresh = std::make_unique<TorchFollower>();
+    return current.compare_exchange_strong(known, fresh.get()) ? *fresh.release() : *known;
+  }
+
+  void follow(std::string_view name) {
+    const std::lock_guard lock(mutex_);
+    if (has_ended_ || std::ranges::count(backends_, name, &FollowedBackend::name) != 0) return;
+    FollowedBackend& backend = backends_.emplace_back();
+    backend.name = name;
+    backend.recorder = find_recorder(name);
+    if (!backend.recorder) {
+      return runtime::warn(fmt::format(
+          "PyTorch's {} flight entries are left out: this version exports no dump function of a known type", name));
+    }
+    if (collector_ == nullptr) open();
+    const runtime::Core* const core = collector_->core();
+    if (core != nullptr && backend.recorder->json && core->settings().timeout.count() != 0)
+      stall_check_.emplace(*backend.recorder, core->settings().timeout);
+  }
+
+ private:
+  void open() {
+    Settings settings = Collector::settings();
+    // PyTorch holds the entries, so a black box would be empty.
+    settings.black_box = false;
+    const auto on_rank = [](int rank) noexcept { runtime::Breaker().guard([&] { of_this_process().learn(rank); }); };
+    const auto on_exit = []() noexcept { runtime::Breaker().guard([] { of_this_process().end(); }); };
+    std::future<int> rank = rank_.get_future();
+    has_python_ = settings.recording != Recording::off && hook_interpreter({on_rank, on_exit});
+    // torch.multiprocessing.spawn puts no rank in the environment.
+    if (has_python_ && !has_rank_in_environment() && rank.wait_for(milliseconds(500)) == std::future_status::ready) {
+      if (const int given = rank.get(); given >= 0) settings.rank = given;
+    }
+    collector_ = new Collector("PyTorch", false, settings);
+    // It runs before the session's own handler. After Python's hook, it finds nothing left to do.
+    if (std::atexit([] { runtime::Breaker().guard([] { of_this_process().end(false); }); }) != 0)
+      runtime::warn("PyTorch's flight entries may be missed at exit");
+    collector_->before_dump([this] {
+      const std::lock_guard lock(mutex_);
+      if (!has_ended_) save(milliseconds(1100));
+    });
+    collector_->watch_for([this] { return stall(); });
+  }
+
+  static bool has_rank_in_environment() {
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): only setenv makes it unsafe.
+    return std::getenv("WARPTAPE_RANK") != nullptr || std::getenv("RANK") != nullptr;
+  }
+
+  void learn(int rank) {
+    if (!knows_rank_.exchange(true)) rank_.set_value(rank);
+  }
+
+  std::string stall() {
+    const std::lock_guard lock(mutex_);
+    if (has_ended_ || !stall_check_ || !stall_check_->poll()) return {};
+    const Settings& settings = collector_->core()->settings();
+    return fmt::format("rank {}: no Gloo collective has progressed in {} ms", settings.rank, settings.timeout.count());
+  }
+
+  // A thread that asks for the GIL after this would be ended by the interpreter, so none is started.
+  void end(bool python_lives = true) {
+    std::unique_lock lock(mutex_);
+    if (std::exchange(has_ended_, true) || collector_ == nullptr || collector_->core() == nullptr) return;
+    has_python_ = has_python_ && python_lives;
+    const runtime::Deadline deadline = runtime::in(milliseconds(5000));
+    for (const FollowedBackend& each : backends_) static_cast<void>(each.with_stacks.wait(deadline));
+    save(milliseconds(5000));
+    for (const FollowedBackend& each : backends_) static_cast<void>(each.without_stacks.wait(deadline));
+    if (stall_check_) stall_check_->wait(deadline);
+    lock.unlock();
+    collector_->session().close();
+  }
+
+  // Stacks need the GIL. If they are slow to come, the entries are saved without, and again with them if they do come.
+  void save(milliseconds patience) {
+    const runtime::Deadline deadline = runtime::in(patience);
+    const runtime::Deadline soon = runtime::in(patience / 4);
+    version_ += 2;
+    for (FollowedBackend& each : backends_) {
+      if (each.recorder && has_python_) each.with_stacks.start(writing(each, true, version_ + 1));
+    }
+    for (FollowedBackend& each : backends_) {
+      if (each.recorder && !(has_python_ && each.with_stacks.wait(soon)))
+        each.without_stacks.start(writing(each, false, version_));
+    }
+    for (const FollowedBackend& each : backends_) {
+      const bool has_stacks = each.with_stacks.wait(deadline);
+      if (!each.without_stacks.wait(deadline) && !(has_python_ && has_stacks)) {
+        runtime::warn(fmt::format("PyTorch has not given its {} flight entries in {} ms; they are saved when it does",
+                                  each.name, patience.count()));
+      } else if (!has_stacks) {
+        runtime::warn(
+            fmt::format("PyTorch's {} flight entries are saved without stacks, which wait for the GIL", each.name));
+      }
+    }
+  }
+
+  std::function<void()> writing(FollowedBackend& backend, bool with_stacks, u64 version) const {
+    return [&backend, with_stacks, version, &process = collector_->core()->process()] {
+      const std::string pickle = with_identity(backend.recorder->pickle(with_stacks), process);
+      const std::lock_guard lock(backend.file_mutex);
+      if (version < backend.version_on_disk || pickle.find("profiling_name") == std::string::npos) return;
+      backend.version_on_disk = version;
+      capture::write_atomically(std::filesystem::path(process.capture).replace_extension(backend.name + ".pickle"),
+                                [&](const capture::Write& write) { write(pickle); });
+    };
+  }
+
+  int pid_ = getpid();
+  std::promise<int> rank_;
+  std::atomic<bool> knows_rank_ = false;
+
+  std::mutex mutex_;  ///< Nobody waits for PyTorch or Python without a limit while holding it.
+  Collector* collector_ = nullptr;
+  std::list<FollowedBackend> backends_;
+  std::optional<StallCheck> stall_check_;
+  bool has_python_ = false;
+  bool has_ended_ = false;
+  u64 version_ = 0;
+};
+
+}  // namespace
+}  // namespace warptape::collectors::torch
+
+extern "C" __attribute__((visibility("default"))) void warptape_follow_torch(const char* backend) noexcept {
+  using warptape::collectors::torch::TorchFollower;
+  warptape::runtime::Breaker().guard([&] { TorchFollower::of_this_process().follow(backend); });
+}

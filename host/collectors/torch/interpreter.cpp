@@ -1,0 +1,90 @@
+#include "collectors/torch/interpreter.hpp"
+
+#include <dlfcn.h>
+
+#include "runtime/breaker.hpp"
+
+namespace warptape::collectors::torch {
+namespace {
+
+// A forked worker of multiprocessing leaves through os._exit, which runs only that module's finalizers.
+constexpr const char* kHookScript = R"(
+import atexit, sys
+atexit.register(on_exit)
+if "multiprocessing.util" in sys.modules and sys.modules["multiprocessing"].parent_process():
+    sys.modules["multiprocessing.util"].Finalize(None, on_exit, exitpriority=0)
+
+def find_rank():
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_initialized():
+        return distributed.get_rank()
+    frame = sys._getframe()
+    while frame:
+        if frame.f_code.co_name == "init_process_group" and frame.f_globals["__name__"].startswith("torch."):
+            return frame.f_locals.get("rank", -1)
+        frame = frame.f_back
+    return -1
+
+rank = find_rank()
+)";
+
+/// PyMethodDef.
+struct PythonMethod {
+  const char* name;
+  void* (*function)(void* self, void* arguments);
+  int flags;
+  const char* doc;
+};
+
+InterpreterHooks interpreter_hooks{};
+
+template <class Result = void*, class... Arguments>
+Result python(const char* function, Arguments... arguments) {
+  return reinterpret_cast<Result (*)(Arguments...)>(dlsym(RTLD_DEFAULT, function))(arguments...);
+}
+
+void* leave_interpreter(void* /*self*/, void* /*arguments*/) {
+  void* const thread = python("PyEval_SaveThread");
+  interpreter_hooks.on_exit();
+  python<void>("PyEval_RestoreThread", thread);
+  return python("PyBool_FromLong", 1L);
+}
+
+/// Returns the script's globals, or null with Python's error set. What it makes lives as long as the process.
+void* run_hook_script() {
+  constexpr int kNoArguments = 4;
+  constexpr int kFileInput = 257;
+  static PythonMethod method{"warptape_on_exit", leave_interpreter, kNoArguments, nullptr};
+  void* const globals = python("PyDict_New");
+  void* const on_exit = globals != nullptr ? python("PyCFunction_NewEx", &method, nullptr, nullptr) : nullptr;
+  if (on_exit == nullptr || python<int>("PyDict_SetItemString", globals, "on_exit", on_exit) != 0 ||
+      python<int>("PyDict_SetItemString", globals, "__builtins__", python("PyEval_GetBuiltins")) != 0)
+    return nullptr;
+  void* const code = python("Py_CompileString", kHookScript, "<warptape>", kFileInput);
+  return code != nullptr && python("PyEval_EvalCode", code, globals, globals) != nullptr ? globals : nullptr;
+}
+
+int install_hooks(void* /*unused*/) {
+  void* const globals = run_hook_script();
+  if (globals == nullptr) {
+    // A signal's handler may have run within the script, and its KeyboardInterrupt or SystemExit is the program's.
+    void* const ordinary = *static_cast<void**>(dlsym(RTLD_DEFAULT, "PyExc_Exception"));
+    if (python<int>("PyErr_ExceptionMatches", ordinary) == 0) return -1;
+    runtime::warn("Python raised an error in Warptape's hook, so PyTorch's flight entries may be missed at exit");
+  }
+  const long rank =
+      globals != nullptr ? python<long>("PyLong_AsLong", python("PyDict_GetItemString", globals, "rank")) : -1;
+  python<void>("PyErr_Clear");
+  interpreter_hooks.on_rank(static_cast<int>(rank));
+  return 0;
+}
+
+}  // namespace
+
+bool hook_interpreter(const InterpreterHooks& hooks) {
+  if (dlsym(RTLD_DEFAULT, "Py_IsInitialized") == nullptr || python<int>("Py_IsInitialized") == 0) return false;
+  interpreter_hooks = hooks;
+  return python<int>("Py_AddPendingCall", &install_hooks, nullptr) == 0;
+}
+
+}  // namespace warptape::collectors::torch
