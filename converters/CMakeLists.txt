@@ -55,9 +55,13 @@ add_executable(warptape
   cli/console.cpp
   cli/convert.cpp
   cli/demo.cpp
+  cli/doctor.cpp
   cli/dump.cpp
   cli/job.cpp
   cli/main.cpp
+  cli/record.cpp
+  cli/record_children.cpp
+  cli/record_setup.cpp
   cli/reports.cpp
   cli/roll_call.cpp
   cli/scopes.cpp
@@ -65,9 +69,10 @@ add_executable(warptape
 set_target_properties(warptape PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 # The work is done in the library. At -O3, the argument parser alone takes a minute to compile.
 target_compile_options(warptape PRIVATE $<$<CONFIG:Release>:-O1>)
-target_link_libraries(warptape PRIVATE warptape_converters CLI11::CLI11 fmt::fmt-header-only)
+target_link_libraries(warptape PRIVATE warptape_converters CLI11::CLI11 fmt::fmt-header-only ${CMAKE_DL_LIBS})
 
 add_executable(warptape-view viewer/main.cpp)
 target_include_directories(warptape-view PRIVATE .)
 target_link_libraries(warptape-view PRIVATE PkgConfig::WARPTAPE_HTTP nlohmann_json::nlohmann_json)
-add_dependencies(warptape warptape-demo warptape-view)
+get_property(collectors GLOBAL PROPERTY WARPTAPE_COLLECTORS)
+add_dependencies(warptape warptape-demo warptape-view ${collectors})

@@ -48,6 +48,18 @@ struct DumpOptions {
 /// Returns whether every session answered.
 bool dump(const DumpOptions& options);
 
+struct RecordOptions {
+  std::filesystem::path folder;  ///< Empty for WARPTAPE_DIR, or its default.
+  bool is_flight = false;
+  std::optional<std::chrono::milliseconds> timeout;
+  std::vector<std::string> command;
+};
+/// Returns the command's exit status. If a signal ended the command, it ends this process too.
+int record(const RecordOptions& options);
+
+/// Says what `record` can use on this machine.
+void doctor(Form form);
+
 struct DemoOptions {
   std::filesystem::path folder = "warptape-demo";
   std::string op = "all_reduce";

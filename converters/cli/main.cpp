@@ -1,4 +1,5 @@
 // The command line.
+#include <climits>
 #include <cmath>
 #include <csignal>
 
@@ -16,6 +17,7 @@ class CommandLine {
   CommandLine() {
     app_.set_version_flag("--version", "warptape " WARPTAPE_VERSION);
     app_.require_subcommand(1);
+    add_record(*app_.add_subcommand("record", "Run an unchanged program, given after --, with the collectors loaded"));
     add_convert(*app_.add_subcommand("convert", "Merge captures, dumps and traces into one trace for Perfetto"));
     add_view(*app_.add_subcommand("view", "Open them in Perfetto"));
     add_stats(*app_.add_subcommand("stats", "Say how long the spans of each name took"));
@@ -23,9 +25,16 @@ class CommandLine {
     add_dump(*app_.add_subcommand("dump", "Have running or hung processes write out what they hold"));
     add_scopes(*app_.add_subcommand("scopes", "Say which scopes were still open in a dump or a capture"));
     add_demo(*app_.add_subcommand("demo", "Run an instrumented collective, check it, and write its trace"));
+    add_doctor(*app_.add_subcommand("doctor", "Say what can be recorded on this machine"));
   }
 
   int run(int argc, char** argv) {
+    // The parser would take some of the recorded command's words apart.
+    if (argc > 1 && std::string_view(argv[1]) == "record") {
+      char** const mark = std::find(argv, argv + argc, std::string_view("--"));
+      if (mark != argv + argc) record_.command.assign(mark + 1, argv + argc);
+      argc = static_cast<int>(mark - argv);
+    }
     try {
       app_.parse(argc, argv);
     } catch (const CLI::Success& request) {
@@ -41,6 +50,30 @@ class CommandLine {
   }
 
  private:
+  void add_record(CLI::App& command) {
+    command.footer("For example: warptape record -o run1 -- torchrun --nproc-per-node 4 train.py");
+    command
+        .add_option("-o,--output", record_.folder, "Gets the captures; by default WARPTAPE_DIR or warptape-captures")
+        ->type_name("DIR");
+    command.add_flag("--flight", record_.is_flight, "For production: keep only the last moments, and dump on a stall");
+    command
+        .add_option_function<std::string>(
+            "--timeout",
+            [this](const std::string& word) {
+              const double ms = std::ceil(parse_duration(word) / 1e6);
+              if (ms < 0 || ms > INT_MAX) throw CLI::ValidationError("--timeout", "it must be from 0s to 24 days");
+              record_.timeout = std::chrono::milliseconds(std::llround(ms));
+            },
+            "Dump when collectives stand still this long; by default 300s, and 120s with --flight")
+        ->type_name("TIME");
+    command.callback([this] { status_ = record(record_); });
+  }
+
+  void add_doctor(CLI::App& command) {
+    command.add_flag_callback("--json", [this] { form_ = Form::json; }, "Give the checks as JSON");
+    command.callback([this] { doctor(form_); });
+  }
+
   void add_convert(CLI::App& command) {
     add_input_flags(command, request_);
     CLI::Option* const output =
@@ -160,6 +193,7 @@ class CommandLine {
   ViewOptions view_;
   DumpOptions dump_;
   DemoOptions demo_;
+  RecordOptions record_;
   int status_ = 0;
 };
 

@@ -1,0 +1,147 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <unistd.h>
+
+#include <charconv>
+
+#include "cli/commands.hpp"
+#include "cli/console.hpp"
+#include "cli/record_children.hpp"
+#include "cli/record_setup.hpp"
+#include "model/ranges.hpp"
+
+namespace warptape::cli {
+namespace {
+
+using FileNames = std::set<std::string>;
+
+std::filesystem::path make_record_folder(std::filesystem::path folder) {
+  if (folder.empty()) folder = variable("WARPTAPE_DIR");
+  if (folder.empty()) folder = "warptape-captures";
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (!error && access(folder.c_str(), W_OK | X_OK) != 0) error.assign(errno, std::generic_category());
+  if (error)
+    throw model::UsageError("cannot write to " + folder.string() + ": " + error.message() + "; give -o another");
+  return folder;
+}
+
+/// The user's own settings win over all but the flags.
+void add_record_settings(RecordSetup& setup, const RecordOptions& options, bool speaks) {
+  const auto suggest = [&](const std::string& name, const std::string& value) {
+    if (variable(name).empty()) setup.variables[name] = value;
+  };
+  // PyTorch aborts after ten minutes.
+  suggest("WARPTAPE_TIMEOUT_MS", options.is_flight ? "120000" : "300000");
+  if (options.timeout) setup.variables["WARPTAPE_TIMEOUT_MS"] = std::to_string(options.timeout->count());
+  if (variable("TORCH_NCCL_TRACE_BUFFER_SIZE").empty()) suggest("TORCH_FR_BUFFER_SIZE", "8192");
+  if (!options.is_flight) return;
+  suggest("WARPTAPE_KEEP", "last");
+  suggest("WARPTAPE_NCCL", "proxy");
+  if (const std::string why_not = why_no_black_boxes(); why_not.empty()) {
+    suggest("WARPTAPE_BLACK_BOX", "on");
+  } else if (speaks && variable("WARPTAPE_BLACK_BOX").empty()) {
+    say("no black boxes: " + why_not + "; WARPTAPE_BLACK_BOX=on asks for them anyway");
+  }
+}
+
+// mpirun and srun start one of us for each rank.
+bool is_first_of_launch() {
+  for (const char* name : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}) {
+    if (const std::string rank = variable(name); !rank.empty()) return rank == "0";
+  }
+  return true;
+}
+
+FileNames evidence_in(const std::filesystem::path& folder) {
+  FileNames names;
+  std::error_code gone;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, gone)) {
+    const std::filesystem::path ending = entry.path().extension();
+    if (ending == ".wtape" || ending == ".pickle") names.insert(entry.path().filename());
+  }
+  return names;
+}
+
+std::string quoted_for_shell(const std::string& word) {
+  const auto is_plain = [](unsigned char each) {
+    return std::isalnum(each) != 0 || std::strchr("/._-", each) != nullptr;
+  };
+  if (std::ranges::all_of(word, is_plain)) return word;
+  std::string text = "'";
+  for (const char each : word) text += each == '\'' ? std::string(R"('\'')") : std::string(1, each);
+  return text + "'";
+}
+
+/// Such as "4 captures, 1 dump". The kind and the rank are in a file's name.
+std::string describe_evidence(const std::filesystem::path& folder, const FileNames& names) {
+  struct Kind {
+    const char* mark;
+    const char* one;
+    const char* many;
+  };
+  constexpr std::array kKinds = {
+      Kind{".black-box.", "rescued black box", "rescued black boxes"}, Kind{".dump", "dump", "dumps"},
+      Kind{".pickle", "PyTorch flight dump", "PyTorch flight dumps"}, Kind{"", "capture", "captures"}};
+  std::map<const Kind*, size_t, std::greater<>> counts;
+  std::set<int> ranks;
+  uintmax_t bytes = 0;
+  for (const std::string& name : names) {
+    ++counts[std::ranges::find_if(kKinds, [&](const Kind& kind) { return name.find(kind.mark) != std::string::npos; })];
+    const size_t place = name.rfind("_rank");
+    int rank = 0;
+    if (place != std::string::npos && std::from_chars(&name[place + 5], &name[name.size()], rank).ec == std::errc())
+      ranks.insert(rank);
+    std::error_code gone;
+    if (const uintmax_t size = std::filesystem::file_size(folder / name, gone); !gone) bytes += size;
+  }
+  std::vector<std::string> parts;
+  parts.reserve(counts.size());
+  for (const auto& [kind, count] : counts)
+    parts.push_back(fmt::format("{} {}", count, count == 1 ? kind->one : kind->many));
+  return fmt::format("{}{} ({:.1f} MB)", fmt::join(parts, ", "), ranks.empty() ? "" : " of " + model::ranks_text(ranks),
+                     static_cast<double>(bytes) / 1e6);
+}
+
+void say_what_was_captured(const std::filesystem::path& folder, const FileNames& earlier, const RecordSetup& setup,
+                           bool has_failed) {
+  FileNames names = evidence_in(folder);
+  const size_t older = std::erase_if(names, [&](const std::string& name) { return earlier.contains(name); });
+  const std::string shown = quoted_for_shell(folder);
+  if (names.empty()) {
+    const bool keeps_last = setup.variables.contains("WARPTAPE_KEEP") || variable("WARPTAPE_KEEP") == "last";
+    if (keeps_last) return say("nothing was dumped, so nothing is kept");
+    return say(
+        "nothing was captured: no process used a collector or a session; `warptape doctor` says what works here");
+  }
+  say(fmt::format("{} has {}", folder.string(), describe_evidence(folder, names)));
+  if (older != 0) say(fmt::format("it also has {} older files, which are read with these; -o keeps runs apart", older));
+  say(fmt::format("next: warptape {} {}, or warptape view {}", has_failed ? "scopes" : "stats", shown, shown));
+}
+
+}  // namespace
+
+int record(const RecordOptions& options) {
+  if (options.command.empty()) throw model::UsageError("there is no command to record; give it after --");
+  const std::filesystem::path folder = make_record_folder(options.folder);
+  const bool speaks = is_first_of_launch();
+  const FileNames earlier = speaks ? evidence_in(folder) : FileNames();
+  RecordSetup setup = choose_collectors(options.is_flight);
+  setup.variables["WARPTAPE_DIR"] = std::filesystem::absolute(folder);
+  add_record_settings(setup, options, speaks);
+  for (const CollectorChoice& each : setup.collectors) {
+    if (each.is_notable && speaks) say("the " + each.name + " collector is skipped: " + each.why_not);
+  }
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): there is one thread.
+  for (const auto& [name, value] : setup.variables) setenv(name.c_str(), value.c_str(), 1);
+
+  const int status = supervise(options.command);
+  try {
+    if (speaks || status != 0) say_what_was_captured(folder, earlier, setup, status != 0);
+  } catch (const std::runtime_error& error) {
+    say(error.what());
+  }
+  return end_like(status);
+}
+
+}  // namespace warptape::cli

@@ -1,0 +1,16 @@
+// Runs a command, and stays until it and its traced descendants have ended.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace warptape::cli {
+
+/// Passes signals on, and rescues the black boxes of processes that die. Returns the command's status as wait() gives
+/// it. Throws UsageError if it cannot be started.
+int supervise(std::vector<std::string> command);
+
+/// Returns the exit status for a command that exited. For one that a signal ended, it raises that signal.
+int end_like(int status);
+
+}  // namespace warptape::cli

@@ -1,0 +1,151 @@
+#include "cli/record_setup.hpp"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <system_error>
+
+#include "capture/black_box.hpp"
+
+namespace warptape::cli {
+namespace {
+
+std::filesystem::path collector_path(const std::string& name) {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path() / ("libwarptape-" + name + ".so");
+}
+
+class CollectorChooser {
+ public:
+  RecordSetup choose(bool is_flight) && {
+    add_nccl();
+    const std::string activity = variable("WARPTAPE_ACTIVITY");
+    std::string unwanted = activity == "off" || activity == "0" ? "WARPTAPE_ACTIVITY is off" : "";
+    if (is_flight) unwanted = "--flight leaves it out";
+    add_cupti(unwanted);
+    if (offer("roctracer", unwanted)) add_roctracer();
+    add_preloaded("torch");
+    add_preloaded("ucc");
+    return std::move(setup_);
+  }
+
+ private:
+  /// Lists the collector, and returns whether it is wanted and loads.
+  bool offer(const std::string& name, const std::string& unwanted = {}) {
+    setup_.collectors.push_back({name, unwanted});
+    return unwanted.empty() && loads(collector_path(name));
+  }
+
+  bool loads(const std::filesystem::path& library) {
+    if (!std::filesystem::exists(library)) {
+      setup_.collectors.back().why_not = "there is no " + library.string();
+    } else if (const std::string cause = why_not_loadable(library); !cause.empty()) {
+      decline("it does not load: " + cause);
+    }
+    return setup_.collectors.back().why_not.empty();
+  }
+
+  void decline(const std::string& reason) {
+    setup_.collectors.back().why_not = reason;
+    setup_.collectors.back().is_notable = true;
+  }
+
+  /// Ours comes after the user's.
+  void append(const std::string& name, char separator, const std::string& item) {
+    const std::string list = variable(name);
+    if (list.find(item) == std::string::npos) setup_.variables[name] = list.empty() ? item : list + separator + item;
+  }
+
+  void add_nccl() {
+    if (!offer("nccl")) return;
+    const std::filesystem::path own = collector_path("nccl");
+    const std::string users = variable("NCCL_PROFILER_PLUGIN");
+    if (strcasecmp(users.c_str(), "none") == 0) return decline("NCCL_PROFILER_PLUGIN is none, and stays so");
+    if (!users.empty() && std::filesystem::path(users).filename() != own.filename())
+      setup_.variables["WARPTAPE_NCCL_CHAIN"] = users;
+    // With no variable, NCCL looks for a plugin of this name.
+    if (users.empty() && variable("WARPTAPE_NCCL_CHAIN").empty() && why_not_loadable("libnccl-profiler.so").empty())
+      setup_.variables["WARPTAPE_NCCL_CHAIN"] = "libnccl-profiler.so";
+    setup_.variables["NCCL_PROFILER_PLUGIN"] = own;
+  }
+
+  void add_cupti(const std::string& unwanted) {
+    if (!offer("cupti", unwanted)) return;
+    const std::filesystem::path own = collector_path("cupti");
+    const std::filesystem::path users = variable("CUDA_INJECTION64_PATH");
+    if (!users.empty() && users.filename() != own.filename())
+      return decline("CUDA takes one tool, and CUDA_INJECTION64_PATH names " + users.string());
+    setup_.variables["CUDA_INJECTION64_PATH"] = own;
+  }
+
+  void add_roctracer() { add_to_list("HSA_TOOLS_LIB", ' ', collector_path("roctracer")); }
+
+  void add_preloaded(const std::string& name) {
+    const std::filesystem::path hooks = collector_path("preload");
+    if (!offer(name) || !loads(hooks) || !add_to_list("LD_PRELOAD", ':', hooks)) return;
+    // A program with GCC's AddressSanitizer otherwise refuses to start after any preloaded library.
+    if (variable("ASAN_OPTIONS").find("verify_asan_link_order") == std::string::npos)
+      append("ASAN_OPTIONS", ':', "verify_asan_link_order=0");
+  }
+
+  // Spaces and colons part the libraries of a list. A search path can hold spaces.
+  bool add_to_list(const std::string& name, char separator, const std::filesystem::path& library) {
+    const bool has_space = library.native().find(' ') != std::string::npos;
+    if (library.native().find(':') != std::string::npos) {
+      decline(name + " cannot hold a path with a colon; move " + library.parent_path().string());
+      return false;
+    }
+    if (has_space) append("LD_LIBRARY_PATH", ':', library.parent_path());
+    append(name, separator, has_space ? library.filename() : library);
+    return true;
+  }
+
+  RecordSetup setup_;
+};
+
+}  // namespace
+
+RecordSetup choose_collectors(bool is_flight) { return CollectorChooser().choose(is_flight); }
+
+std::string variable(const std::string& name) {
+  const char* const text = std::getenv(name.c_str());  // NOLINT(concurrency-mt-unsafe): there is one thread.
+  return text != nullptr ? text : "";
+}
+
+std::string why_not_loadable(const std::string& library) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) return std::generic_category().message(errno);
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(20);
+    const bool loads = dlopen(library.c_str(), RTLD_NOW) != nullptr;
+    dprintf(ends[1], "%s", loads ? "\n" : dlerror());  // NOLINT(concurrency-mt-unsafe): there is one thread.
+    _exit(0);
+  }
+  std::string answer = child < 0 ? std::generic_category().message(errno) : "";
+  if (child > 0) {
+    waitpid(child, nullptr, 0);
+    answer.resize(1024);
+    answer.resize(std::max<ssize_t>(read(ends[0], answer.data(), answer.size()), 0));
+  }
+  for (const int end : ends) close(end);
+  if (answer.empty()) return "it crashed or hung while it was loaded";
+  return answer == "\n" ? "" : answer;
+}
+
+std::filesystem::path black_box_folder() {
+  const std::string chosen = variable("WARPTAPE_BLACK_BOX_DIR");
+  return chosen.empty() ? capture::kBlackBoxFolder : chosen;
+}
+
+std::string why_no_black_boxes() {
+  const std::filesystem::path folder = black_box_folder();
+  if (access(folder.c_str(), W_OK) != 0)
+    return "cannot write to " + folder.string() + ": " + std::generic_category().message(errno);
+  const uintmax_t free_mib = std::filesystem::space(folder).available >> 20;
+  return free_mib >= 1024 ? "" : folder.string() + " has " + std::to_string(free_mib) + " MiB free, less than 1 GiB";
+}
+
+}  // namespace warptape::cli

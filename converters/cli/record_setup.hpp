@@ -1,0 +1,34 @@
+// Which collectors can be used here, and the variables that load them into a program.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace warptape::cli {
+
+struct CollectorChoice {
+  std::string name;
+  std::string why_not;      ///< Empty if it is used.
+  bool is_notable = false;  ///< It is left out although it was built, and nobody asked for that.
+};
+
+struct RecordSetup {
+  std::vector<CollectorChoice> collectors;
+  std::map<std::string, std::string> variables;
+};
+
+RecordSetup choose_collectors(bool is_flight);
+
+/// Empty if it is not set.
+std::string variable(const std::string& name);
+
+/// Empty if the library loads. It is tried in another process, which it may crash or hang.
+std::string why_not_loadable(const std::string& library);
+
+std::filesystem::path black_box_folder();
+/// Empty if that folder has room for a job's black boxes, and for what NCCL and data loaders keep there.
+std::string why_no_black_boxes();
+
+}  // namespace warptape::cli
