@@ -8,8 +8,11 @@
 #include <cstdio>
 #include <cstring>
 
+#include "collectors/ucc/abi.hpp"
+
 #define WARPTAPE_HOOK extern "C" __attribute__((visibility("default")))
 
+namespace warptape::collectors {
 namespace {
 
 /// The entry point of a collector that lies beside this library. Null, after one message, if there is none.
@@ -39,6 +42,38 @@ void notice_torch(const char* backend) {
   errno = error;
 }
 
+void* symbol_in(const char* library, const char* name) {
+  void* const handle = library != nullptr && *library != '\0' ? dlopen(library, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+  return handle != nullptr ? dlsym(handle, name) : nullptr;
+}
+
+// MPI's components and Python's extensions bring UCC outside the global scope, where RTLD_NEXT does not look.
+void* real_ucc_function(const char* name, const void* caller) {
+  if (void* const next = dlsym(RTLD_NEXT, name)) return next;
+  if (void* const usual = symbol_in("libucc.so.1", name)) return usual;
+  Dl_info owner{};
+  void* const callers = dladdr(caller, &owner) != 0 ? symbol_in(owner.dli_fname, name) : nullptr;
+  return callers != dlsym(RTLD_DEFAULT, name) ? callers : nullptr;
+}
+
+const ucc::Wrappers* ucc_wrappers() {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  static const ucc::Wrappers* wrappers = nullptr;
+  pthread_once(&once, [] { wrappers = static_cast<ucc::Wrappers*>(load_collector("ucc", "warptape_ucc_wrappers")); });
+  return wrappers;
+}
+
+/// It is inlined so that the return address is that of UCC's user.
+template <auto kWrapper, class... Arguments>
+[[gnu::always_inline]] inline ucc::Status call_ucc(const char* name, Arguments... arguments) {
+  static std::atomic<void*> known = nullptr;
+  if (known == nullptr) known = real_ucc_function(name, __builtin_return_address(0));
+  const auto real = reinterpret_cast<ucc::Status (*)(Arguments...)>(known.load());
+  if (real == nullptr) return ucc::kNotFound;
+  const ucc::Wrappers* const wrappers = ucc_wrappers();
+  return wrappers != nullptr ? (wrappers->*kWrapper)(real, arguments...) : real(arguments...);
+}
+
 }  // namespace
 
 // Each of PyTorch's process groups starts threads, and names them after its backend.
@@ -50,3 +85,30 @@ WARPTAPE_HOOK int pthread_setname_np(pthread_t thread, const char* name) noexcep
   if (std::strncmp(name, "pt_gloo_", 8) == 0) notice_torch("gloo");
   return result;
 }
+
+WARPTAPE_HOOK ucc::Status ucc_team_create_post(void* contexts, uint32_t count, const ucc::TeamParameters* parameters,
+                                               void** team) {
+  return call_ucc<&ucc::Wrappers::create_team>("ucc_team_create_post", contexts, count, parameters, team);
+}
+
+WARPTAPE_HOOK ucc::Status ucc_team_destroy(void* team) {
+  return call_ucc<&ucc::Wrappers::destroy_team>("ucc_team_destroy", team);
+}
+
+WARPTAPE_HOOK ucc::Status ucc_collective_init(ucc::Arguments* arguments, ucc::Handle** request, void* team) {
+  return call_ucc<&ucc::Wrappers::init>("ucc_collective_init", arguments, request, team);
+}
+
+WARPTAPE_HOOK ucc::Status ucc_collective_post(ucc::Handle* request) {
+  return call_ucc<&ucc::Wrappers::post>("ucc_collective_post", request);
+}
+
+WARPTAPE_HOOK ucc::Status ucc_collective_triggered_post(void* engine, ucc::Trigger* trigger) {
+  return call_ucc<&ucc::Wrappers::triggered_post>("ucc_collective_triggered_post", engine, trigger);
+}
+
+WARPTAPE_HOOK ucc::Status ucc_collective_finalize(ucc::Handle* request) {
+  return call_ucc<&ucc::Wrappers::finalize>("ucc_collective_finalize", request);
+}
+
+}  // namespace warptape::collectors
