@@ -66,7 +66,12 @@ class CommandLine {
             },
             "Dump when collectives stand still this long; by default 300s, and 120s with --flight")
         ->type_name("TIME");
-    command.callback([this] { status_ = record(record_); });
+    command.allow_extras();
+    command.callback([this, &command] {
+      if (!command.remaining().empty())
+        throw CLI::ValidationError(command.remaining().front() + " is no flag; if it is the command, give it after --");
+      status_ = record(record_);
+    });
   }
 
   void add_doctor(CLI::App& command) {
