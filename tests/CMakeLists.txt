@@ -53,6 +53,8 @@ add_executable(warptape-tests
 # These start no thread that the others do not.
 if(NOT WARPTAPE_SANITIZE STREQUAL "thread")
   target_sources(warptape-tests PRIVATE
+    collectors/record_jobs_test.cpp
+    collectors/record_test.cpp
     converters/alignment_test.cpp
     converters/clock_fit_test.cpp
     converters/damage_test.cpp

@@ -1,0 +1,133 @@
+// Real Gloo and UCC jobs under `warptape record`.
+#include <dlfcn.h>
+
+#include <csignal>
+#include <set>
+
+#include "readers/inputs.hpp"
+#include "support/inputs.hpp"
+
+namespace warptape::test {
+namespace {
+
+using testing::HasSubstr;
+
+class RecordedJob : public InputTest {
+ protected:
+  void SetUp() override {
+    if (dlsym(RTLD_DEFAULT, "__sanitizer_print_stack_trace") != nullptr)
+      GTEST_SKIP() << "a sanitized collector cannot be loaded into a plain program";
+    const char* const prefix = std::getenv("WARPTAPE_TEST_PREFIX");  // NOLINT(concurrency-mt-unsafe)
+    if (prefix == nullptr) GTEST_SKIP() << "WARPTAPE_TEST_PREFIX names no conda environment with PyTorch and UCC";
+    prefix_ = prefix;
+  }
+
+  /// `words` are record's flags, and then -- and the command.
+  Program record(std::vector<std::string> words) const {
+    words.insert(words.begin(), {programs() / "warptape", "record", "-o", path("out")});
+    return Program(words, {"WARPTAPE_JOB=the job", "WARPTAPE_ATTEMPT=3", "WARPTAPE_BLACK_BOX=off", "UCX_TLS=sm,self",
+                           "UCX_NET_DEVICES=lo", "UCC_TLS=ucp,self"});
+  }
+
+  Program record_gloo(std::vector<std::string> flags, const std::string& fate, int steps) const {
+    flags.insert(flags.end(), {"--", prefix_ + "/bin/python", "collectors/torch_job.py", path("meeting"), fate,
+                               std::to_string(steps)});
+    return record(flags);
+  }
+
+  /// Returns the path of a library with the job's main function.
+  std::string build_ucc_job() const {
+    const Outcome outcome = Program({"g++", "-std=c++20", "-fPIC", "-shared", "-I../host", "-isystem",
+                                     prefix_ + "/include", "collectors/ucc_job.cpp", prefix_ + "/lib/libucc.so",
+                                     "-Wl,-rpath," + prefix_ + "/lib", "-o", path("job.so")})
+                                .wait();
+    EXPECT_EQ(outcome.status, 0) << outcome.errors;
+    return path("job.so");
+  }
+
+  std::string prefix_;
+};
+
+TEST_F(RecordedJob, GlooGivesEachCollectiveOnceWithItsStack) {
+  const Outcome outcome = record_gloo({}, "finish", 2499).wait();
+  ASSERT_EQ(outcome.status, 0) << outcome.errors;
+  EXPECT_THAT(outcome.errors, HasSubstr("2 PyTorch flight dumps of ranks 0-1"));
+  EXPECT_THAT(files_in(path("out"), ".live"), testing::IsEmpty());
+  const Trace trace = trace_of({path("out")});
+  EXPECT_THAT(trace.problems, testing::IsEmpty());
+  std::set<std::pair<std::string, int64_t>> seen;
+  for (const Event& each : trace.of("collective")) {
+    ASSERT_TRUE(seen.emplace(each.process, each.number("sequence")).second);
+    ASSERT_FALSE(each.unfinished());
+    ASSERT_THAT(each.args.at("stack"), HasSubstr("reduce_gradients"));
+  }
+  EXPECT_EQ(seen.size(), 5000);
+
+  model::Texts texts;
+  const auto summaries = readers::open_inputs({path("out")}, texts, {}).timeline.summaries();
+  EXPECT_EQ(summaries.size(), 4);
+  for (const model::Summary& each : summaries)
+    EXPECT_EQ(std::pair(each.job, each.attempt), std::pair(std::string("the job"), 3));
+}
+
+TEST_F(RecordedJob, GlooDumpsInAStallAndOnRequestWithTheGilHeld) {
+  Program job = record_gloo({"--flight", "--timeout", "1s"}, "hold_gil", 5);
+  EXPECT_TRUE(job.says("rank 1 is stuck"));
+  EXPECT_TRUE(job.says("rank 0: no Gloo collective has progressed in 1000 ms"));
+  EXPECT_TRUE(job.says("saved without stacks"));
+  EXPECT_THAT(run_warptape({"dump", path("out"), "--timeout", "2s"}).output, HasSubstr("2 of 2 answered"));
+  const Trace trace = trace_of({path("out")});
+  kill(job.pid(), SIGTERM);
+  EXPECT_EQ(job.wait().status, -SIGTERM);
+
+  EXPECT_EQ(trace.of("collective").size(), 11);
+  for (const Event& each : trace.of("collective")) {
+    EXPECT_EQ(each.args.count("stack"), each.process == "rank 0" ? 1 : 0);
+    EXPECT_EQ(each.unfinished(), each.number("sequence") == 6);
+  }
+}
+
+TEST_F(RecordedJob, UccGivesEachPostAnEntry) {
+  const Outcome linked = Program({"g++", build_ucc_job(), "-Wl,--allow-shlib-undefined", "-o", path("job")}).wait();
+  ASSERT_EQ(linked.status, 0) << linked.errors;
+  const Outcome outcome = record({"--", path("job")}).wait();
+  ASSERT_EQ(outcome.status, 0) << outcome.errors;
+  const Trace trace = trace_of({path("out")});
+  EXPECT_THAT(trace.problems, testing::IsEmpty());
+  std::map<std::string, std::string> sizes;
+  std::set<std::string> groups;
+  for (const Event& each : trace.of("collective")) {
+    EXPECT_EQ(each.args.at("state"), "completed");
+    groups.insert(each.args.at("group"));
+    sizes[each.process + " " + each.name] = each.args.at("input_sizes") + each.args.at("output_sizes");
+  }
+  EXPECT_EQ(groups.size(), 1);
+  EXPECT_EQ(sizes, (decltype(sizes){{"rank 0 all_reduce", "[[256]][[256]]"},
+                                    {"rank 1 all_reduce", "[[256]][[256]]"},
+                                    {"rank 0 gatherv", "[[3]][[8]]"},
+                                    {"rank 1 gatherv", "[[5]][]"},
+                                    {"rank 0 recv 0<-1", "[[7]][[7]]"},
+                                    {"rank 1 send 1->0", "[[7]][[7]]"},
+                                    {"rank 0 broadcast", "[[9]][[9]]"},
+                                    {"rank 1 broadcast", "[[9]][[9]]"},
+                                    {"rank 0 barrier", "[][]"},
+                                    {"rank 1 barrier", "[][]"}}));
+  ASSERT_EQ(trace.named("all_reduce").size(), 40);
+  EXPECT_GE(trace.named("gatherv").back().start - trace.named("all_reduce").back().end, 100'000'000);
+  EXPECT_THAT(trace.numbers("barrier", "sequence"), testing::ElementsAre(23, 23));
+}
+
+// Python loads it as MPI loads its components: outside the global scope.
+TEST_F(RecordedJob, UccThatIsLoadedLateDumpsWhenARankSkipsACollective) {
+  Program job = record({"--flight", "--timeout", "1s", "--", prefix_ + "/bin/python", "-c",
+                        "import ctypes, sys; ctypes.CDLL(sys.argv[1]).main(2, None)", build_ucc_job()});
+  EXPECT_TRUE(job.says("rank 0: barrier number 23 of group"));
+  kill(job.pid(), SIGTERM);
+  job.wait();
+  const Trace trace = trace_of({path("out")});
+  EXPECT_EQ(trace.named("all_reduce").size(), 40);
+  EXPECT_TRUE(trace.only("barrier").unfinished());
+}
+
+}  // namespace
+}  // namespace warptape::test

@@ -1,0 +1,150 @@
+// `warptape record` and `doctor`, around programs that need no library.
+#include <csignal>
+
+#include "support/inputs.hpp"
+#include "support/ward.hpp"
+
+namespace warptape::test {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+class RecordCommand : public InputTest {
+ protected:
+  std::vector<std::string> recording(const std::string& script, const std::vector<std::string>& flags = {}) const {
+    std::vector<std::string> words = {command_, "record", "-o", path("out")};
+    words.insert(words.end(), flags.begin(), flags.end());
+    words.insert(words.end(), {"--", "sh", "-c", script});
+    return words;
+  }
+
+  /// From now on the command runs from a folder whose collectors are all one library that loads anywhere.
+  void install_in(const std::string& folder) {
+    std::filesystem::create_directory(path(folder));
+    command_ = path(folder + "/warptape");
+    std::filesystem::copy_file(programs() / "warptape", command_);
+    for (const std::string name : {"nccl", "cupti", "roctracer", "torch", "ucc", "preload"})
+      std::filesystem::copy_file(programs() / "libwarptape-preload.so",
+                                 path(folder) + ("/libwarptape-" + name + ".so"));
+  }
+
+  std::string command_ = programs() / "warptape";
+};
+
+TEST_F(RecordCommand, EndsAsTheCommandDid) {
+  EXPECT_EQ(Program(recording("exit 7")).wait().status, 7);
+  EXPECT_EQ(Program(recording("kill -USR1 $$")).wait().status, -SIGUSR1);
+}
+
+TEST_F(RecordCommand, LeavesTheCommandsWordsAlone) {
+  const Outcome outcome =
+      run_warptape({"record", "-o", path("out"), "--", "printf", "<%s>", "[a,b]", "", "--", "-o", "++"});
+  EXPECT_EQ(outcome.output, "<[a,b]><><--><-o><++>");
+}
+
+TEST_F(RecordCommand, RefusesWhatItCannotRun) {
+  const auto expect_refusal = [](std::vector<std::string> words, const std::string& cause) {
+    const Outcome outcome = run_warptape(std::move(words));
+    EXPECT_EQ(outcome.status, 2);
+    EXPECT_THAT(outcome.errors, HasSubstr(cause));
+  };
+  expect_refusal({"record", "true"}, "give it after --");
+  expect_refusal({"record", "-o", path("out"), "--", path("absent")}, "cannot run " + path("absent"));
+  expect_refusal({"record", "-o", put("file", ""), "--", "true"}, "cannot write to " + path("file"));
+  expect_refusal({"record", "--timeout", "soon", "--", "true"}, "soon");
+}
+
+TEST_F(RecordCommand, CostsAnUnrelatedProcessNoThreadFileOrCollector) {
+  install_in("bin");
+  const Outcome outcome = Program(recording("cat /proc/self/maps /proc/self/status")).wait();
+  EXPECT_THAT(outcome.output, testing::AllOf(HasSubstr("libwarptape-preload.so"), HasSubstr("Threads:\t1\n")));
+  EXPECT_THAT(outcome.output, Not(testing::ContainsRegex("libstdc|libgcc_s|libwarptape-torch|libwarptape-ucc")));
+  EXPECT_THAT(files_in(path("out")), testing::IsEmpty());
+  EXPECT_THAT(outcome.errors, HasSubstr("nothing was captured"));
+}
+
+TEST_F(RecordCommand, KeepsTheUsersPluginsAndSettings) {
+  install_in("bin");
+  const Outcome outcome =
+      Program(recording("env"), {"LD_PRELOAD=libm.so.6", "NCCL_PROFILER_PLUGIN=mine", "HSA_TOOLS_LIB=tool.so",
+                                 "CUDA_INJECTION64_PATH=/other.so", "TORCH_FR_BUFFER_SIZE=5"})
+          .wait();
+  for (const std::string& line :
+       {"LD_PRELOAD=libm.so.6:" + path("bin/libwarptape-preload.so"),
+        "NCCL_PROFILER_PLUGIN=" + path("bin/libwarptape-nccl.so"),
+        "HSA_TOOLS_LIB=tool.so " + path("bin/libwarptape-roctracer.so"), "WARPTAPE_DIR=" + path("out"),
+        std::string("WARPTAPE_NCCL_CHAIN=mine"), std::string("CUDA_INJECTION64_PATH=/other.so"),
+        std::string("TORCH_FR_BUFFER_SIZE=5")})
+    EXPECT_THAT(outcome.output, HasSubstr(line + "\n"));
+  EXPECT_THAT(outcome.errors, HasSubstr("the cupti collector is skipped: CUDA takes one tool"));
+
+  const Outcome none = Program(recording("echo $NCCL_PROFILER_PLUGIN"), {"NCCL_PROFILER_PLUGIN=none"}).wait();
+  EXPECT_EQ(none.output, "none\n");
+  EXPECT_THAT(none.errors, HasSubstr("NCCL_PROFILER_PLUGIN is none"));
+}
+
+TEST_F(RecordCommand, FlightModeKeepsLittleAndLeavesKernelActivityOut) {
+  install_in("bin");
+  const std::string script =
+      "echo ${CUDA_INJECTION64_PATH##*/},$WARPTAPE_KEEP,$WARPTAPE_NCCL,$WARPTAPE_TIMEOUT_MS,$TORCH_FR_BUFFER_SIZE";
+  EXPECT_EQ(Program(recording(script)).wait().output, "libwarptape-cupti.so,,,300000,8192\n");
+  EXPECT_EQ(Program(recording(script, {"--flight"})).wait().output, ",last,proxy,120000,8192\n");
+  EXPECT_EQ(Program(recording(script, {"--timeout", "1.5s"}), {"WARPTAPE_ACTIVITY=off"}).wait().output,
+            ",,,1500,8192\n");
+}
+
+TEST_F(RecordCommand, SkipsABrokenCollectorAndDoctorSaysWhy) {
+  install_in("with space");
+  put("with space/libwarptape-ucc.so", "not a library");
+  const Outcome outcome = Program(recording("cat /proc/self/maps")).wait();
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_THAT(outcome.output, HasSubstr("with space/libwarptape-preload.so"));
+  EXPECT_THAT(outcome.errors, HasSubstr("the ucc collector is skipped: it does not load: "));
+
+  const auto report = nlohmann::json::parse(Program({command_, "doctor", "--json"}).wait().output);
+  std::map<std::string, nlohmann::json> checks;
+  for (const nlohmann::json& each : report.at("checks")) checks[each.at("name")] = each;
+  EXPECT_EQ(checks.at("torch collector").at("works"), true);
+  EXPECT_EQ(checks.at("ucc collector").at("works"), false);
+  EXPECT_THAT(checks.at("ucc collector").at("detail").get<std::string>(), HasSubstr("libwarptape-ucc.so"));
+}
+
+TEST_F(RecordCommand, PassesSignalsOn) {
+  Program job(recording("trap 'exit 9' USR2; echo ready; for i in $(seq 600); do sleep 0.05; done"));
+  ASSERT_TRUE(job.says("ready"));
+  kill(job.pid(), SIGUSR2);
+  EXPECT_EQ(job.wait().status, 9);
+}
+
+TEST_F(RecordCommand, WaitsForAnOrphanAndSavesItsEvidenceOnSigterm) {
+  const Ward ward;
+  const auto job = ward.admit("hang", 1, {"WARPTAPE_BLACK_BOX=on"}, recording(R"("$0" "$@" & exit 4)", {"--flight"}));
+  ASSERT_TRUE(job->says("planted "));
+  ASSERT_TRUE(job->says("waiting for the traced processes"));
+  kill(job->pid(), SIGTERM);
+  const Outcome outcome = job->wait();
+  EXPECT_EQ(outcome.status, 4);
+  EXPECT_THAT(outcome.errors, HasSubstr("1 capture, 1 dump, 1 rescued black box of rank 0"));
+  EXPECT_THAT(files_in(ward.boxes.path), testing::IsEmpty());
+  EXPECT_THAT(convert({path("out")}).named("planted"), testing::SizeIs(4));
+}
+
+TEST_F(RecordCommand, RanksOfALauncherShareAFolderAndOneSpeaks) {
+  const Ward ward;
+  std::vector<std::unique_ptr<Program>> ranks;
+  // Each is killed once it is ready, and its shell ends well.
+  const std::string script =
+      R"("$0" "$@" >"$OUT" & until grep -qs planted "$OUT"; do sleep 0.02; done; kill -9 $!; wait)";
+  for (const std::string rank : {"0", "1"}) {
+    ranks.push_back(ward.admit(
+        "hang", 1, {"WARPTAPE_BLACK_BOX=on", "OMPI_COMM_WORLD_RANK=" + rank, "OUT=" + path(rank)}, recording(script)));
+  }
+  EXPECT_THAT(ranks[0]->wait().errors, HasSubstr("next: warptape stats"));
+  EXPECT_THAT(ranks[1]->wait().errors, Not(HasSubstr("next:")));
+  EXPECT_THAT(files_in(ward.boxes.path), testing::IsEmpty());
+  EXPECT_EQ(row_of(stats_of({path("out")}), "planted").at("unfinished"), 8);
+}
+
+}  // namespace
+}  // namespace warptape::test

@@ -1,0 +1,39 @@
+"""A Gloo job of two ranks that knows nothing of Warptape. Arguments: a file to meet at, and what rank 1 does."""
+
+import ctypes
+import multiprocessing
+import os
+import sys
+import time
+
+import torch
+import torch.distributed as dist
+
+
+def reduce_gradients() -> None:
+    dist.all_reduce(torch.ones(256))
+
+
+def train(rank: int, meeting: str, fate: str, steps: int) -> None:
+    dist.init_process_group("gloo", init_method=f"file://{meeting}", rank=rank, world_size=2)
+    for _ in range(steps):
+        reduce_gradients()
+    if fate != "finish" and rank == 1:
+        print("rank 1 is stuck", flush=True)
+        if fate == "hold_gil":
+            ctypes.PyDLL(None).sleep(60)
+        else:
+            time.sleep(60)
+    reduce_gradients()
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    arguments = (sys.argv[1], sys.argv[2], int(sys.argv[3]))
+    # Rank 0 leaves through Python's exit, and rank 1 through os._exit.
+    other = multiprocessing.get_context("fork").Process(target=train, args=(1, *arguments))
+    other.start()
+    train(0, *arguments)
+    other.join()
+    sys.exit(other.exitcode)
