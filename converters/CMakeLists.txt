@@ -2,6 +2,7 @@ add_library(warptape_converters STATIC
   analysis/diff.cpp
   analysis/distribution.cpp
   analysis/open_scopes.cpp
+  analysis/scope_paths.cpp
   analysis/stats.cpp
   model/alignment.cpp
   model/clock_fit.cpp
@@ -13,6 +14,7 @@ add_library(warptape_converters STATIC
   model/relay.cpp
   model/timeline.cpp
   readers/archive.cpp
+  readers/capture/activity.cpp
   readers/capture/catalog.cpp
   readers/capture/collected.cpp
   readers/capture/event_output.cpp

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "analysis/distribution.hpp"
+#include "analysis/scope_paths.hpp"
 
 namespace warptape::analysis {
 namespace {
@@ -141,8 +142,9 @@ class StatsSink final : public model::Sink {
 }  // namespace
 
 Stats compute_stats(const model::Timeline& timeline, const StatsOptions& options) {
+  model::Texts paths;
   StatsSink sink(options);
-  model::Problems problems = timeline.emit(sink);
+  model::Problems problems = options.by_path ? emit_by_path(timeline, paths, sink) : timeline.emit(sink);
   return {std::move(sink).rows(), std::move(problems)};
 }
 

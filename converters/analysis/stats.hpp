@@ -9,6 +9,7 @@ struct StatsOptions {
   bool by_rank = false;
   bool by_kernel = false;
   bool by_channel = false;  ///< A channel belongs to a rank, so this implies by_rank.
+  bool by_path = false;     ///< The rows are the host's scope paths, and their times the GPU's. See scope_paths.hpp.
   bool subtracts_cost = false;
   std::optional<double> event_cost_ns;  ///< In place of what each device measured.
 };

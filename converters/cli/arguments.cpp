@@ -79,9 +79,10 @@ void add_stats_flags(CLI::App& command, analysis::StatsOptions& options, Form& f
              options.by_rank |= word == "rank";
              options.by_kernel |= word == "kernel";
              options.by_channel |= word == "channel";
+             options.by_path |= word == "path";
            })
       ->delimiter(',')
-      ->check(CLI::IsMember({"name", "rank", "kernel", "channel"}));
+      ->check(CLI::IsMember({"name", "rank", "kernel", "channel", "path"}));
   command.add_flag("--subtract-cost", options.subtracts_cost, "Subtract what each device measured an event to cost");
   add_list(command, "--event-cost", "TIME", "Subtract this for each event instead", [&](const std::string& word) {
     options.subtracts_cost = true;

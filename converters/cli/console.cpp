@@ -11,6 +11,10 @@ namespace {
 
 std::string_view meaning_of(const std::string& problem) {
   static const std::map<std::string_view, std::string_view> kMeanings = {
+      {"activity_lost", "kernels, copies, calls or ranges came faster than they were written; lower WARPTAPE_ACTIVITY"},
+      {"activity_unfinished", "these kernels, copies and calls had not ended at a dump or at exit, and have no times"},
+      {"activity_without_call",
+       "the calls that launched these kernels and copies were not seen, so they have no scope"},
       {"captures_full", "they stopped at WARPTAPE_CAPTURE_MIB; only dumps have later events"},
       {"captures_not_closed", "the process still runs or was killed, so its last events may be missing"},
       {"channels_full", "these keep their oldest events, and will count the rest only when they close"},
@@ -51,6 +55,7 @@ std::string_view meaning_of(const std::string& problem) {
       {"npkit_ranks_without_records", "all their buffers are empty; enable events in NPKIT_FLAGS"},
       {"pairs_in_doubt", "after a loss, an end may have taken the wrong begin; give such pairs a warptape::key"},
       {"picks_outside_table", "warptape::pick had an index past its table of names"},
+      {"ranges_without_names", "a process gave its NVTX or ROCTX ranges over 32768 names; leave numbers out of them"},
       {"records_overwritten",
        "these channels wrote more than their rings held at the dump, so outer scopes may be missing"},
       {"rings_not_read",

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "readers/capture/activity.hpp"
+
 namespace warptape::readers {
 namespace {
 
@@ -10,7 +12,7 @@ std::unique_ptr<CollectedReader> reader_of(u32 types, [[maybe_unused]] Collected
   switch (types) {
     case capture::kNcclTypes: return nullptr;
 
-    case capture::kActivityTypes: return {};
+    case capture::kActivityTypes: return read_activity(output);
 
     default: return nullptr;
   }
