@@ -31,6 +31,7 @@ target_include_directories(warptape-patient PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(warptape-patient PRIVATE warptape::host)
 
 add_executable(warptape-tests
+  collectors/activity_test.cpp
   converters/capture_test.cpp
   converters/command_test.cpp
   device/channels_test.cpp
@@ -70,6 +71,18 @@ target_compile_options(warptape-tests PRIVATE $<$<CONFIG:Release>:-O1>)
 target_compile_options(warptape_test_support PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_libraries(warptape-tests PRIVATE warptape_converters warptape_trial rapidcheck ${CMAKE_DL_LIBS})
 add_dependencies(warptape-tests warptape warptape-patient warptape-trials warptape_late_library)
+# The kernel activity collectors find the tests' stand-ins for the vendors' libraries in the program itself.
+target_link_libraries(warptape-tests PRIVATE warptape_collector)
+target_link_options(warptape-tests PRIVATE
+  LINKER:--export-dynamic-symbol=cupti*,--export-dynamic-symbol=roctracer_*,--export-dynamic-symbol=hsa_*)
+if(TARGET warptape-cupti)
+  target_include_directories(warptape-tests SYSTEM PRIVATE ${WARPTAPE_CUPTI_INCLUDE} ${CUDAToolkit_INCLUDE_DIRS})
+  target_sources(warptape-tests PRIVATE collectors/cupti_test.cpp)
+endif()
+if(TARGET warptape-roctracer)
+  target_include_directories(warptape-tests SYSTEM PRIVATE ${WARPTAPE_ROCTRACER_INCLUDE})
+  target_sources(warptape-tests PRIVATE collectors/roctracer_test.cpp)
+endif()
 warptape_add_tests(warptape-tests)
 warptape_add_compile_checks(${CMAKE_CXX_COMPILER} EachHeaderStandsAloneInCpp17 MisuseIsRefused)
 

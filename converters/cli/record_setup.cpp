@@ -78,6 +78,7 @@ class CollectorChooser {
     if (!users.empty() && users.filename() != own.filename())
       return decline("CUDA takes one tool, and CUDA_INJECTION64_PATH names " + users.string());
     setup_.variables["CUDA_INJECTION64_PATH"] = own;
+    if (variable("NVTX_INJECTION64_PATH").empty()) setup_.variables["NVTX_INJECTION64_PATH"] = own;
   }
 
   void add_roctracer() { add_to_list("HSA_TOOLS_LIB", ' ', collector_path("roctracer")); }

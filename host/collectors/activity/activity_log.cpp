@@ -1,0 +1,159 @@
+#include "collectors/activity/activity_log.hpp"
+
+#include <cxxabi.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+#include <utility>
+
+#include "runtime/core.hpp"
+
+namespace warptape::collectors {
+namespace {
+
+constexpr size_t kMostRememberedActivity = 1 << 15;
+
+ActivityLevel activity_level_of(const char* word) {
+  constexpr std::array<std::string_view, 4> kWords = {"off", "kernels", "launches", "calls"};
+  if (word == nullptr || *word == '\0') return ActivityLevel::launches;
+  if (word == std::string_view("0")) return ActivityLevel::off;
+  const auto* const found = std::ranges::find(kWords, word);
+  if (found != kWords.end()) return static_cast<ActivityLevel>(found - kWords.begin());
+  runtime::warn("WARPTAPE_ACTIVITY is ignored, since it is not off, kernels, launches or calls: ", word);
+  return ActivityLevel::launches;
+}
+
+Collector& activity_collector() {
+  static auto& collector = *new Collector("kernel activity");
+  return collector;
+}
+
+}  // namespace
+
+ActivityLevel ActivityLog::level() noexcept {
+  static const ActivityLevel kChosen = activity_level_of(secure_getenv("WARPTAPE_ACTIVITY"));
+  return kChosen;
+}
+
+ActivityLog::ActivityLog() : collector_(activity_collector()), spool_(collector_, breaker_) {
+  finish_at_exit();
+  collector_.before_dump([this] {
+    constexpr std::chrono::milliseconds kPatience{400};
+    if (runtime::Ticker* const flusher = flusher_; flusher != nullptr && !flusher->flush(runtime::in(kPatience)))
+      runtime::warn("the dump lacks the newest kernels, since the GPU's tracing library does not answer");
+    const runtime::Deadline deadline = runtime::in(kPatience);
+    if (spool_.flush(deadline)) collector_.core()->journal().flush(deadline);
+  });
+}
+
+ActivityLog* ActivityLog::usable() noexcept {
+  static ActivityLog* const log = [] {
+    ActivityLog* made = nullptr;
+    runtime::Breaker().guard([&] {
+      if (level() == ActivityLevel::off || activity_collector().core() == nullptr) return;
+      made = new ActivityLog;  // NOLINT(bugprone-unhandled-exception-at-new): the guard catches it.
+    });
+    return made;
+  }();
+  return log != nullptr && log->collector_.core()->is_recording() && !log->breaker_.tripped() ? log : nullptr;
+}
+
+void ActivityLog::start(void (*attach)(ActivityLog&)) noexcept {
+  static std::atomic<bool> has_started = false;
+  if (has_started.exchange(true)) return;
+  use([&](ActivityLog& log) {
+    try {
+      attach(log);
+    } catch (const std::runtime_error& error) {
+      runtime::warn("the GPU's kernels and copies, and their launches, are left out: ", error.what());
+    }
+  });
+}
+
+void ActivityLog::follow(std::function<void(bool)> flush) {
+  flusher_ = new runtime::Ticker("warptape-flush", breaker_,
+                                 [flush = std::move(flush), is_first = true](runtime::Ticker::Reason reason) mutable {
+                                   const bool is_forced = reason != runtime::Ticker::Reason::time;
+                                   // At the first step the driver is still starting.
+                                   if (!std::exchange(is_first, false) || is_forced) flush(is_forced);
+                                   return std::chrono::milliseconds(500);
+                                 });
+  // Exit handlers run last to first, and this one must come before those of the vendor's library.
+  finish_at_exit();
+}
+
+void ActivityLog::finish_at_exit() {
+  if (std::atexit([] { use([](ActivityLog& log) { log.finish(); }); }) != 0)
+    runtime::warn("the last kernels will be missing, since no exit handler can be registered");
+}
+
+void ActivityLog::finish() {
+  if (has_finished_.exchange(true)) return;
+  constexpr std::chrono::seconds kPatience{2};
+  if (runtime::Ticker* const flusher = flusher_; flusher != nullptr && !flusher->stop(runtime::in(kPatience))) {
+    runtime::warn("the last kernels are missing, since the GPU's tracing library does not answer");
+    lose(1);
+  }
+  spool_.stop(runtime::in(kPatience));
+}
+
+void ActivityLog::add(const capture::ApiCall& call) {
+  meet_thread(call.thread);
+  spool_.add(call);
+}
+
+void ActivityLog::lose(u64 records) {
+  if (records != 0) spool_.add(capture::ActivityLoss{records});
+}
+
+void ActivityLog::add_range(capture::RangeEdge::Kind kind, u64 key, u32 name) {
+  using capture::RangeEdge;
+  thread_local const auto kThread = static_cast<u32>(gettid());
+  const bool lacks_name = name == 0 && kind != RangeEdge::kPop && kind != RangeEdge::kEnd;
+  spool_.add(RangeEdge{platform::now(), key, name, kThread, kind, lacks_name ? 1U : 0U});
+}
+
+void ActivityLog::meet_thread(u32 thread) {
+  using capture::ThreadRole;
+  {
+    const std::lock_guard lock(mutex_);
+    if (threads_.size() == kMostRememberedActivity) threads_.clear();
+    if (!threads_.insert(thread).second) return;
+  }
+  // A program may be named like our threads, and its own threads are then named so too.
+  const auto name_in = [](const std::string& folder) {
+    std::string name;
+    std::getline(std::ifstream(folder + "/comm"), name);
+    return name;
+  };
+  const std::string name = name_in("/proc/self/task/" + std::to_string(thread));
+  if (name.starts_with("warptape-") && name != name_in("/proc/self"))
+    spool_.add(ThreadRole{thread, ThreadRole::kWarptape});
+  if (name.starts_with("pt_autograd")) spool_.add(ThreadRole{thread, ThreadRole::kAutograd});
+}
+
+u32 ActivityLog::kernel_name(const char* mangled) {
+  const std::string_view name = mangled != nullptr ? mangled : "kernel";
+  const size_t hash = std::hash<std::string_view>()(name);
+  std::unique_lock lock(mutex_);
+  if (const auto known = kernel_names_.find(hash); known != kernel_names_.end()) return known->second;
+  lock.unlock();
+  const std::unique_ptr<char, void (*)(void*)> plain(
+      name.starts_with("_Z") ? abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr) : nullptr, std::free);
+  const u32 text = Collector::text(plain ? plain.get() : name);
+  lock.lock();
+  if (kernel_names_.size() == kMostRememberedActivity) kernel_names_.clear();
+  return kernel_names_[hash] = text;
+}
+
+u32 ActivityLog::range_name(std::string_view name) {
+  const size_t hash = std::hash<std::string_view>()(name);
+  const std::lock_guard lock(mutex_);
+  if (const auto known = range_names_.find(hash); known != range_names_.end()) return known->second;
+  if (range_names_.size() == kMostRememberedActivity) return 0;
+  return range_names_[hash] = Collector::text(name.empty() ? "range" : name);
+}
+
+}  // namespace warptape::collectors

@@ -1,0 +1,63 @@
+// What the CUPTI and roctracer collectors share. They only translate their records; a reader correlates them.
+#pragma once
+
+#include <unordered_map>
+#include <unordered_set>
+
+#include "capture/collected_activity.hpp"
+#include "collectors/activity/spool.hpp"
+
+namespace warptape::collectors {
+
+/// WARPTAPE_ACTIVITY. Each has all of the one before it.
+enum class ActivityLevel { off, kernels, launches, calls };
+
+class ActivityLog {
+ public:
+  /// Runs `action` with the library's one log, unless that is off, has failed or is a parent process's.
+  template <class Action>
+  static void use(const Action& action) noexcept {
+    if (ActivityLog* const log = usable()) log->breaker_.guard([&] { action(*log); });
+  }
+
+  static ActivityLevel level() noexcept;
+
+  /// Runs `attach` at the first call. If that throws, one message says what is left out, and ranges are still recorded.
+  static void start(void (*attach)(ActivityLog&)) noexcept;
+
+  /// `flush` has the vendor's library deliver what it holds; if `is_forced`, also the work that has not ended. It runs
+  /// on a thread of its own, twice a second, before a dump and at exit, and nobody waits for it without a limit.
+  void follow(std::function<void(bool is_forced)> flush);
+
+  void add(const capture::GpuWork& work) { spool_.add(work); }
+  void add(const capture::ApiCall& call);
+  void lose(u64 records);
+
+  /// For the calling thread, now.
+  void add_range(capture::RangeEdge::Kind kind, u64 key, u32 name = 0);
+
+  /// Finds a thread's role from its name, which can be read only while it lives.
+  void meet_thread(u32 thread);
+  u32 kernel_name(const char* mangled);
+  /// Zero once there are too many, so that kernels still get theirs.
+  u32 range_name(std::string_view name);
+
+ private:
+  ActivityLog();
+  static ActivityLog* usable() noexcept;
+  static void finish_at_exit();
+  void finish();
+
+  Collector& collector_;
+  runtime::Breaker breaker_;
+  Spool spool_;
+  std::atomic<runtime::Ticker*> flusher_ = nullptr;
+  std::atomic<bool> has_finished_ = false;
+
+  std::mutex mutex_;
+  std::unordered_set<u32> threads_;
+  std::unordered_map<size_t, u32> kernel_names_;  ///< Both by the text's hash.
+  std::unordered_map<size_t, u32> range_names_;
+};
+
+}  // namespace warptape::collectors

@@ -1,0 +1,138 @@
+// What NVTX loads from NVTX_INJECTION64_PATH. It needs no CUPTI, so it also works before CUDA has started.
+#define NVTX_NO_IMPL
+#include <nvtx3/nvToolsExt.h>
+
+#include "collectors/activity/activity_log.hpp"
+
+namespace warptape::collectors {
+namespace {
+
+using capture::RangeEdge;
+
+u32 nvtx_name(ActivityLog& log, const char* text) { return log.range_name(text != nullptr ? text : ""); }
+
+u32 nvtx_name(ActivityLog& log, const wchar_t* text) {
+  std::string narrow;
+  for (const wchar_t letter : std::wstring_view(text != nullptr ? text : L""))
+    narrow += static_cast<u32>(letter) < 128 ? static_cast<char>(letter) : '?';
+  return log.range_name(narrow);
+}
+
+u32 nvtx_name(ActivityLog& log, const nvtxEventAttributes_t* event) {
+  switch (event != nullptr ? event->messageType : 0) {
+    case NVTX_MESSAGE_TYPE_ASCII: return nvtx_name(log, event->message.ascii);
+    case NVTX_MESSAGE_TYPE_UNICODE: return nvtx_name(log, event->message.unicode);
+    case NVTX_MESSAGE_TYPE_REGISTERED: return static_cast<u32>(reinterpret_cast<uintptr_t>(event->message.registered));
+    default: return log.range_name("");
+  }
+}
+
+template <class Name>
+void add_nvtx_edge(RangeEdge::Kind kind, u64 key, Name name) {
+  ActivityLog::use([&](ActivityLog& log) { log.add_range(kind, key, nvtx_name(log, name)); });
+}
+
+/// The handle of a string or a domain is the number of its text.
+template <class Handle, class Name>
+Handle nvtx_handle(Name name) {
+  uintptr_t number = 0;
+  ActivityLog::use([&](ActivityLog& log) { number = nvtx_name(log, name); });
+  return reinterpret_cast<Handle>(number);
+}
+
+template <class Name>
+nvtxStringHandle_t nvtx_register(nvtxDomainHandle_t /*domain*/, Name name) {
+  return nvtx_handle<nvtxStringHandle_t>(name);
+}
+
+// Programs are told that nesting is not tracked, as they are when no tool is there.
+template <class Name>
+int nvtx_push(nvtxDomainHandle_t domain, Name name) {
+  add_nvtx_edge(RangeEdge::kPush, reinterpret_cast<uintptr_t>(domain), name);
+  return NVTX_NO_PUSH_POP_TRACKING;
+}
+
+int nvtx_pop(nvtxDomainHandle_t domain) {
+  ActivityLog::use([&](ActivityLog& log) { log.add_range(RangeEdge::kPop, reinterpret_cast<uintptr_t>(domain)); });
+  return NVTX_NO_PUSH_POP_TRACKING;
+}
+
+std::atomic<nvtxRangeId_t> last_nvtx_range = 0;
+
+template <class Name>
+nvtxRangeId_t nvtx_start(nvtxDomainHandle_t /*domain*/, Name name) {
+  const nvtxRangeId_t id = ++last_nvtx_range;
+  add_nvtx_edge(RangeEdge::kStart, id, name);
+  return id;
+}
+
+void nvtx_end(nvtxDomainHandle_t /*domain*/, nvtxRangeId_t id) {
+  ActivityLog::use([&](ActivityLog& log) { log.add_range(RangeEdge::kEnd, id); });
+}
+
+template <class Name>
+void nvtx_mark(nvtxDomainHandle_t /*domain*/, Name name) {
+  add_nvtx_edge(RangeEdge::kMark, 0, name);
+}
+
+template <auto Function, class... Arguments>
+auto in_default_domain(Arguments... arguments) {
+  return Function(nullptr, arguments...);
+}
+
+/// The functions of one part of NVTX, in one library of the program. Those that are not set do nothing.
+class NvtxModule {
+ public:
+  NvtxModule(const NvtxExportTableCallbacks& callbacks, NvtxCallbackModule module) {
+    if (callbacks.GetModuleFunctionTable(module, &table_, &size_) == 0) size_ = 0;
+  }
+
+  template <class Result, class... Arguments>
+  void set(unsigned id, Result (*function)(Arguments...)) const {
+    if (id < size_ && table_[id] != nullptr) *table_[id] = reinterpret_cast<NvtxFunctionPointer>(function);
+  }
+
+  template <class Name>
+  void set_named(unsigned mark, unsigned start, unsigned push) const {
+    set(mark, &in_default_domain<nvtx_mark<Name>, Name>);
+    set(start, &in_default_domain<nvtx_start<Name>, Name>);
+    set(push, &in_default_domain<nvtx_push<Name>, Name>);
+  }
+
+ private:
+  NvtxFunctionTable table_ = nullptr;
+  unsigned size_ = 0;
+};
+
+void attach_to_nvtx(const NvtxExportTableCallbacks& callbacks) {
+  using Event = const nvtxEventAttributes_t*;
+  const NvtxModule plain(callbacks, NVTX_CB_MODULE_CORE);
+  plain.set_named<Event>(NVTX_CBID_CORE_MarkEx, NVTX_CBID_CORE_RangeStartEx, NVTX_CBID_CORE_RangePushEx);
+  plain.set_named<const char*>(NVTX_CBID_CORE_MarkA, NVTX_CBID_CORE_RangeStartA, NVTX_CBID_CORE_RangePushA);
+  plain.set_named<const wchar_t*>(NVTX_CBID_CORE_MarkW, NVTX_CBID_CORE_RangeStartW, NVTX_CBID_CORE_RangePushW);
+  plain.set(NVTX_CBID_CORE_RangeEnd, &in_default_domain<nvtx_end, nvtxRangeId_t>);
+  plain.set(NVTX_CBID_CORE_RangePop, &in_default_domain<nvtx_pop>);
+
+  const NvtxModule domains(callbacks, NVTX_CB_MODULE_CORE2);
+  domains.set(NVTX_CBID_CORE2_DomainMarkEx, &nvtx_mark<Event>);
+  domains.set(NVTX_CBID_CORE2_DomainRangeStartEx, &nvtx_start<Event>);
+  domains.set(NVTX_CBID_CORE2_DomainRangeEnd, &nvtx_end);
+  domains.set(NVTX_CBID_CORE2_DomainRangePushEx, &nvtx_push<Event>);
+  domains.set(NVTX_CBID_CORE2_DomainRangePop, &nvtx_pop);
+  domains.set(NVTX_CBID_CORE2_DomainRegisterStringA, &nvtx_register<const char*>);
+  domains.set(NVTX_CBID_CORE2_DomainRegisterStringW, &nvtx_register<const wchar_t*>);
+  domains.set(NVTX_CBID_CORE2_DomainCreateA, &nvtx_handle<nvtxDomainHandle_t, const char*>);
+  domains.set(NVTX_CBID_CORE2_DomainCreateW, &nvtx_handle<nvtxDomainHandle_t, const wchar_t*>);
+}
+
+}  // namespace
+}  // namespace warptape::collectors
+
+// NOLINTNEXTLINE(readability-identifier-naming): NVTX looks for this name.
+extern "C" __attribute__((visibility("default"))) int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t table_of) {
+  namespace ours = warptape::collectors;
+  const auto* const callbacks = static_cast<const NvtxExportTableCallbacks*>(table_of(NVTX_ETID_CALLBACKS));
+  if (callbacks == nullptr || ours::ActivityLog::level() < ours::ActivityLevel::launches) return 0;
+  ours::attach_to_nvtx(*callbacks);
+  return 1;
+}

@@ -1,0 +1,50 @@
+// Takes structs in bursts that no ring would hold, and passes them to the capture on a thread of its own.
+#pragma once
+
+#include <span>
+
+#include "capture/events.hpp"
+#include "collectors/base/collector.hpp"
+#include "runtime/ticker.hpp"
+
+namespace warptape::collectors {
+
+class Spool {
+ public:
+  /// The collector must have a core.
+  Spool(Collector& collector, runtime::Breaker& breaker);
+
+  /// It never waits for the disk. What finds no room is counted.
+  template <class Struct>
+  void add(const Struct& what) {
+    static_assert(std::has_unique_object_representations_v<Struct>);
+    if (keeps_last_) return collector_.put(what);
+    std::array<u32, sizeof what / sizeof(u32) + 1> words{};
+    std::memcpy(words.data(), &what, sizeof what);
+    add_words(Struct::kType, words);
+  }
+
+  /// Each returns whether the journal got everything in time.
+  bool flush(runtime::Deadline deadline) { return writer_.flush(deadline); }
+  bool stop(runtime::Deadline deadline) { return writer_.stop(deadline); }
+
+ private:
+  /// The last word is padding.
+  void add_words(u32 type, std::span<const u32> words);
+  runtime::Duration write();
+
+  Collector& collector_;
+  bool keeps_last_;  ///< Only the rings are kept then.
+  capture::Channel channel_;
+  u64 written_ = 0;
+
+  std::mutex mutex_;
+  std::vector<capture::Event> waiting_;
+  u64 refused_ = 0;
+
+  std::vector<capture::Event> taken_;
+  capture::EventBlock block_;
+  runtime::Ticker writer_;
+};
+
+}  // namespace warptape::collectors
