@@ -161,7 +161,7 @@ TEST_P(Groups, ARankThatFailedPassesNothingOn) {
 
 TEST_P(Groups, AnAbortEndsAPlantedHangOnEveryRank) {
   std::vector<ProcessGroup> groups = ProcessGroup::local(3, options_);
-  groups[1].plant(Fault::hang);
+  groups[1].plant(warptape::Fault::hang);
   const std::array works = {groups[0].barrier(), groups[1].barrier(), groups[2].barrier()};
   groups[2].abort("enough");
   for (const Work& work : works) EXPECT_THAT([&] { work.wait(); }, ThrowsMessage<GroupFailure>("enough"));

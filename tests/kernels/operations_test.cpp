@@ -110,7 +110,7 @@ TEST_P(Traced, ShowsEveryByteEachSignalsWaitAndWhereTheTimeWent) {
   std::vector<ProcessGroup> groups = ProcessGroup::local(static_cast<int>(ranks_), options);
   trial::Run run(groups);
   run.run({Op::all_reduce, ranks_, kCount});
-  groups[1].plant(Fault::slow);
+  groups[1].plant(warptape::Fault::slow);
   run.run({Op::barrier, ranks_, 0});
 
   const Trace trace = session.finish();
