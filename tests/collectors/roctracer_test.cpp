@@ -127,6 +127,19 @@ TEST_F(Roctracer, KeepsABurstThatNoRingWouldHoldAndIgnoresAForkedChild) {
   EXPECT_EQ(stats.at("problems").size(), 0);
 }
 
+TEST_F(Roctracer, ADumpOfTheLastMomentsHasTheNewestWork) {
+  run_host([&] {
+    set("WARPTAPE_KEEP", "last");
+    FakeRoctracer& hip = load();
+    for (int old = 0; old < 3000; ++old) hip.run("old", 1);
+    hip.run("newest", 2);
+    EXPECT_EQ(run_warptape({"dump", path()}).status, 0);
+  });
+  const Trace trace = convert({path()});
+  EXPECT_EQ(trace.named("newest").size(), 1);
+  EXPECT_GT(trace.problem("records_overwritten"), 0);
+}
+
 TEST_F(Roctracer, ExitsWhenAFlushHangs) {
   run_host([] { load().hangs = true; }, "^warptape: the last kernels are missing[^\n]*\n$");
   EXPECT_EQ(convert({path()}).problems, (Problems{{"activity_lost", 1}}));
