@@ -1,6 +1,7 @@
 find_package(benchmark REQUIRED)
 
-add_executable(warptape-bench host/host_cost.cpp support/scratch.cpp)
+add_executable(warptape-bench collectors/nccl_cost.cpp host/host_cost.cpp support/scratch.cpp)
+add_dependencies(warptape-bench warptape-nccl)
 target_include_directories(warptape-bench PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(warptape-bench PRIVATE warptape_trial warptape_converters benchmark::benchmark_main)
 

@@ -11,6 +11,7 @@ add_library(warptape_converters STATIC
   model/corridor.cpp
   model/filter.cpp
   model/join.cpp
+  model/library_calls.cpp
   model/relay.cpp
   model/timeline.cpp
   readers/archive.cpp
@@ -21,6 +22,8 @@ add_library(warptape_converters STATIC
   readers/capture/executions.cpp
   readers/capture/kernel_tracks.cpp
   readers/capture/lean_times.cpp
+  readers/capture/nccl.cpp
+  readers/capture/nccl_proxy.cpp
   readers/capture/overview.cpp
   readers/capture/pairing.cpp
   readers/capture/reader.cpp

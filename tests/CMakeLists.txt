@@ -26,6 +26,10 @@ add_library(warptape_late_library MODULE host/late_library.cpp)
 target_link_libraries(warptape_late_library PRIVATE warptape::device)
 set_target_properties(warptape_late_library PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 
+add_library(warptape_nccl_scribe MODULE collectors/nccl_scribe.cpp)
+target_include_directories(warptape_nccl_scribe PRIVATE ${PROJECT_SOURCE_DIR}/host)
+set_target_properties(warptape_nccl_scribe PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+
 add_executable(warptape-patient support/patient.cpp)
 target_include_directories(warptape-patient PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(warptape-patient PRIVATE warptape::host)

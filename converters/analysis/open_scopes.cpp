@@ -40,6 +40,9 @@ class OpenScopeSink final : public model::Sink {
 
   void span(const model::Span& span) override {
     if (span.unfinished && span.category == model::Category::collective) add_collective(span);
+    if (span.unfinished && span.category == model::Category::proxy && find_arg(span.args, "status") != nullptr)
+      proxy_operations.push_back(
+          {tracks_.at(span.row.track).rank, span.name.string() == "proxy send", {span.args.begin(), span.args.end()}});
     const auto* const source = span.unfinished ? std::get_if<model::Text>(find_arg(span.args, "source")) : nullptr;
     if (source == nullptr || std::exchange(track_, span.row.track) != span.row.track) unfinished_.clear();
     if (source == nullptr) return;
@@ -75,6 +78,7 @@ class OpenScopeSink final : public model::Sink {
   std::multimap<std::pair<int, uint32_t>, OpenChannel> channels;
 
   std::map<std::pair<int, std::string>, OpenCollective> collectives;
+  std::vector<OpenProxyOperation> proxy_operations;
 
  private:
   // They come in order of time.
@@ -100,6 +104,8 @@ OpenScopes find_open_scopes(const model::Timeline& timeline) {
   OpenScopes found{{}, {}, timeline.emit(sink)};
   for (auto& [place, collective] : sink.collectives) found.collectives.push_back(std::move(collective));
   for (auto& [place, channel] : sink.channels) found.channels.push_back(std::move(channel));
+  found.proxy_operations = std::move(sink.proxy_operations);
+  std::ranges::stable_sort(found.proxy_operations, {}, &OpenProxyOperation::rank);
   return found;
 }
 

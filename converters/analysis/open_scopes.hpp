@@ -32,10 +32,18 @@ struct OpenCollective {
   std::string state;
 };
 
+/// One of NCCL's that has not ended.
+struct OpenProxyOperation {
+  int rank;
+  bool is_send;
+  std::vector<model::Arg> args;
+};
+
 struct OpenScopes {
   std::vector<OpenCollective> collectives;
   std::vector<OpenChannel> channels;  ///< In the order of their ranks and tracks.
   model::Problems problems;
+  std::vector<OpenProxyOperation> proxy_operations;
 };
 
 OpenScopes find_open_scopes(const model::Timeline& timeline);

@@ -56,6 +56,7 @@ std::string_view meaning_of(const std::string& problem) {
       {"pairs_in_doubt", "after a loss, an end may have taken the wrong begin; give such pairs a warptape::key"},
       {"picks_outside_table", "warptape::pick had an index past its table of names"},
       {"ranges_without_names", "a process gave its NVTX or ROCTX ranges over 32768 names; leave numbers out of them"},
+      {"proxy_operations_lost", "NCCL had over 4096 active at once"},
       {"records_overwritten",
        "these channels wrote more than their rings held at the dump, so outer scopes may be missing"},
       {"rings_not_read",

@@ -28,6 +28,33 @@ nlohmann::ordered_json json_of(const model::Value& value) {
       value);
 }
 
+nlohmann::ordered_json json_of(const analysis::OpenProxyOperation& operation) {
+  nlohmann::ordered_json item = {{"rank", operation.rank}, {"direction", operation.is_send ? "send" : "receive"}};
+  for (const model::Arg& arg : operation.args) item[arg.key.string()] = json_of(arg.value);
+  return item;
+}
+
+std::string proxy_operations_as_text(const analysis::OpenScopes& open) {
+  std::string text;
+  for (const auto& operation :
+       std::span(open.proxy_operations).first(std::min(open.proxy_operations.size(), kMostShown))) {
+    nlohmann::ordered_json item = json_of(operation);
+    const auto word = [&](const char* key) {
+      return item[key].is_string() ? item[key].get<std::string>() : writers::dump(item[key]);
+    };
+    std::string line = fmt::format("rank {}, communicator {}, operation {}, channel {}: {} peer {}: {}", operation.rank,
+                                   word("communicator"), word("operation"), word("channel"),
+                                   operation.is_send ? "to" : "from", word("peer"), word("status"));
+    if (item["still_ns"].is_number())
+      line += fmt::format(" at step {} of {}, for {}", word("done"), word("steps"),
+                          writers::duration_text(item["still_ns"].get<double>()));
+    text += writers::printable(line) + '\n';
+  }
+  if (open.proxy_operations.size() <= kMostShown) return text;
+  return text + fmt::format("and {} more; `warptape scopes --json` lists every proxy operation\n",
+                            open.proxy_operations.size() - kMostShown);
+}
+
 std::string channels_as_json(const analysis::OpenScopes& open) {
   auto channels = nlohmann::ordered_json::array();
   for (const OpenChannel& channel : open.channels) {
@@ -53,9 +80,13 @@ std::string channels_as_json(const analysis::OpenScopes& open) {
                            {"sequence", sequence ? nlohmann::ordered_json(*sequence) : nlohmann::ordered_json()},
                            {"state", state}});
   }
-  return writers::dump(
-             {{"collectives", std::move(collectives)}, {"channels", std::move(channels)}, {"problems", open.problems}},
-             1) +
+  auto operations = nlohmann::ordered_json::array();
+  for (const auto& operation : open.proxy_operations) operations.push_back(json_of(operation));
+  return writers::dump({{"collectives", std::move(collectives)},
+                        {"channels", std::move(channels)},
+                        {"proxy_operations", std::move(operations)},
+                        {"problems", open.problems}},
+                       1) +
          '\n';
 }
 
@@ -142,7 +173,7 @@ std::string channels_as_text(const analysis::OpenScopes& open) {
   order.reserve(groups.size());
   for (const auto& [key, group] : groups) order.push_back(&group);
   std::ranges::stable_sort(order, {}, &Alike::size);
-  std::string text = groups.empty() ? "No channel is open.\n" : "";
+  std::string text = groups.empty() && open.proxy_operations.empty() ? "No channel is open.\n" : "";
   for (const Alike* group : std::span(order).first(std::min(order.size(), kMostShown))) text += group->text();
   if (order.size() > kMostShown)
     text += fmt::format("and {} more; `warptape scopes --json` lists every channel\n", order.size() - kMostShown);
@@ -169,7 +200,8 @@ void scopes(const Request& request, Form form, bool warns) {
   Job job(request, "Reading");
   const analysis::OpenScopes open = analysis::find_open_scopes(job.timeline());
   job.finish(warns ? open.problems : model::Problems());
-  print(form == Form::json ? channels_as_json(open) : collectives_as_text(open) + channels_as_text(open));
+  print(form == Form::json ? channels_as_json(open)
+                           : collectives_as_text(open) + proxy_operations_as_text(open) + channels_as_text(open));
 }
 
 }  // namespace warptape::cli

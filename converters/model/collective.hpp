@@ -40,6 +40,12 @@ enum class Numbering : uint8_t {
   counted,  ///< From the start of a profile, which the ranks need not share.
 };
 
+/// Of a collective that a library such as NCCL reported. It joins the flight entry that made it, if there is one.
+struct LibraryCall {
+  uint32_t launch;  ///< Calls that share a kernel have the same.
+  Time called;      ///< As the wall clock read then, like an entry's creation. It is never moved.
+};
+
 struct Collective {
   Text name;
   Text group;
@@ -51,6 +57,7 @@ struct Collective {
   Timing timing = Timing::exact;
   bool unfinished = false;
   bool is_bare_kernel = false;  ///< A profiler saw it. It joins the flight entry that launched it, if there is one.
+  std::optional<LibraryCall> call;
   uint64_t sequence = 0;
   std::optional<uint32_t> replay;
   uint64_t bytes = 0;  ///< The larger of its input and its output.

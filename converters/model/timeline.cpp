@@ -6,6 +6,7 @@
 
 #include "model/collective_spans.hpp"
 #include "model/join.hpp"
+#include "model/library_calls.hpp"
 
 namespace warptape::model {
 namespace {
@@ -41,6 +42,7 @@ Timeline::Timeline(std::vector<std::unique_ptr<Source>> sources, Texts& texts, P
   give_ranks();
   shift_sources();
   gather_collectives();
+  join_library_calls(collectives_);
   join_kernels(collectives_);
   const std::vector<std::vector<size_t>> matches = match_ranks(collectives_);
   find_clocks();

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "readers/capture/activity.hpp"
+#include "readers/capture/nccl.hpp"
 
 namespace warptape::readers {
 namespace {
@@ -10,7 +11,7 @@ namespace {
 /// Null for a collector that this version does not know.
 std::unique_ptr<CollectedReader> reader_of(u32 types, [[maybe_unused]] CollectedOutput& output) {
   switch (types) {
-    case capture::kNcclTypes: return nullptr;
+    case capture::kNcclTypes: return nccl_reader(output);
 
     case capture::kActivityTypes: return read_activity(output);
 

@@ -97,6 +97,9 @@ class BasicChannel {
     append({static_cast<u32>(time), static_cast<u32>(time >> 32), tape_.cursor, platform::anything()});
   }
 
+  /// For the collectors, which have often read the clock already.
+  WARPTAPE_INLINE void write_at(u64 time, u32 site, u32 payload) { append(tape_.stamped(time, site, payload)); }
+
   /// For the macros.
   WARPTAPE_INLINE void write_continuation(u32 first, u32 second) {
     if (is_full()) return;

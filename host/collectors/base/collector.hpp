@@ -24,13 +24,13 @@ class Collector {
 
   /// Writes a struct with the time and the calling thread. It allocates only at a thread's first call.
   template <class Struct>
-  void put(const Struct& what) const noexcept {
+  void put(const Struct& what, u64 time = platform::now()) const noexcept {
     constexpr u32 kWords = sizeof(Struct) / sizeof(u32);
     static_assert(std::has_unique_object_representations_v<Struct> && kWords <= capture::kMostCollectedWords);
     std::array<u32, kWords + 1> words{};
     std::memcpy(words.data(), &what, sizeof what);
     Channel& own = channel();
-    own.write<detail::Kind::control>(capture::collected_word(Struct::kType, kWords), words[0]);
+    own.write_at(time, capture::collected_word(Struct::kType, kWords), words[0]);
     for (u32 word = 1; word < kWords; word += 2) own.write_continuation(words[word], words[word + 1]);
   }
 

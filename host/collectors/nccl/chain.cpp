@@ -1,0 +1,127 @@
+#include "collectors/nccl/chain.hpp"
+
+#include <dlfcn.h>
+
+#include "runtime/breaker.hpp"
+
+namespace warptape::nccl {
+
+// It is looked for as NCCL would.
+std::unique_ptr<Chain> Chain::open(Tracer& tracer, int version) {
+  const char* const name = std::getenv("WARPTAPE_NCCL_CHAIN");  // NOLINT(concurrency-mt-unsafe)
+  if (name == nullptr || *name == '\0') return nullptr;
+  void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr)
+    library = dlopen((std::string("libnccl-profiler-") + name + ".so").c_str(), RTLD_NOW | RTLD_LOCAL);
+  Dl_info own{};
+  dladdr(reinterpret_cast<void*>(&Chain::open), &own);
+  for (int tried = version; library != nullptr && tried >= 4; --tried) {
+    void* const table = dlsym(library, ("ncclProfiler_v" + std::to_string(tried)).c_str());
+    if (Dl_info other{}; table != nullptr && dladdr(table, &other) != 0)
+      return other.dli_fbase == own.dli_fbase
+                 ? nullptr
+                 : std::unique_ptr<Chain>(new Chain(tracer, static_cast<const ProfilerV5*>(table), tried));
+  }
+  runtime::warn(
+      "the profiler plugin in WARPTAPE_NCCL_CHAIN gets no events, since it does not load or is older than version 4: ",
+      name);
+  return nullptr;
+}
+
+template <class Table>
+void* Chain::add(Table& table, Pair pair) {
+  if (pair.own == nullptr && pair.other == nullptr) return nullptr;
+  const u32 id = ++table.last_id;
+  auto& [owner, own, other] = table.slots[id % table.slots.size()];
+  owner = 0;
+  own = pair.own;
+  other = pair.other;
+  owner = id;
+  return tracer_.handles().pack({HandleKind::chained, static_cast<const void*>(&table) == &tasks_ ? 1U : 0U, id});
+}
+
+template <class Table>
+Chain::Pair Chain::find(const Table& table, const void* packed) const {
+  const Handle handle = tracer_.handles().unpack(packed, HandleKind::chained);
+  const auto read = [&](const auto& slots) {
+    const auto& [owner, own, other] = slots[handle.id % slots.size()];
+    const Pair pair{own, other};
+    return handle.id != 0 && owner == handle.id ? pair : Pair{};
+  };
+  return handle.place == 1 ? read(tasks_.slots) : read(table.slots);
+}
+
+void* Chain::own_context(void* context) const { return find(contexts_, context).own; }
+
+// NCCL gives a plugin the parents of the events that it asks for.
+u64 Chain::wanted() const {
+  u64 mask = static_cast<u32>(__atomic_load_n(&other_mask_, __ATOMIC_RELAXED));
+  if ((mask & kNetPlugin) != 0) mask |= kProxyStep;
+  if ((mask & kProxyStep) != 0) mask |= kProxyOperation;
+  if ((mask & (kProxyOperation | kKernelChannel)) != 0) mask |= kCollective | kPointToPoint;
+  if ((mask & kCollective) != 0) mask |= kCollectiveCall | kGroup;
+  if ((mask & kPointToPoint) != 0) mask |= kPointToPointCall | kGroup;
+  if ((mask & (kCollectiveCall | kPointToPointCall | kKernelLaunch)) != 0) mask |= kGroupCall;
+  return version_ == 4 ? mask & 255 : mask;
+}
+
+void* Chain::join(const Joining& joining, int* mask) {
+  int own_mask = 0;
+  Pair context{tracer_.join(joining, own_mask)};
+  const auto& [version, hash, name, nodes, ranks, rank, log] = joining;
+  const int failure = version_ == 4 ? reinterpret_cast<const ProfilerV4*>(other_)->init(
+                                          &context.other, &other_mask_, name, hash, nodes, ranks, rank, log)
+                                    : other_->init(&context.other, hash, &other_mask_, name, nodes, ranks, rank, log);
+  if (failure != 0) context.other = this;
+  own_mask_ = own_mask;
+  mask_ = mask;
+  __atomic_store_n(mask, own_mask | __atomic_load_n(&other_mask_, __ATOMIC_RELAXED), __ATOMIC_RELAXED);
+  return add(contexts_, context);
+}
+
+void Chain::leave(void* context) {
+  const Pair pair = find(contexts_, context);
+  tracer_.leave(pair.own);
+  if (pair.other != nullptr && pair.other != this) other_->finalize(pair.other);
+}
+
+// Only the start of an event is known here, so each plugin is lent NCCL's own, with its handles put in.
+void* Chain::start(void* context, Event& event, int version) {
+  const u64 type = version == 4 ? event.type & 255 : event.type;
+  if (type == kGroup)
+    __atomic_store_n(mask_.load(), own_mask_ | __atomic_load_n(&other_mask_, __ATOMIC_RELAXED), __ATOMIC_RELAXED);
+  const bool is_task = type == kCollective || type == kPointToPoint;
+  void* unused = nullptr;
+  void** group = &unused;
+  if (is_task && version > 4) group = type == kCollective ? &event.collective.group : &event.point_to_point.group;
+  void* const given_parent = event.parent;
+  void* const given_group = *group;
+  const Pair contexts = find(contexts_, context);
+  const Pair parents = find(events_, given_parent);
+  const Pair groups = find(events_, given_group);
+
+  std::tie(event.parent, *group) = std::pair(parents.own, groups.own);
+  Pair handles{tracer_.start(contexts.own, event, version)};
+  // It gets nothing of a communicator that it refused, nor of another process's.
+  if ((wanted() & type) != 0 && contexts.own != nullptr && contexts.other != this) {
+    std::tie(event.parent, *group) =
+        std::pair(group != &unused && version_ == 4 ? groups.other : parents.other, groups.other);
+    other_->start(contexts.other, &handles.other, &event);
+  }
+  std::tie(event.parent, *group) = std::pair(given_parent, given_group);
+  return is_task ? add(tasks_, handles) : add(events_, handles);
+}
+
+void Chain::stop(void* handle) {
+  const Pair pair = find(events_, handle);
+  tracer_.stop(pair.own);
+  if (pair.other != nullptr) other_->stop(pair.other);
+}
+
+void Chain::change(void* handle, int state, StateArguments* arguments) {
+  const Pair pair = find(events_, handle);
+  tracer_.change(pair.own, state, arguments);
+  if (pair.other != nullptr) other_->change(pair.other, state, arguments);
+}
+
+}  // namespace warptape::nccl

@@ -1,0 +1,102 @@
+// The entry points that NCCL and RCCL look for. None fails: NCCL would go on calling the others with no context.
+#include "collectors/nccl/chain.hpp"
+#include "runtime/breaker.hpp"
+
+namespace warptape::nccl {
+namespace {
+
+// They are set before the first communicator has a context, and never freed.
+std::atomic<Tracer*> the_tracer = nullptr;
+std::atomic<Chain*> the_chain = nullptr;
+
+int join(void** context, int* mask, const Joining& joining) noexcept {
+  *context = nullptr;
+  runtime::Breaker().guard([&] {
+    static std::once_flag once;
+    std::call_once(once, [&] {
+      the_tracer = new Tracer;
+      the_chain = Chain::open(*the_tracer, joining.version).release();
+    });
+    if (Chain* const chain = the_chain) {
+      *context = chain->join(joining, mask);
+      return;
+    }
+    int wanted = 0;
+    *context = the_tracer.load()->join(joining, wanted);
+    __atomic_store_n(mask, wanted, __ATOMIC_RELAXED);
+  });
+  return 0;
+}
+
+int init_v4(void** context, int* mask, const char* name, uint64_t hash, int nodes, int ranks, int rank, Logger log) {
+  return join(context, mask, {4, hash, name, nodes, ranks, rank, log});
+}
+
+template <int kVersion>
+int init(void** context, uint64_t hash, int* mask, const char* name, int nodes, int ranks, int rank, Logger log) {
+  return join(context, mask, {kVersion, hash, name, nodes, ranks, rank, log});
+}
+
+template <int kVersion>
+int start(void* context, void** handle, Event* event) {
+  Tracer* const tracer = the_tracer;
+  Chain* const chain = the_chain;
+  *handle = nullptr;
+  if (tracer != nullptr)
+    *handle = chain != nullptr ? chain->start(context, *event, kVersion) : tracer->start(context, *event, kVersion);
+  return 0;
+}
+
+int stop(void* handle) {
+  Tracer* const tracer = the_tracer;
+  Chain* const chain = the_chain;
+  if (tracer != nullptr) chain != nullptr ? chain->stop(handle) : tracer->stop(handle);
+  return 0;
+}
+
+int change(void* handle, int state, StateArguments* arguments) {
+  Tracer* const tracer = the_tracer;
+  Chain* const chain = the_chain;
+  if (tracer != nullptr)
+    chain != nullptr ? chain->change(handle, state, arguments) : tracer->change(handle, state, arguments);
+  return 0;
+}
+
+int finalize(void* context) {
+  runtime::Breaker().guard([&] {
+    Chain* const chain = the_chain;
+    if (Tracer* const tracer = the_tracer) chain != nullptr ? chain->leave(context) : tracer->leave(context);
+  });
+  return 0;
+}
+
+template <int kVersion>
+constexpr ProfilerV5 kProfiler = {"Warptape", init<kVersion>, start<kVersion>, stop, change, finalize};
+
+}  // namespace
+
+#pragma GCC visibility push(default)
+// NOLINTBEGIN(readability-identifier-naming)
+extern "C" {
+
+ProfilerV4 ncclProfiler_v4 = {"Warptape", init_v4, start<4>, stop, change, finalize};
+ProfilerV5 ncclProfiler_v5 = kProfiler<5>;
+ProfilerV5 ncclProfiler_v6 = kProfiler<6>;
+ProfilerV5 ncclProfiler_v7 = kProfiler<7>;
+
+/// RCCL calls it when it destroys a communicator, and in ncclCommDump.
+void ncclProfilerProxyTraceDump(void* context, Logger log) {
+  constexpr int kWarning = 2;
+  const Tracer* const tracer = the_tracer;
+  const Chain* const chain = the_chain;
+  if (tracer == nullptr || log == nullptr) return;
+  runtime::Breaker().guard([&] {
+    for (const std::string& line : tracer->proxy_lines(chain != nullptr ? chain->own_context(context) : context))
+      log(kWarning, ~0UL, "warptape", 0, "%s", line.c_str());
+  });
+}
+}
+// NOLINTEND(readability-identifier-naming)
+#pragma GCC visibility pop
+
+}  // namespace warptape::nccl

@@ -1,0 +1,96 @@
+// A profiler plugin that writes NCCL's callbacks to $NCCL_SCRIPT$RANK, in the form of nccl_script.hpp.
+// The sample scripts were made with it, and it stands in for a user's own plugin. Its name is RCCL's in one test.
+#include <unistd.h>
+
+#include <cstdarg>
+#include <fstream>
+#include <iostream>
+#include <mutex>
+
+#include "collectors/nccl/abi.hpp"
+
+namespace warptape::test::scribe {
+namespace {
+
+std::mutex script_mutex;
+uintptr_t last_number = 0;
+
+const char* or_dash(const char* text) { return text == nullptr || *text == '\0' ? "-" : text; }
+uintptr_t number_of(const void* handle) { return reinterpret_cast<uintptr_t>(handle); }
+
+template <class... Words>
+void write_line(const Words&... words) {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe)
+  static std::ofstream& file =
+      *new std::ofstream(std::string(or_dash(std::getenv("NCCL_SCRIPT"))) + or_dash(std::getenv("RANK")));
+  file << gettid() % 1000;
+  ((file << ' ' << words), ...) << '\n' << std::flush;
+}
+
+int init(void** context, uint64_t hash, int* mask, const char* name, int nodes, int ranks, int rank,
+         nccl::Logger /*log*/) {
+  const std::lock_guard lock(script_mutex);
+  *mask = nccl::kProxyStep | nccl::kKernelChannel;
+  *context = reinterpret_cast<void*>(++last_number);
+  write_line("init", last_number, hash, nodes, ranks, rank, or_dash(name));
+  return 0;
+}
+
+int start(void* context, void** handle, nccl::Event* event) {
+  const std::lock_guard lock(script_mutex);
+  const auto line = [&](const void* parent, const auto&... fields) {
+    *handle = reinterpret_cast<void*>(++last_number);
+    write_line("start", number_of(context), last_number, event->type, number_of(parent), fields...);
+  };
+  const nccl::CollectiveEvent& call = event->collective;
+  const nccl::PointToPointEvent& transfer = event->point_to_point;
+  const nccl::ProxyOperationEvent& proxy = event->proxy;
+  switch (event->type) {
+    case nccl::kGroup: line(nullptr); break;
+    case nccl::kCollective:
+      line(call.group, call.function, call.count, call.root, call.datatype, +call.channels, or_dash(call.algorithm),
+           or_dash(call.protocol));
+      break;
+    case nccl::kPointToPoint:
+      line(transfer.group, transfer.function, transfer.datatype, transfer.count, transfer.peer, +transfer.channels);
+      break;
+    case nccl::kProxyOperation:
+      line(event->parent, +proxy.channel, proxy.peer, proxy.steps, proxy.step_bytes, proxy.is_send);
+      break;
+    case nccl::kProxyStep: line(event->parent, event->step); break;
+    case nccl::kKernelChannel: line(event->parent, +event->kernel.channel, event->kernel.ticks); break;
+    default: *handle = nullptr;
+  }
+  return 0;
+}
+
+template <class... Words>
+int write_locked(const Words&... words) {
+  const std::lock_guard lock(script_mutex);
+  write_line(words...);
+  return 0;
+}
+
+int stop(void* handle) { return write_locked("stop", number_of(handle)); }
+int change(void* handle, int state, nccl::StateArguments* arguments) {
+  return write_locked("state", number_of(handle), state, arguments == nullptr ? 0 : arguments->bytes_or_ticks);
+}
+int finalize(void* context) { return write_locked("finalize", number_of(context)); }
+
+}  // namespace
+
+extern "C" {
+// NOLINTNEXTLINE(readability-identifier-naming)
+nccl::ProfilerV5 ncclProfiler_v5 = {"scribe", init, start, stop, change, finalize};
+
+// NOLINTNEXTLINE(cert-dcl50-cpp)
+void scribe_log(int /*level*/, unsigned long /*subsystems*/, const char* /*file*/, int /*line*/, const char* format,
+                ...) {
+  std::va_list arguments;
+  va_start(arguments, format);
+  std::cout << va_arg(arguments, const char*) << '\n';
+  va_end(arguments);
+}
+}
+
+}  // namespace warptape::test::scribe

@@ -1,0 +1,162 @@
+// A sequence of NCCL's callbacks as text, one on each line, which a test can play to a plugin.
+//
+//   THREAD init CONTEXT HASH NODES RANKS RANK NAME       THREAD stop HANDLE
+//   THREAD start CONTEXT HANDLE TYPE PARENT FIELD...     THREAD state HANDLE STATE ARGUMENT
+//   THREAD finalize CONTEXT
+//
+// Contexts and handles are numbered from 1, and "-" is no text.
+#pragma once
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <condition_variable>
+#include <map>
+#include <mutex>
+#include <set>
+#include <sstream>
+#include <thread>
+#include <vector>
+
+#include "collectors/nccl/abi.hpp"
+
+namespace warptape::test {
+
+class NcclScript {
+ public:
+  NcclScript(const std::string& library, int version, nccl::Logger log = nullptr)
+      : library_(dlopen(library.c_str(), RTLD_NOW)), version_(version), log_(log) {
+    if (library_ != nullptr)
+      plugin_ = static_cast<nccl::ProfilerV5*>(dlsym(library_, ("ncclProfiler_v" + std::to_string(version)).c_str()));
+    if (plugin_ == nullptr) throw std::runtime_error("cannot load " + library);
+  }
+
+  /// Each recorded thread gets one, which waits only for the lines that make its handles.
+  void play(std::istream& script) {
+    std::map<std::string, std::vector<std::string>> threads;
+    std::vector<std::string> last;
+    for (std::string thread, line; script >> thread && std::getline(script, line);)
+      (line.starts_with(" finalize") ? last : threads[thread]).push_back(line);
+    {
+      std::vector<std::jthread> running;
+      running.reserve(threads.size());
+      for (const auto& each : threads) running.emplace_back([&] { play_all(each.second); });
+    }
+    play_all(last);
+  }
+
+  [[nodiscard]] const nccl::ProfilerV5& plugin() const { return *plugin_; }
+  [[nodiscard]] void* library() const { return library_; }
+  [[nodiscard]] std::map<int, void*> handles() const { return handles_; }
+
+ private:
+  void play_all(const std::vector<std::string>& lines) {
+    for (const std::string& line : lines) {
+      std::istringstream words(line);
+      std::string verb;
+      int number = 0;
+      words >> verb >> number;
+      if (verb == "init") init(number, words);
+      if (verb == "start") start(handle(number), words);
+      if (verb == "finalize") plugin_->finalize(handle(number));
+      if (verb == "stop" && handle(number) != nullptr) plugin_->stop(handle(number));
+      if (verb == "state" && handle(number) != nullptr) change(handle(number), words);
+    }
+  }
+
+  void init(int number, std::istream& words) {
+    const auto hash = read<uint64_t>(words);
+    const int nodes = read<int>(words);
+    const int ranks = read<int>(words);
+    const int rank = read<int>(words);
+    const char* const name = text(words);
+    void* context = nullptr;
+    version_ == 4
+        ? reinterpret_cast<nccl::ProfilerV4*>(plugin_)->init(&context, &mask_, name, hash, nodes, ranks, rank, log_)
+        : plugin_->init(&context, hash, &mask_, name, nodes, ranks, rank, log_);
+    give(number, context);
+  }
+
+  void start(void* context, std::istream& words) {
+    const int number = read<int>(words);
+    nccl::Event event{read<uint64_t>(words), handle(read<int>(words))};
+    const uint64_t type = event.type;
+    if (type == nccl::kCollective) {
+      event.collective = {0,           text(words), nullptr, nullptr,     read<size_t>(words), read<int>(words),
+                          text(words), byte(words), 0,       text(words), text(words),         event.parent};
+    } else if (type == nccl::kPointToPoint) {
+      event.point_to_point = {text(words),      nullptr,     text(words), read<size_t>(words),
+                              read<int>(words), byte(words), event.parent};
+    } else if (type == nccl::kProxyOperation) {
+      event.proxy = {getpid(),
+                     byte(words),
+                     read<int>(words),
+                     read<int>(words),
+                     read<int>(words),
+                     read<int>(words),
+                     read<uint64_t>(words),
+                     read<int64_t>(words),
+                     {},
+                     0,
+                     0,
+                     read<int>(words)};
+    } else if (type == nccl::kKernelChannel) {
+      event.kernel = {byte(words), read<uint64_t>(words)};
+    } else {
+      event.step = read<int>(words);
+    }
+    // From version 5 a task's parent is its call, which was not asked for. In version 4, padding follows the type.
+    if (version_ > 4 && (type == nccl::kCollective || type == nccl::kPointToPoint)) event.parent = nullptr;
+    if (version_ == 4) event.type |= 0xabcdef00;
+    void* made = nullptr;
+    if ((type & static_cast<uint64_t>(__atomic_load_n(&mask_, __ATOMIC_RELAXED))) != 0)
+      plugin_->start(context, &made, &event);
+    give(number, made);
+  }
+
+  void change(void* event, std::istream& words) const {
+    const int state = read<int>(words);
+    nccl::StateArguments arguments{read<uint64_t>(words)};
+    if (state == nccl::kRcclProxyDiagUpdate)
+      arguments.diag = {static_cast<uint8_t>(arguments.bytes_or_ticks), read<uint16_t>(words), read<int64_t>(words), 0};
+    plugin_->change(event, state, &arguments);
+  }
+
+  template <class T>
+  static T read(std::istream& words) {
+    T value{};
+    words >> value;
+    return value;
+  }
+  static uint8_t byte(std::istream& words) { return static_cast<uint8_t>(read<int>(words)); }
+
+  const char* text(std::istream& words) {
+    const auto word = read<std::string>(words);
+    const std::lock_guard lock(mutex_);
+    return word == "-" ? nullptr : texts_.insert(word).first->c_str();
+  }
+
+  void* handle(int number) {
+    std::unique_lock lock(mutex_);
+    has_more_.wait(lock, [&] { return handles_.contains(number); });
+    return handles_.at(number);
+  }
+
+  void give(int number, void* made) {
+    const std::lock_guard lock(mutex_);
+    handles_[number] = made;
+    has_more_.notify_all();
+  }
+
+  void* library_;
+  int version_;
+  nccl::Logger log_;
+  nccl::ProfilerV5* plugin_ = nullptr;
+  int mask_ = 0;
+  std::mutex mutex_;
+  std::condition_variable has_more_;
+  std::map<int, void*> handles_ = {{0, nullptr}};
+  std::set<std::string> texts_;
+};
+
+}  // namespace warptape::test
