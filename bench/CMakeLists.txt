@@ -1,6 +1,7 @@
 find_package(benchmark REQUIRED)
 
-add_executable(warptape-bench collectors/nccl_cost.cpp host/host_cost.cpp support/scratch.cpp)
+add_executable(warptape-bench collectors/nccl_cost.cpp host/host_cost.cpp support/scratch.cpp
+  ../tests/support/files.cpp)
 add_dependencies(warptape-bench warptape-nccl)
 target_include_directories(warptape-bench PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(warptape-bench PRIVATE warptape_trial warptape_converters benchmark::benchmark_main)
@@ -11,7 +12,7 @@ target_link_libraries(warptape-bench-offline PRIVATE warptape_capture benchmark:
 add_dependencies(warptape-bench-offline warptape)
 
 if(WARPTAPE_HAS_CUDA)
-  target_sources(warptape-bench PRIVATE host/hang_dump.cpp ../tests/support/files.cpp ../tests/support/program.cpp)
+  target_sources(warptape-bench PRIVATE host/hang_dump.cpp ../tests/support/program.cpp)
   set(kernels device/black_box_cost.cu device/collectives.cu device/open_close.cu device/record_cost.cu
     host/alignment.cu host/drain.cu)
   warptape_cuda_20(warptape-bench)

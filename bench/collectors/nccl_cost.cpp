@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "collectors/nccl/abi.hpp"
+#include "support/files.hpp"
 #include "support/scratch.hpp"
 
 namespace {
@@ -34,9 +35,9 @@ using Handles = std::array<void*, kBatch>;
 class Callbacks {
  public:
   Callbacks() {
-    static const std::string kFolder = scratch_settings(Backend::cpu).directory;
-    setenv("WARPTAPE_DIR", kFolder.c_str(), 1);  // NOLINT(concurrency-mt-unsafe)
-    static_cast<void>(std::atexit([] { std::filesystem::remove_all(kFolder); }));
+    // It is made before the plugin's session, and so removed after that has closed.
+    static const test::TemporaryFolder kFolder;
+    setenv("WARPTAPE_DIR", kFolder.path.c_str(), 1);  // NOLINT(concurrency-mt-unsafe)
     const auto path = std::filesystem::read_symlink("/proc/self/exe").parent_path() / "libwarptape-nccl.so";
     plugin_ = static_cast<nccl::ProfilerV5*>(dlsym(dlopen(path.c_str(), RTLD_NOW), "ncclProfiler_v5"));
     if (plugin_ == nullptr) throw std::runtime_error("cannot load " + path.string());
