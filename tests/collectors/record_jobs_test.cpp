@@ -1,5 +1,6 @@
 // Real Gloo and UCC jobs under `warptape record`.
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <set>
@@ -76,9 +77,17 @@ TEST_F(RecordedJob, GlooDumpsInAStallAndOnRequestWithTheGilHeld) {
   EXPECT_TRUE(job.says("rank 0: no Gloo collective has progressed in 1000 ms"));
   EXPECT_TRUE(job.says("saved without stacks"));
   EXPECT_THAT(run_warptape({"dump", path("out"), "--timeout", "2s"}).output, HasSubstr("2 of 2 answered"));
+  // On a busy machine, even rank 0's first stacks come after the answer.
+  const auto has_stacks = [](const auto& file) {
+    return read_file(file).find("reduce_gradients") != std::string::npos;
+  };
+  for (int tries = 0; tries < 300 && std::ranges::none_of(files_in(path("out"), ".pickle"), has_stacks); ++tries)
+    usleep(100'000);
   const Trace trace = trace_of({path("out")});
   kill(job.pid(), SIGTERM);
-  EXPECT_EQ(job.wait().status, -SIGTERM);
+  const Outcome outcome = job.wait();
+  SCOPED_TRACE(outcome.errors);
+  EXPECT_EQ(outcome.status, -SIGTERM);
 
   EXPECT_EQ(trace.of("collective").size(), 11);
   for (const Event& each : trace.of("collective")) {

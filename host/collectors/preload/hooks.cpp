@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <climits>
@@ -47,10 +48,10 @@ void* symbol_in(const char* library, const char* name) {
   return handle != nullptr ? dlsym(handle, name) : nullptr;
 }
 
-// MPI's components and Python's extensions bring UCC outside the global scope, where RTLD_NEXT does not look.
-void* real_ucc_function(const char* name, const void* caller) {
+// MPI's components and Python's extensions bring libraries outside the global scope, where RTLD_NEXT does not look.
+void* real_function(const char* library, const char* name, const void* caller) {
   if (void* const next = dlsym(RTLD_NEXT, name)) return next;
-  if (void* const usual = symbol_in("libucc.so.1", name)) return usual;
+  if (void* const usual = symbol_in(library, name)) return usual;
   Dl_info owner{};
   void* const callers = dladdr(caller, &owner) != 0 ? symbol_in(owner.dli_fname, name) : nullptr;
   return callers != dlsym(RTLD_DEFAULT, name) ? callers : nullptr;
@@ -67,7 +68,7 @@ const ucc::Wrappers* ucc_wrappers() {
 template <auto kWrapper, class... Arguments>
 [[gnu::always_inline]] inline ucc::Status call_ucc(const char* name, Arguments... arguments) {
   static std::atomic<void*> known = nullptr;
-  if (known == nullptr) known = real_ucc_function(name, __builtin_return_address(0));
+  if (known == nullptr) known = real_function("libucc.so.1", name, __builtin_return_address(0));
   const auto real = reinterpret_cast<ucc::Status (*)(Arguments...)>(known.load());
   if (real == nullptr) return ucc::kNotFound;
   const ucc::Wrappers* const wrappers = ucc_wrappers();
@@ -76,7 +77,7 @@ template <auto kWrapper, class... Arguments>
 
 }  // namespace
 
-// Each of PyTorch's process groups starts threads, and names them after its backend.
+// PyTorch's process groups name their threads after the backend.
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's names are reserved.
 WARPTAPE_HOOK int pthread_setname_np(pthread_t thread, const char* name) noexcept {
   const auto next = reinterpret_cast<int (*)(pthread_t, const char*)>(dlsym(RTLD_NEXT, "pthread_setname_np"));
@@ -84,6 +85,25 @@ WARPTAPE_HOOK int pthread_setname_np(pthread_t thread, const char* name) noexcep
   if (std::strncmp(name, "pt_nccl_", 8) == 0) notice_torch("nccl");
   if (std::strncmp(name, "pt_gloo_", 8) == 0) notice_torch("gloo");
   return result;
+}
+
+/// Stands for std::optional<std::string>. Its destructor makes it come back through the caller's memory, like that one.
+struct OptionalText {
+  std::array<char, 40> bytes{};
+  ~OptionalText() {}  // NOLINT(modernize-use-equals-default)
+};
+
+// Older versions name no thread for Gloo, but its flight recorder reads its size through c10::utils::get_env.
+#define WARPTAPE_TORCH_GET_ENV "_ZN3c105utils7get_envB5cxx11EPKc"
+// NOLINTNEXTLINE(misc-use-internal-linkage): PyTorch calls it.
+[[gnu::visibility("default")]] OptionalText torch_get_env(const char* name) noexcept asm(WARPTAPE_TORCH_GET_ENV);
+
+OptionalText torch_get_env(const char* name) noexcept {
+  static std::atomic<void*> known = nullptr;
+  if (known == nullptr) known = real_function("libc10.so", WARPTAPE_TORCH_GET_ENV, __builtin_return_address(0));
+  if (known == nullptr) return {};
+  if (std::strcmp(name, "TORCH_FR_BUFFER_SIZE") == 0) notice_torch("gloo");
+  return reinterpret_cast<OptionalText (*)(const char*)>(known.load())(name);
 }
 
 WARPTAPE_HOOK ucc::Status ucc_team_create_post(void* contexts, uint32_t count, const ucc::TeamParameters* parameters,

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <list>
+#include <utility>
 
 #include "collectors/torch/errand.hpp"
 #include "collectors/torch/interpreter.hpp"
@@ -105,26 +106,33 @@ class TorchFollower {
       return runtime::warn(fmt::format(
           "PyTorch's {} flight entries are left out: this version exports no dump function of a known type", name));
     }
-    if (collector_ == nullptr) open();
-    const runtime::Core* const core = collector_->core();
-    if (core != nullptr && backend.recorder->json && core->settings().timeout.count() != 0)
-      stall_check_.emplace(*backend.recorder, core->settings().timeout);
+    if (std::exchange(has_begun_, true)) return watch_for_stalls();
+    const auto on_rank = [](int rank) noexcept {
+      runtime::Breaker().guard([&] { of_this_process().open_late(rank); });
+    };
+    const auto on_exit = []() noexcept { runtime::Breaker().guard([] { of_this_process().end(); }); };
+    settings_ = Collector::settings();
+    has_python_ = settings_.recording != Recording::off && hook_interpreter({on_rank, on_exit});
+    if (!has_python_ || has_rank_in_environment()) return open();
+    // torch.multiprocessing.spawn puts no rank in the environment. The main thread tells it, if that runs again.
+    runtime::start_background_thread("warptape-torch", [this] {
+      std::this_thread::sleep_for(std::chrono::minutes(1));
+      runtime::Breaker().guard([this] { open_late(-1); });
+    }).detach();
   }
 
  private:
+  void open_late(int rank) {
+    const std::lock_guard lock(mutex_);
+    if (!has_begun_ || has_ended_ || collector_ != nullptr) return;
+    if (rank >= 0) settings_.rank = rank;
+    open();
+  }
+
   void open() {
-    Settings settings = Collector::settings();
     // PyTorch holds the entries, so a black box would be empty.
-    settings.black_box = false;
-    const auto on_rank = [](int rank) noexcept { runtime::Breaker().guard([&] { of_this_process().learn(rank); }); };
-    const auto on_exit = []() noexcept { runtime::Breaker().guard([] { of_this_process().end(); }); };
-    std::future<int> rank = rank_.get_future();
-    has_python_ = settings.recording != Recording::off && hook_interpreter({on_rank, on_exit});
-    // torch.multiprocessing.spawn puts no rank in the environment.
-    if (has_python_ && !has_rank_in_environment() && rank.wait_for(milliseconds(500)) == std::future_status::ready) {
-      if (const int given = rank.get(); given >= 0) settings.rank = given;
-    }
-    collector_ = new Collector("PyTorch", false, settings);
+    settings_.black_box = false;
+    collector_ = new Collector("PyTorch", false, settings_);
     // It runs before the session's own handler. After Python's hook, it finds nothing left to do.
     if (std::atexit([] { runtime::Breaker().guard([] { of_this_process().end(false); }); }) != 0)
       runtime::warn("PyTorch's flight entries may be missed at exit");
@@ -133,6 +141,14 @@ class TorchFollower {
       if (!has_ended_) save(milliseconds(1100));
     });
     collector_->watch_for([this] { return stall(); });
+    watch_for_stalls();
+  }
+
+  void watch_for_stalls() {
+    if (stall_check_ || settings_.timeout.count() == 0) return;
+    for (const FollowedBackend& each : backends_) {
+      if (each.recorder && each.recorder->json) stall_check_.emplace(*each.recorder, settings_.timeout);
+    }
   }
 
   static bool has_rank_in_environment() {
@@ -140,15 +156,11 @@ class TorchFollower {
     return std::getenv("WARPTAPE_RANK") != nullptr || std::getenv("RANK") != nullptr;
   }
 
-  void learn(int rank) {
-    if (!knows_rank_.exchange(true)) rank_.set_value(rank);
-  }
-
   std::string stall() {
     const std::lock_guard lock(mutex_);
     if (has_ended_ || !stall_check_ || !stall_check_->poll()) return {};
-    const Settings& settings = collector_->core()->settings();
-    return fmt::format("rank {}: no Gloo collective has progressed in {} ms", settings.rank, settings.timeout.count());
+    return fmt::format("rank {}: no Gloo collective has progressed in {} ms", settings_.rank,
+                       settings_.timeout.count());
   }
 
   // A thread that asks for the GIL after this would be ended by the interpreter, so none is started.
@@ -159,7 +171,11 @@ class TorchFollower {
     const runtime::Deadline deadline = runtime::in(milliseconds(5000));
     for (const FollowedBackend& each : backends_) static_cast<void>(each.with_stacks.wait(deadline));
     save(milliseconds(5000));
-    for (const FollowedBackend& each : backends_) static_cast<void>(each.without_stacks.wait(deadline));
+    for (const FollowedBackend& each : backends_) {
+      // If PyTorch answers at all, its stacks are only slow: for the first ones it imports its compiler.
+      if (each.without_stacks.wait(deadline) && has_python_)
+        static_cast<void>(each.with_stacks.wait(runtime::in(std::chrono::minutes(1))));
+    }
     if (stall_check_) stall_check_->wait(deadline);
     lock.unlock();
     collector_->session().close();
@@ -180,34 +196,42 @@ class TorchFollower {
     for (const FollowedBackend& each : backends_) {
       const bool has_stacks = each.with_stacks.wait(deadline);
       if (!each.without_stacks.wait(deadline) && !(has_python_ && has_stacks)) {
-        runtime::warn(fmt::format("PyTorch has not given its {} flight entries in {} ms; they are saved when it does",
+        runtime::warn(fmt::format("PyTorch has not given its {} flight entries in {} ms; they are saved if it does",
                                   each.name, patience.count()));
       } else if (!has_stacks) {
         runtime::warn(
-            fmt::format("PyTorch's {} flight entries are saved without stacks, which wait for the GIL", each.name));
+            fmt::format("PyTorch's {} flight entries are saved without stacks, which wait for Python", each.name));
       }
     }
   }
 
-  std::function<void()> writing(FollowedBackend& backend, bool with_stacks, u64 version) const {
-    return [&backend, with_stacks, version, &process = collector_->core()->process()] {
-      const std::string pickle = with_identity(backend.recorder->pickle(with_stacks), process);
-      const std::lock_guard lock(backend.file_mutex);
-      if (version < backend.version_on_disk || pickle.find("profiling_name") == std::string::npos) return;
-      backend.version_on_disk = version;
-      capture::write_atomically(std::filesystem::path(process.capture).replace_extension(backend.name + ".pickle"),
-                                [&](const capture::Write& write) { write(pickle); });
+  std::function<void()> writing(FollowedBackend& backend, bool with_stacks, u64 first_version) const {
+    return [&backend, with_stacks, first_version, &process = collector_->core()->process()] {
+      for (u64 version = first_version;;) {
+        const std::string pickle = with_identity(backend.recorder->pickle(with_stacks), process);
+        if (pickle.find("profiling_name") == std::string::npos) return;
+        const std::lock_guard lock(backend.file_mutex);
+        if (version >= backend.version_on_disk) {
+          backend.version_on_disk = version;
+          return capture::write_atomically(
+              std::filesystem::path(process.capture).replace_extension(backend.name + ".pickle"),
+              [&](const capture::Write& write) { write(pickle); });
+        }
+        if (!with_stacks) return;
+        // A later dump has gone without stacks while these were awaited.
+        version = backend.version_on_disk + 1;
+      }
     };
   }
 
   int pid_ = getpid();
-  std::promise<int> rank_;
-  std::atomic<bool> knows_rank_ = false;
 
   std::mutex mutex_;  ///< Nobody waits for PyTorch or Python without a limit while holding it.
   Collector* collector_ = nullptr;
   std::list<FollowedBackend> backends_;
   std::optional<StallCheck> stall_check_;
+  Settings settings_;
+  bool has_begun_ = false;
   bool has_python_ = false;
   bool has_ended_ = false;
   u64 version_ = 0;
