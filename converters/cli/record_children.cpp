@@ -119,7 +119,9 @@ class Supervisor {
   bool can_leave() {
     if (!ended_ || Clock::now() - *ended_ < std::chrono::seconds(2)) return false;
     if (stopped_ && Clock::now() - std::max(*stopped_, *ended_) > std::chrono::seconds(5)) return true;
-    if (sessions_of_descendants().empty()) return true;
+    // A dying process closes its files before it lets go of its black box.
+    if (sessions_of_descendants().empty()) return Clock::now() - last_traced_ > std::chrono::seconds(2);
+    last_traced_ = Clock::now();
     if (!std::exchange(has_explained_, true)) say("the command has ended; waiting for the traced processes it left");
     return false;
   }
@@ -155,6 +157,7 @@ class Supervisor {
   int status_ = 0;
   std::optional<Clock::time_point> ended_;
   std::optional<Clock::time_point> stopped_;
+  Clock::time_point last_traced_;
   bool is_terminated_ = false;
   bool has_explained_ = false;
 };
