@@ -119,7 +119,9 @@ TEST_F(RecordCommand, PassesSignalsOn) {
 
 TEST_F(RecordCommand, WaitsForAnOrphanAndSavesItsEvidenceOnSigterm) {
   const Ward ward;
-  const auto job = ward.admit("hang", 1, {"WARPTAPE_BLACK_BOX=on"}, recording(R"("$0" "$@" & exit 4)", {"--flight"}));
+  // A patient dies with its parent, so it starts once the shell has gone.
+  const std::string script = R"((while kill -0 $$ 2>&-; do sleep 0.01; done; exec "$0" "$@") & exit 4)";
+  const auto job = ward.admit("hang", 1, {"WARPTAPE_BLACK_BOX=on"}, recording(script, {"--flight"}));
   ASSERT_TRUE(job->says("planted "));
   ASSERT_TRUE(job->says("waiting for the traced processes"));
   kill(job->pid(), SIGTERM);
