@@ -2,6 +2,9 @@ add_library(warptape_collector STATIC base/collector.cpp)
 target_link_libraries(warptape_collector PUBLIC warptape::host warptape_capture)
 add_library(warptape_no_http OBJECT base/no_http_server.cpp)
 target_link_libraries(warptape_no_http PRIVATE warptape_collector)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  target_compile_options(warptape_collector PUBLIC -mprfchw)
+endif()
 
 # Builds libwarptape-NAME.so beside the command. It exports only EXPORTS, which may hold wildcards, and is never unloaded.
 function(warptape_add_collector name)

@@ -100,6 +100,11 @@ class BasicChannel {
   /// For the collectors, which have often read the clock already.
   WARPTAPE_INLINE void write_at(u64 time, u32 site, u32 payload) { append(tape_.stamped(time, site, payload)); }
 
+  /// For the collectors: where a later record will go.
+  [[nodiscard]] WARPTAPE_INLINE u64 address_after(u32 bytes) const {
+    return platform::join(platform::select_bits(tape_.mask, tape_.cursor + bytes, tape_.ring_low), tape_.ring_high);
+  }
+
   /// For the macros.
   WARPTAPE_INLINE void write_continuation(u32 first, u32 second) {
     if (is_full()) return;

@@ -30,6 +30,10 @@ class Collector {
     std::array<u32, kWords + 1> words{};
     std::memcpy(words.data(), &what, sizeof what);
     Channel& own = channel();
+    // The drain's core holds the lines ahead, and taking one back is most of the cost.
+    constexpr u32 kAhead = 1024;
+    for (u32 line = 0; line <= kWords / 8; ++line)
+      __builtin_prefetch(reinterpret_cast<void*>(own.address_after(kAhead + 64 * line)), 1);
     own.write_at(time, capture::collected_word(Struct::kType, kWords), words[0]);
     for (u32 word = 1; word < kWords; word += 2) own.write_continuation(words[word], words[word + 1]);
   }

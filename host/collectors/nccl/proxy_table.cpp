@@ -41,6 +41,8 @@ bool ProxyTable::add(capture::NcclProxyBegin& begin, u32 place, u32 raw_steps, u
     Operation& slot = operations_[begin.id % operations_.size()];
     u64 owner = slot.owner_.load(kRelaxed);
     if ((owner & kActive) != 0 || !slot.owner_.compare_exchange_strong(owner, begin.id | kActive)) continue;
+    const auto* const later = reinterpret_cast<const char*>(&operations_[(begin.id + 2) % operations_.size()]);
+    for (size_t offset = 0; offset < sizeof(Operation); offset += 64) __builtin_prefetch(later + offset, 1);
     slot.place_.store(place, kRelaxed);
     slot.raw_steps_.store(raw_steps, kRelaxed);
     slot.began_.store(now, kRelaxed);
