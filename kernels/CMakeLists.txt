@@ -10,11 +10,11 @@ add_library(warptape_collectives STATIC
   group/$<IF:$<BOOL:${WARPTAPE_HAS_CUDA}>,gpu_machine.cu,no_gpu_machine.cpp>)
 add_library(warptape::collectives ALIAS warptape_collectives)
 set_target_properties(warptape_collectives PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
-target_include_directories(warptape_collectives PUBLIC include PRIVATE .)
+target_include_directories(warptape_collectives PUBLIC include PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(warptape_collectives PUBLIC warptape::host PRIVATE fmt::fmt-header-only)
 
 add_library(warptape_trial STATIC trial/arena.cpp trial/runner.cpp)
-target_include_directories(warptape_trial PUBLIC .)
+target_include_directories(warptape_trial PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(warptape_trial PUBLIC warptape::collectives)
 if(WARPTAPE_HAS_CUDA)
   target_sources(warptape_trial PRIVATE trial/gpu_arena.cu)

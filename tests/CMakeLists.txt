@@ -30,12 +30,18 @@ add_library(warptape_nccl_scribe MODULE collectors/nccl_scribe.cpp)
 target_include_directories(warptape_nccl_scribe PRIVATE ${PROJECT_SOURCE_DIR}/host)
 set_target_properties(warptape_nccl_scribe PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 
+add_executable(warptape-nccl-player collectors/nccl_player.cpp)
+target_include_directories(warptape-nccl-player PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/host)
+target_link_libraries(warptape-nccl-player PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+add_dependencies(warptape-nccl-player warptape-nccl warptape_nccl_scribe)
+
 add_executable(warptape-patient support/patient.cpp)
 target_include_directories(warptape-patient PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(warptape-patient PRIVATE warptape::host)
 
 add_executable(warptape-tests
   collectors/activity_test.cpp
+  collectors/nccl_test.cpp
   converters/capture_test.cpp
   converters/command_test.cpp
   device/channels_test.cpp
@@ -74,7 +80,7 @@ endif()
 target_compile_options(warptape-tests PRIVATE $<$<CONFIG:Release>:-O1>)
 target_compile_options(warptape_test_support PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_libraries(warptape-tests PRIVATE warptape_converters warptape_trial rapidcheck ${CMAKE_DL_LIBS})
-add_dependencies(warptape-tests warptape warptape-patient warptape-trials warptape_late_library)
+add_dependencies(warptape-tests warptape warptape-nccl-player warptape-patient warptape-trials warptape_late_library)
 # The kernel activity collectors find the tests' stand-ins for the vendors' libraries in the program itself.
 target_link_libraries(warptape-tests PRIVATE warptape_collector)
 target_link_options(warptape-tests PRIVATE

@@ -79,7 +79,13 @@ bool dump(const DumpOptions& options) {
   print(options.as_json ? sessions_as_json(sessions) : sessions_as_text(sessions));
   Request dumps;
   for (const Called& each : sessions) {
-    if (!each.dump.empty()) dumps.inputs.push_back(each.dump);
+    if (each.dump.empty()) continue;
+    dumps.inputs.push_back(each.dump);
+    for (const char* ending : {".nccl.pickle", ".gloo.pickle"}) {
+      const std::filesystem::path pickle = std::filesystem::path(each.dump).parent_path() /
+                                           (std::filesystem::path(each.process.capture).stem().string() + ending);
+      if (std::error_code absent; std::filesystem::exists(pickle, absent)) dumps.inputs.push_back(pickle);
+    }
   }
   if (!options.as_json && !dumps.inputs.empty()) {
     const bool shows = options.shows_scopes && dumps.inputs.size() <= kMostReadBack;

@@ -30,12 +30,12 @@ struct NcclCommunicator {
 struct NcclGroupBegin {
   static constexpr u32 kType = kNcclTypes;
   u32 id;
-  Wide wall_time;  ///< As PyTorch reads it, so that its entries can be matched however the clock is slewed.
 };
 
 struct NcclGroupEnd {
   static constexpr u32 kType = kNcclTypes + 1;
   u32 id;
+  Wide wall_time;  ///< As PyTorch reads it, so that its entries can be matched however the clock is slewed.
 };
 
 /// A collective, a send or a receive.

@@ -18,11 +18,16 @@ uintptr_t last_number = 0;
 const char* or_dash(const char* text) { return text == nullptr || *text == '\0' ? "-" : text; }
 uintptr_t number_of(const void* handle) { return reinterpret_cast<uintptr_t>(handle); }
 
+std::ofstream& script_file() {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe)
+  static auto& file =
+      *new std::ofstream(std::string(or_dash(std::getenv("NCCL_SCRIPT"))) + or_dash(std::getenv("RANK")));
+  return file;
+}
+
 template <class... Words>
 void write_line(const Words&... words) {
-  // NOLINTNEXTLINE(concurrency-mt-unsafe)
-  static std::ofstream& file =
-      *new std::ofstream(std::string(or_dash(std::getenv("NCCL_SCRIPT"))) + or_dash(std::getenv("RANK")));
+  std::ofstream& file = script_file();
   file << gettid() % 1000;
   ((file << ' ' << words), ...) << '\n' << std::flush;
 }

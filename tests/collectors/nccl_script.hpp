@@ -32,7 +32,8 @@ class NcclScript {
   }
 
   /// Each recorded thread gets one, which waits only for the lines that make its handles.
-  void play(std::istream& script) {
+  /// Returns whether the script finalized a communicator.
+  bool play(std::istream& script) {
     std::map<std::string, std::vector<std::string>> threads;
     std::vector<std::string> last;
     for (std::string thread, line; script >> thread && std::getline(script, line);)
@@ -43,6 +44,7 @@ class NcclScript {
       for (const auto& each : threads) running.emplace_back([&] { play_all(each.second); });
     }
     play_all(last);
+    return !last.empty();
   }
 
   [[nodiscard]] const nccl::ProfilerV5& plugin() const { return *plugin_; }

@@ -19,11 +19,11 @@ class NcclReader final : public CollectedReader {
   void add(const Collected& record) override {
     const u32 id = record.words[0];
     switch (record.type) {
-      case capture::NcclGroupBegin::kType:
-        groups_[id] = {record.thread, record.time, 0,
-                       steady_time(record.as<capture::NcclGroupBegin>().wall_time.whole())};
+      case capture::NcclGroupBegin::kType: groups_[id] = {record.thread, record.time}; break;
+      case capture::NcclGroupEnd::kType:
+        groups_[id].end = record.time;
+        groups_[id].wall = steady_time(record.as<capture::NcclGroupEnd>().wall_time.whole());
         break;
-      case capture::NcclGroupEnd::kType: groups_[id].end = record.time; break;
       case NcclTask::kType: tasks_[id] = {record.as<NcclTask>(), record.time}; break;
       case capture::NcclChannelBegin::kType:
         channels_[id].begin = record.as<capture::NcclChannelBegin>();

@@ -121,7 +121,7 @@ void* Tracer::start(void* context, const Event& event, int version) noexcept {
   switch (version == 4 ? event.type & 255 : event.type) {
     case kGroup: {
       const u32 id = ++last_id_;
-      collector_.put(capture::NcclGroupBegin{id, Wide::of(wall_time())});
+      collector_.put(capture::NcclGroupBegin{id});
       return handles_.pack({HandleKind::group, place, id});
     }
     case kCollective: return start_task(place, event, true, version);
@@ -207,7 +207,7 @@ void* Tracer::start_operation(u32 place, const Event& event) {
 void Tracer::stop(void* packed) noexcept {
   const Handle handle = handles_.unpack(packed);
   if (handle.kind == HandleKind::step) return reach(handle, ProxyStage::done, 0);
-  if (handle.kind == HandleKind::group) return collector_.put(capture::NcclGroupEnd{handle.id});
+  if (handle.kind == HandleKind::group) return collector_.put(capture::NcclGroupEnd{handle.id, Wide::of(wall_time())});
   ProxyTable::Operation* const operation = handle.kind == HandleKind::operation ? operations_.find(handle.id) : nullptr;
   if (operation == nullptr) return;
   collector_.put(capture::NcclProxyEnd{handle.id, Wide::of(operation->end())});
