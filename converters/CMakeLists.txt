@@ -1,4 +1,17 @@
 add_library(warptape_converters STATIC
+  analysis/diagnosis/absences.cpp
+  analysis/diagnosis/captured_logs.cpp
+  analysis/diagnosis/device_waits.cpp
+  analysis/diagnosis/diagnosis.cpp
+  analysis/diagnosis/evidence.cpp
+  analysis/diagnosis/hangs.cpp
+  analysis/diagnosis/heat_map.cpp
+  analysis/diagnosis/lateness.cpp
+  analysis/diagnosis/mismatches.cpp
+  analysis/diagnosis/reach.cpp
+  analysis/diagnosis/runs.cpp
+  analysis/diagnosis/wait_graph.cpp
+  analysis/diagnosis/wait_layers.cpp
   analysis/diff.cpp
   analysis/distribution.cpp
   analysis/open_scopes.cpp
@@ -10,6 +23,7 @@ add_library(warptape_converters STATIC
   model/collective_spans.cpp
   model/corridor.cpp
   model/filter.cpp
+  model/flight_log.cpp
   model/join.cpp
   model/library_calls.cpp
   model/relay.cpp
@@ -32,23 +46,29 @@ add_library(warptape_converters STATIC
   readers/capture/splice.cpp
   readers/capture/survey.cpp
   readers/flight_dump.cpp
+  readers/flight_entry.cpp
+  readers/flight_log_reader.cpp
   readers/held_trace.cpp
   readers/input_file.cpp
   readers/inputs.cpp
   readers/json/document.cpp
   readers/json/pickle.cpp
+  readers/json/value.cpp
   readers/kineto.cpp
   readers/npkit/buffer.cpp
   readers/npkit/dump.cpp
   readers/npkit/event_names.cpp
   readers/rocprof.cpp
   writers/chrome_json.cpp
+  writers/diagnosis_html.cpp
+  writers/diagnosis_report.cpp
+  writers/open_scopes_text.cpp
   writers/output_file.cpp
   writers/perfetto.cpp
   writers/perfetto_tracks.cpp
   writers/table.cpp)
 target_include_directories(warptape_converters PUBLIC .)
-target_include_directories(warptape_converters SYSTEM PRIVATE ${WARPTAPE_RAPIDJSON_INCLUDE})
+target_include_directories(warptape_converters SYSTEM PRIVATE ${WARPTAPE_RAPIDJSON_INCLUDE} ${WARPTAPE_XXHASH_INCLUDE})
 target_compile_definitions(warptape_converters PUBLIC WARPTAPE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(warptape_converters
   PUBLIC warptape_capture nlohmann_json::nlohmann_json
@@ -60,6 +80,7 @@ add_executable(warptape
   cli/console.cpp
   cli/convert.cpp
   cli/demo.cpp
+  cli/diagnose.cpp
   cli/doctor.cpp
   cli/dump.cpp
   cli/job.cpp

@@ -97,16 +97,25 @@ class OpenScopeSink final : public model::Sink {
   std::vector<std::pair<bool, OpenScope>> unfinished_;
 };
 
-}  // namespace
-
-OpenScopes find_open_scopes(const model::Timeline& timeline) {
-  OpenScopeSink sink;
-  OpenScopes found{{}, {}, timeline.emit(sink)};
+OpenScopes gathered(OpenScopeSink& sink, model::Problems problems) {
+  OpenScopes found{{}, {}, std::move(problems)};
   for (auto& [place, collective] : sink.collectives) found.collectives.push_back(std::move(collective));
   for (auto& [place, channel] : sink.channels) found.channels.push_back(std::move(channel));
   found.proxy_operations = std::move(sink.proxy_operations);
   std::ranges::stable_sort(found.proxy_operations, {}, &OpenProxyOperation::rank);
   return found;
+}
+
+}  // namespace
+
+OpenScopes find_open_scopes(const model::Timeline& timeline) {
+  OpenScopeSink sink;
+  return gathered(sink, timeline.emit(sink));
+}
+
+OpenScopes find_open_scopes(const model::Timeline& timeline, std::span<const size_t> sources) {
+  OpenScopeSink sink;
+  return gathered(sink, timeline.emit_sources(sink, sources));
 }
 
 }  // namespace warptape::analysis

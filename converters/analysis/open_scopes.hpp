@@ -47,5 +47,7 @@ struct OpenScopes {
 };
 
 OpenScopes find_open_scopes(const model::Timeline& timeline);
+/// Only the channels and proxy operations, and of these sources.
+OpenScopes find_open_scopes(const model::Timeline& timeline, std::span<const size_t> sources);
 
 }  // namespace warptape::analysis

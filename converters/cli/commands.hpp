@@ -29,6 +29,13 @@ struct DiffOptions {
 /// `request` has two inputs. Returns whether no row is slower by more than the threshold.
 bool diff(const Request& request, const analysis::StatsOptions& stats_options, const DiffOptions& options, Form form);
 
+struct DiagnoseOptions {
+  std::optional<int> attempt;
+  std::filesystem::path html;
+};
+/// Returns whether the job is healthy.
+bool diagnose(Request request, const DiagnoseOptions& options, Form form);
+
 struct ViewOptions {
   std::filesystem::path ui;
   int port = 0;

@@ -3,6 +3,7 @@
 
 #include <csignal>
 
+#include "analysis/diagnosis/diagnosis.hpp"
 #include "cli/console.hpp"
 #include "cli/job.hpp"
 #include "writers/chrome_json.hpp"
@@ -43,7 +44,11 @@ std::string write_trace(const Request& request, const std::filesystem::path& out
     if (std::filesystem::equivalent(input, output, absent))
       throw model::UsageError("cannot write " + output.string() + ": it is an input; choose another name with -o");
   }
-  Job job(request, "Writing");
+  Request both = request;
+  both.options.flight_use = readers::FlightUse::both;
+  Job job(both, "Diagnosing");
+  mark_findings(analysis::diagnose(job.timeline(), {.finds_path = false}), job.timeline());
+  job.begin_pass("Writing");
   writers::OutputFile file(output);
   file.partial_path().native().copy(partial_output.data(), partial_output.size() - 1);
   for (const int number : {SIGINT, SIGTERM}) static_cast<void>(std::signal(number, remove_partial_output));

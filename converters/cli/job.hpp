@@ -35,8 +35,9 @@ class Job {
   /// `doing` labels the pass that follows.
   Job(const Request& request, const char* doing);
 
-  [[nodiscard]] const model::Timeline& timeline() const { return inputs_.timeline; }
-  /// After that pass.
+  [[nodiscard]] model::Timeline& timeline() { return inputs_.timeline; }
+  void begin_pass(const char* doing) { bar_.begin(doing); }
+  /// After the last pass.
   void finish(const model::Problems& problems);
 
  private:

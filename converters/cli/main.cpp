@@ -22,6 +22,7 @@ class CommandLine {
     add_view(*app_.add_subcommand("view", "Open them in Perfetto"));
     add_stats(*app_.add_subcommand("stats", "Say how long the spans of each name took"));
     add_diff(*app_.add_subcommand("diff", "Say what got slower or faster between two runs"));
+    add_diagnose(*app_.add_subcommand("diagnose", "Name the ranks that made a job hang or slow down"));
     add_dump(*app_.add_subcommand("dump", "Have running or hung processes write out what they hold"));
     add_scopes(*app_.add_subcommand("scopes", "Say which scopes were still open in a dump or a capture"));
     add_demo(*app_.add_subcommand("demo", "Run an instrumented collective, check it, and write its trace"));
@@ -143,6 +144,20 @@ class CommandLine {
     command.callback([this] { status_ = diff(request_, stats_, diff_, form_) ? 0 : 1; });
   }
 
+  void add_diagnose(CLI::App& command) {
+    command.footer("It exits with 0 if the job is healthy, and else with 1.");
+    command.add_option("INPUT", request_.inputs, "A flight dump or a capture, or a folder or tar file to search")
+        ->type_name("")
+        ->required();
+    command.add_flag_callback("--json", [this] { form_ = Form::json; }, "Print JSON");
+    command.add_option("--html", diagnose_.html, "Also write a page with a heat map and the wait-for graph")
+        ->type_name("FILE");
+    command.add_option_function<int>(
+        "--attempt", [this](int attempt) { diagnose_.attempt = attempt; },
+        "Which restart of the job; by default the latest");
+    command.callback([this] { status_ = diagnose(request_, diagnose_, form_) ? 0 : 1; });
+  }
+
   void add_dump(CLI::App& command) {
     command.add_option("TARGET", dump_.targets, "Process ids, or the folder of a job's captures")
         ->required()
@@ -195,6 +210,7 @@ class CommandLine {
   analysis::StatsOptions stats_;
   Form form_ = Form::table;
   DiffOptions diff_;
+  DiagnoseOptions diagnose_;
   ViewOptions view_;
   DumpOptions dump_;
   DemoOptions demo_;

@@ -23,6 +23,11 @@ enum class Operation : uint8_t {
 /// From any library's spelling, such as "nccl:_all_gather_base" or "ncclKernel_AllReduce_RING".
 Operation operation_of(std::string_view name);
 
+/// Whether no rank can finish it before all have begun.
+inline bool synchronizes(Operation operation) {
+  return operation >= Operation::all_reduce && operation <= Operation::barrier;
+}
+
 /// Zero for a type that is not known.
 uint64_t bytes_of(std::string_view dtype, std::span<const int64_t> sizes);
 
@@ -70,12 +75,10 @@ struct Collective {
 
   std::shared_ptr<const std::vector<Arg>> details;
   std::vector<Flow> flows;
-  uint32_t run = 0;  ///< Set by the timeline. Those of different jobs or attempts never match.
+  uint32_t run = 0;     ///< Set by the timeline. Those of different jobs or attempts never match.
+  uint32_t source = 0;  ///< Likewise.
 
-  /// Whether no rank can finish it before all have begun.
-  [[nodiscard]] bool synchronizes() const {
-    return operation >= Operation::all_reduce && operation <= Operation::barrier;
-  }
+  [[nodiscard]] bool synchronizes() const { return model::synchronizes(operation); }
   /// As nccl-tests counts it.
   [[nodiscard]] double bus_bytes() const;
   /// The ranks' parts in one collective have equal keys.

@@ -6,10 +6,11 @@
 
 namespace warptape::model {
 
-/// Such as "rank 3" or "ranks 0-2, 5".
-inline std::string ranks_text(const std::set<int>& ranks) {
+/// Such as "rank 3" or "ranks 0-2, 5". After `most` ranges it only counts.
+inline std::string ranks_text(const std::set<int>& ranks, size_t most = 12) {
   std::string text;
-  for (auto next = ranks.begin(); next != ranks.end();) {
+  for (auto next = ranks.begin(); next != ranks.end(); --most) {
+    if (most == 0) return "ranks " + text + " and " + std::to_string(std::distance(next, ranks.end())) + " more";
     const int first = *next;
     int last = first;
     for (++next; next != ranks.end() && *next - 1 == last; ++next) last = *next;

@@ -1,7 +1,7 @@
 // What a reader makes of one input.
 #pragma once
 
-#include "model/collective.hpp"
+#include "model/flight_log.hpp"
 
 namespace warptape::model {
 
@@ -32,6 +32,12 @@ struct Summary {
   std::string folder;
   /// The name of its session's capture. A flight dump that gives one says nothing that the capture does not.
   std::string capture;
+
+  // Of a capture:
+  Time seen_until = 0;
+  bool has_died = false;  ///< It left a black box.
+  bool has_timed_out = false;
+  std::map<std::string, GroupNote> groups;
 };
 
 /// It can be read more than once. The ids of its flows are its own, and below 2^32.
@@ -44,6 +50,7 @@ class Source {
 
   Summary summary;
   std::vector<Collective> collectives;  ///< The timeline takes them away.
+  std::optional<FlightLog> log;         ///< Of a flight dump, if it was asked for.
 };
 
 }  // namespace warptape::model

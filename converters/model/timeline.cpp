@@ -126,6 +126,7 @@ void Timeline::gather_collectives() {
     const size_t earlier = collectives_.size();
     for (Collective& collective : std::exchange(entry.source->collectives, {})) {
       collective.run = run;
+      collective.source = static_cast<uint32_t>(&entry - entries_.data());
       collective.rank = entry.placement.rank.value_or(collective.rank);
       for (Flow& flow : collective.flows) flow.id += entry.placement.first_flow;
       move_times(collective, [&](Time time) { return entry.placement.apply(time); });
@@ -199,9 +200,35 @@ std::vector<Summary> Timeline::summaries() const {
   return all;
 }
 
+void Timeline::annotate(int rank, std::string_view name, Time time, std::string_view text) {
+  notes_.insert(std::ranges::upper_bound(notes_, time, {}, &Note::time),
+                {rank, texts_.intern(name), time, texts_.intern(text)});
+}
+
+void Timeline::emit_notes(Sink& sink) const {
+  std::map<int, uint32_t> tracks;
+  for (const Note& note : notes_) {
+    if (!tracks.contains(note.rank)) tracks[note.rank] = sink.add_track({note.rank, {"findings"}});
+    const std::array args = {Arg{texts_.intern("finding"), note.text}};
+    sink.mark({{tracks[note.rank]}, Category::host, note.name, note.time, args});
+  }
+}
+
+Problems Timeline::emit_sources(Sink& sink, std::span<const size_t> indices) const {
+  const Filter all;
+  Relay relay(sink, all, start_, collectives_);
+  Problems problems;
+  for (const size_t index : indices) {
+    relay.placement = entries_[index].placement;
+    entries_[index].source->emit(relay, problems);
+  }
+  return problems;
+}
+
 Problems Timeline::emit(Sink& sink) const {
   const Row row{sink.add_track({clocks_.front().ranks.front(), {"problems"}})};
   Relay relay(sink, filter_, start_, collectives_);
+  emit_notes(relay);
   std::vector<const Collective*> wanted;
   for (const Collective& collective : collectives_) {
     if (filter_.wants(collective)) wanted.push_back(&collective);

@@ -23,6 +23,19 @@ class Timeline {
   /// When the earliest source began.
   [[nodiscard]] Time start() const { return start_; }
 
+  [[nodiscard]] const std::vector<Collective>& collectives() const { return collectives_; }
+  [[nodiscard]] size_t source_count() const { return entries_.size(); }
+  [[nodiscard]] Source& source(size_t index) const { return *entries_[index].source; }
+  [[nodiscard]] const Placement& placement(size_t index) const { return entries_[index].placement; }
+  /// Those found before any source has given its spans.
+  [[nodiscard]] const Problems& problems() const { return problems_; }
+
+  /// Adds a mark to the track "findings" of a rank.
+  void annotate(int rank, std::string_view name, Time time, std::string_view text);
+
+  /// Gives the sink the spans of these sources, with no filter and no collectives.
+  Problems emit_sources(Sink& sink, std::span<const size_t> indices) const;
+
   /// Gives the sink all that the filter wants, then a mark for each kind of problem. Returns those problems.
   Problems emit(Sink& sink) const;
 
@@ -32,6 +45,14 @@ class Timeline {
     Placement placement;
   };
 
+  struct Note {
+    int rank;
+    Text name;
+    Time time;
+    Text text;
+  };
+
+  void emit_notes(Sink& sink) const;
   void admit(std::vector<std::unique_ptr<Source>> sources);
   void give_ranks();
   void shift_sources();
@@ -45,6 +66,7 @@ class Timeline {
   Filter filter_;
   std::vector<Entry> entries_;
   std::vector<Collective> collectives_;
+  std::vector<Note> notes_;
   std::map<int, std::string> hosts_;
   std::vector<HostClock> clocks_;
   Time start_ = kEndOfTime;

@@ -1,13 +1,30 @@
-// A second thread that does one job at a time, for a pipeline of two stages.
+// Work on other threads.
 #pragma once
 
+#include <algorithm>
+#include <atomic>
 #include <condition_variable>
 #include <future>
 #include <thread>
 #include <utility>
+#include <vector>
 
 namespace warptape::model {
 
+/// Calls `job` with each index below `count`, on every core. It must not throw.
+template <class Job>
+void in_parallel(size_t count, const Job& job) {
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    for (size_t index = next++; index < count; index = next++) job(index);
+  };
+  std::vector<std::jthread> helpers;
+  while (helpers.size() + 1 < std::min<size_t>({count, std::thread::hardware_concurrency(), 32}))
+    helpers.emplace_back(work);
+  work();
+}
+
+/// Does one job at a time, for a pipeline of two stages.
 /// std::async would start a thread for each job, and the scheduler leaves so short a thread on its parent's core.
 class Worker {
  public:

@@ -1,11 +1,8 @@
 #include "readers/flight_dump.hpp"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
 #include <algorithm>
-#include <cmath>
 
+#include "readers/flight_log_reader.hpp"
 #include "readers/json/document.hpp"
 
 namespace warptape::readers {
@@ -27,18 +24,20 @@ uint64_t tensor_bytes(Json sizes, Json dtypes) {
   return bytes;
 }
 
-/// As captures show sizes and types: [[4, 8]] and [Float].
-std::string list_text(Json list) {
-  std::vector<std::string> items;
-  for (const Json item : list.items())
-    items.push_back(item.is_text() || item.integer() ? item.text() : list_text(item));
-  return fmt::format("[{}]", fmt::join(items, ", "));
-}
-
 class FlightDump final : public model::Source {
  public:
   FlightDump(const InputFile& file, const Context& context) : texts_(context.texts), rank_(rank_in_name(file.path)) {
-    Document document({"entries"}, [this](std::string_view /*list*/, Json entry) { add(entry); });
+    std::optional<FlightLogReader> logger;
+    if (context.log_tables != nullptr) logger.emplace(*context.log_tables);
+    Document document({"entries"}, [&](std::string_view /*list*/, Json item) {
+      const DumpedEntry entry(item);
+      if (!entry.is_sound()) return static_cast<void>(++damaged_);
+      summary.start = summary.start == 0 ? entry.created : std::min(summary.start, entry.created);
+      summary.fingerprint = summary.fingerprint * 31 + entry.created + entry.duration_ns.value_or(0) +
+                            static_cast<uint64_t>(entry.progress);
+      if (logger) logger->add(entry);
+      if (context.wants_spans) add(entry);
+    });
     char first = 0;
     file.open()(&first, 1);
     if (first == kPickleStart) {
@@ -52,7 +51,7 @@ class FlightDump final : public model::Source {
       if (value[0]["profiling_name"]) throw std::runtime_error("its list of entries has a wrong name; dump it again");
     }
     if (!document.damage().empty()) {
-      if (collectives.empty()) throw std::runtime_error(document.damage() + ", before its first entry; dump it again");
+      if (summary.start == 0) throw std::runtime_error(document.damage() + ", before its first entry; dump it again");
       context.report_damage(document.damage());
     }
     // The pickle, which has the stacks, sorts first.
@@ -64,6 +63,8 @@ class FlightDump final : public model::Source {
     summary.job = origin["job"].text();
     summary.host = origin["host"].text();
     summary.attempt = static_cast<int>(origin["attempt"].integer().value_or(0));
+    if (logger) log = std::move(*logger).finish(document.root(), !document.damage().empty());
+    if (!context.wants_spans) return;
     count_members(document.root()["pg_config"]);
     settle_batches();
     place_in_time();
@@ -72,56 +73,35 @@ class FlightDump final : public model::Source {
   void emit(model::Sink& /*sink*/, model::Problems& problems) override { problems["damaged_records"] += damaged_; }
 
  private:
-  void add(Json entry) {
-    const std::string name = entry["profiling_name"].text();
-    const std::optional<model::Time> created = valid_time(entry["time_created_ns"].integer());
-    const std::optional<int64_t> sequence =
-        (entry["collective_seq_id"] ? entry["collective_seq_id"] : entry["seq_id"]).integer();
-    const std::string state = entry["state"].text();
-    const Json group =
-        entry["process_group"][0] ? entry["process_group"][0] : entry[entry["pg_id"] ? "pg_id" : "process_group"];
-    const std::optional<model::Time> completed = valid_time(entry["time_discovered_completed_ns"].integer());
-    if (name.empty() || !created || !sequence || !group ||
-        (state != "scheduled" && state != "started" && state != "completed")) {
-      ++damaged_;
-      return;
-    }
-    // Gloo never changes an entry's state. NCCL also retires one that has timed out.
-    const bool finished = state == "completed" || (name.starts_with("gloo:") && entry["retired"].is_true());
-    const model::Operation operation = model::operation_of(name);
-    const bool is_p2p = entry["is_p2p"].is_true() || operation == model::Operation::point_to_point;
-    const std::optional<int64_t> replay = entry["replay"].integer();
-    collectives.push_back({.name = texts_.intern(name),
-                           .group = texts_.intern(group.text()),
-                           .state = texts_.intern(finished ? "completed" : state),
+  void add(const DumpedEntry& entry) {
+    using enum DumpedEntry::Key;
+    const bool finished = entry.progress == model::Progress::finished;
+    const model::Operation operation = model::operation_of(entry.name);
+    const bool is_transfer = entry[is_p2p].is_true() || operation == model::Operation::point_to_point;
+    const std::optional<int64_t> run = entry[replay].integer();
+    const model::Call::Tensors inputs = entry.inputs();
+    const model::Call::Tensors outputs = entry.outputs();
+    collectives.push_back({.name = texts_.intern(entry.name),
+                           .group = texts_.intern(entry.group.text()),
+                           .state = texts_.intern(finished ? "completed" : entry[state].view()),
                            .rank = rank_,
                            .operation = operation,
-                           .numbering = is_p2p ? model::Numbering::none : model::Numbering::agreed,
+                           .numbering = is_transfer ? model::Numbering::none : model::Numbering::agreed,
                            .unfinished = !finished,
-                           .sequence = static_cast<uint64_t>(*sequence),
-                           .replay = replay ? std::optional(static_cast<uint32_t>(*replay)) : std::nullopt,
-                           .bytes = std::max(tensor_bytes(entry["input_sizes"], entry["input_dtypes"]),
-                                             tensor_bytes(entry["output_sizes"], entry["output_dtypes"])),
-                           .created = created,
-                           .earliest_start = *created,
-                           .latest_end = completed >= created ? completed : std::nullopt,
-                           .details = details_of(entry)});
-    const double ms = entry["duration_ms"].real().value_or(-1);
-    durations_.push_back(ms >= 0 && ms < 1e12 ? std::optional<int64_t>(std::llround(ms * 1e6)) : std::nullopt);
-  }
-
-  std::shared_ptr<const std::vector<model::Arg>> details_of(Json entry) {
-    std::string stack;
-    for (const Json frame : entry["frames"].items()) {
-      stack += fmt::format("{}{} ({}:{})", stack.empty() ? "" : "\n", frame["name"].text(), frame["filename"].text(),
-                           frame["line"].text());
-    }
-    return details_.of(texts_, {{"input_sizes", list_text(entry["input_sizes"])},
-                                {"input_dtypes", list_text(entry["input_dtypes"])},
-                                {"output_sizes", list_text(entry["output_sizes"])},
-                                {"output_dtypes", list_text(entry["output_dtypes"])},
-                                {"group_description", entry["process_group"][1].text()},
-                                {"stack", stack}});
+                           .sequence = entry.sequence,
+                           .replay = run ? std::optional(static_cast<uint32_t>(*run)) : std::nullopt,
+                           .bytes = std::max(tensor_bytes(entry[input_sizes], entry[input_dtypes]),
+                                             tensor_bytes(entry[output_sizes], entry[output_dtypes])),
+                           .created = entry.created,
+                           .earliest_start = entry.created,
+                           .latest_end = entry.seen_completed,
+                           .details = details_.of(texts_, {{"input_sizes", inputs.sizes},
+                                                           {"input_dtypes", inputs.dtypes},
+                                                           {"output_sizes", outputs.sizes},
+                                                           {"output_dtypes", outputs.dtypes},
+                                                           {"group_description", entry[process_group][1].text()},
+                                                           {"stack", entry.stack()}})});
+    durations_.push_back(entry.duration_ns);
   }
 
   // The ranks are a list within a string. Gloo's one group, named "", matches no entry.
@@ -176,8 +156,6 @@ class FlightDump final : public model::Source {
       } else {
         each.timing = Timing::created;
       }
-      summary.start = index == 0 ? each.earliest_start : std::min(summary.start, each.earliest_start);
-      summary.fingerprint = summary.fingerprint * 31 + static_cast<uint64_t>(each.end);
     }
     durations_ = {};
     details_ = {};

@@ -10,6 +10,10 @@ struct Context {
   model::Texts& texts;
   /// Says that only part of the file could be used, and why.
   std::function<void(const std::string& damage)> report_damage;
+  /// If there are tables, a flight dump gives its log.
+  model::LogTables* log_tables = nullptr;
+  /// If not, it gives only that, and uses no texts.
+  bool wants_spans = true;
 };
 
 /// Whether the start of a file is that of a JSON object or list, with this key.

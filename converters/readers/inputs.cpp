@@ -4,6 +4,7 @@
 #include <set>
 
 #include "capture/black_box.hpp"
+#include "model/worker.hpp"
 #include "readers/capture/reader.hpp"
 #include "readers/flight_dump.hpp"
 #include "readers/kineto.hpp"
@@ -78,6 +79,7 @@ class Gatherer {
   Inputs read() && {
     if (options_.found) options_.found(bytes_);
     Sessions sessions;
+    if (options_.flight_use == FlightUse::logs) read_logs();
     for (const auto& [path, format] : files_) {
       attempt(path, [&, &file = path, &reader = *format] {
         if (reader.add != nullptr) return (sessions.*reader.add)(input_file(file));
@@ -96,6 +98,31 @@ class Gatherer {
 
  private:
   using NpkitFiles = std::map<NpkitFileName, InputFile>;
+
+  void read_logs() {
+    using Reading = std::pair<std::unique_ptr<model::Source>, std::string>;
+    std::vector<fs::path> paths;
+    std::vector<std::packaged_task<Reading()>> tasks;
+    for (const auto& [path, format] : files_) {
+      if (format->open != open_flight_dump) continue;
+      paths.push_back(path);
+      tasks.emplace_back([this, file = input_file(path)] {
+        Reading reading;
+        const auto report = [&](const std::string& damage) { reading.second = damage; };
+        reading.first = open_flight_dump(file, {texts_, report, &log_tables_, false});
+        return reading;
+      });
+    }
+    model::in_parallel(tasks.size(), [&](size_t index) { tasks[index](); });
+    for (size_t index = 0; index < paths.size(); ++index) {
+      files_.erase(paths[index]);
+      attempt(paths[index], [&] {
+        auto [source, damage] = tasks[index].get_future().get();
+        if (!damage.empty()) warn_of_damage(paths[index], damage);
+        keep(std::move(source), paths[index].parent_path());
+      });
+    }
+  }
 
   void find_named_file(const fs::path& path) {
     if (const std::optional<NpkitFileName> own = parse_npkit_file_name(path)) {
@@ -189,7 +216,8 @@ class Gatherer {
   }
 
   Context context_for(const fs::path& path) {
-    return {texts_, [this, path](const std::string& damage) { warn_of_damage(path, damage); }};
+    return {texts_, [this, path](const std::string& damage) { warn_of_damage(path, damage); },
+            options_.flight_use == FlightUse::spans ? nullptr : &log_tables_};
   }
 
   [[nodiscard]] InputFile input_file(const fs::path& path) const {
@@ -235,6 +263,7 @@ class Gatherer {
 
   model::Texts& texts_;
   const InputOptions& options_;
+  model::LogTables log_tables_;
   std::list<ScratchFolder> unpacked_;
   std::map<fs::path, fs::path> archives_;
   std::set<fs::path> seen_;

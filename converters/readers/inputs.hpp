@@ -8,7 +8,11 @@
 
 namespace warptape::readers {
 
+/// What is wanted of flight dumps. Their logs alone are read many times faster, and on every core.
+enum class FlightUse : uint8_t { spans, logs, both };
+
 struct InputOptions {
+  FlightUse flight_use = FlightUse::spans;
   std::optional<std::filesystem::path> npkit_header;
   model::Timeline::Options timeline;
   Progress progress;

@@ -21,6 +21,7 @@ class BlackBoxFile {
   explicit BlackBoxFile(const std::filesystem::path& path);
 
   [[nodiscard]] Process process() const { return Ledger(mapping_.bytes()).process(); }
+  [[nodiscard]] bool may_be_in_use() const { return file_.may_be_locked(); }
   void write_dump(const Write& write) const { write_black_box(mapping_.bytes(), write); }
 
  private:

@@ -34,6 +34,8 @@ class CaptureSource final : public model::Source {
     collectives = overview_.find_collectives();
     std::ranges::move(collected.finish().collectives, std::back_inserter(collectives));
     summarise();
+    summary.has_died = files.has_died && !is_closed();
+    summary.has_timed_out = files.has_timed_out;
   }
 
   [[nodiscard]] bool is_closed() const { return catalog_.ending.has_value(); }
@@ -175,7 +177,12 @@ class CaptureSource final : public model::Source {
                // The boot id alone will not do: clones of one running machine share it.
                .clock = process.boot_id.empty() ? "" : process.boot_id + process.host,
                .wall_offset = catalog_.wall_time(0),
-               .capture = std::filesystem::path(process.capture).filename()};
+               .capture = std::filesystem::path(process.capture).filename(),
+               .seen_until = catalog_.wall_time(catalog_.last_noted)};
+    for (const auto& [id, group] : catalog_.groups) {
+      if (!group.ranks.empty())
+        summary.groups[group.name] = {group.description, std::make_shared<std::vector<int>>(group.ranks)};
+    }
 
     std::map<u32, double> errors;
     for (const Execution* execution : survey_.executions()) {

@@ -50,6 +50,8 @@ void Sessions::add(const capture::Process& process, const InputFile& file) {
     session.files.dumps.emplace(process.dump_time, file);
   }
   session.has_box = session.has_box || process.dump_cause == capture::kBlackBoxCause;
+  session.files.has_died = session.has_box;
+  session.files.has_timed_out = session.files.has_timed_out || process.dump_cause.ends_with(" ms");
 }
 
 std::vector<SessionFiles> Sessions::take() && {
@@ -63,6 +65,7 @@ std::vector<SessionFiles> Sessions::take() && {
         if (std::tuple(own.host, own.pid, own.host_time) != key)
           throw std::runtime_error(process.black_box + " is another's");
         session.files.dumps.emplace(own.dump_time, box);
+        session.files.has_died = !capture::BlackBoxFile(process.black_box).may_be_in_use();
       } catch (const std::runtime_error& error) {
         session.files.missing_box =
             "the black box of rank " + std::to_string(process.rank) + " was on " + process.host + ": " + error.what();

@@ -14,6 +14,8 @@ struct SessionFiles {
   std::map<u64, InputFile> dumps;  ///< By their times.
   /// The session's black box, if the capture names one that could not be read, and why.
   std::string missing_box;
+  bool has_died = false;  ///< It left its black box.
+  bool has_timed_out = false;
 
   [[nodiscard]] const std::filesystem::path& path() const {
     return capture ? capture->path : dumps.begin()->second.path;

@@ -2,8 +2,7 @@
 
 #include <rapidjson/encodedstream.h>
 #include <rapidjson/error/en.h>
-#include <rapidjson/stringbuffer.h>
-#include <rapidjson/writer.h>
+#include <rapidjson/reader.h>
 
 #include <algorithm>
 #include <charconv>
@@ -12,9 +11,6 @@
 
 namespace warptape::readers {
 namespace {
-
-/// The most that a document holds at once, besides its streamed lists.
-constexpr size_t kMostBytes = size_t{1} << 28;
 
 // NOLINTBEGIN(readability-identifier-naming,readability-convert-member-functions-to-static): RapidJSON's stream.
 class Bytes {
@@ -49,51 +45,8 @@ class Bytes {
 
 }  // namespace
 
-Json Json::operator[](std::string_view key) const {
-  if (value_ == nullptr || !value_->IsObject()) return {};
-  const auto found = value_->FindMember(rapidjson::Value(rapidjson::StringRef(key.data(), key.size())));
-  return found == value_->MemberEnd() ? nullptr : &found->value;
-}
-
-Json Json::operator[](int index) const {
-  return value_ != nullptr && value_->IsArray() && static_cast<unsigned>(index) < value_->Size() ? &(*value_)[index]
-                                                                                                 : nullptr;
-}
-
-std::optional<int64_t> Json::integer() const {
-  return value_ != nullptr && value_->IsInt64() ? std::optional(value_->GetInt64()) : std::nullopt;
-}
-
-std::optional<double> Json::real() const {
-  return value_ != nullptr && value_->IsNumber() ? std::optional(value_->GetDouble()) : std::nullopt;
-}
-
-std::string Json::text() const {
-  if (!*this) return {};
-  if (is_text()) return {value_->GetString(), value_->GetStringLength()};
-  rapidjson::StringBuffer buffer;
-  rapidjson::Writer writer(buffer);
-  value_->Accept(writer);
-  return {buffer.GetString(), buffer.GetSize()};
-}
-
-std::vector<Json> Json::items() const {
-  std::vector<Json> all;
-  if (value_ == nullptr || !value_->IsArray()) return all;
-  for (const rapidjson::Value& item : value_->GetArray()) all.emplace_back(&item);
-  return all;
-}
-
-std::vector<std::pair<std::string_view, Json>> Json::members() const {
-  std::vector<std::pair<std::string_view, Json>> all;
-  if (value_ == nullptr || !value_->IsObject()) return all;
-  for (const auto& member : value_->GetObject()) {
-    all.emplace_back(std::string_view(member.name.GetString(), member.name.GetStringLength()), &member.value);
-  }
-  return all;
-}
-
 void Document::read_json(const Read& read) {
+  whole_store_.emplace(1 << 12, kMostMib);
   Bytes bytes(read);
   rapidjson::EncodedInputStream<rapidjson::UTF8<>, Bytes> stream(bytes);
   constexpr unsigned kFlags =
@@ -107,17 +60,18 @@ void Document::read_json(const Read& read) {
 
 // An object of a streamed list that is still open is not whole, so it is dropped.
 void Document::close_all() {
-  if (item_depth_ != 0) levels_.resize(std::exchange(item_depth_, 0));
+  if (item_depth_ != 0) {
+    pending_.resize(levels_[item_depth_].first);
+    levels_.resize(std::exchange(item_depth_, 0));
+  }
   while (!levels_.empty()) close();
 }
 
-bool Document::Null() { return add(rapidjson::Value()); }
-bool Document::Bool(bool value) { return add(rapidjson::Value(value)); }
-bool Document::Int64(int64_t value) { return add(rapidjson::Value(value)); }
-bool Document::Double(double value) { return add(rapidjson::Value(value)); }
-bool Document::String(const char* text, unsigned size, bool /*copy*/) {
-  return add(rapidjson::Value(text, size, allocator()));
-}
+bool Document::Null() { return add({}); }
+bool Document::Bool(bool value) { return add(Node::of(Node::Kind::truth, value ? 1 : 0)); }
+bool Document::Int64(int64_t value) { return add(Node::of(Node::Kind::integer, value)); }
+bool Document::Double(double value) { return add(Node::of(value)); }
+bool Document::String(const char* text, unsigned size, bool /*copy*/) { return add(store().copy({text, size})); }
 
 // A double would round microseconds since 1970 to 250 ns.
 bool Document::RawNumber(const char* text, unsigned size, bool /*copy*/) {
@@ -138,14 +92,12 @@ bool Document::Key(const char* text, unsigned size, bool /*copy*/) {
   return true;
 }
 
-bool Document::open(rapidjson::Type type) {
-  if (levels_.size() == kMostDepth) throw std::runtime_error("it is nested more than 64 deep");
-  const bool in_list = !levels_.empty() && levels_.back().value.IsArray();
-  if (item_depth_ == 0 && in_list && type == rapidjson::kObjectType &&
-      std::ranges::count(lists_, levels_.back().key) != 0) {
+bool Document::open(Node::Kind kind) {
+  if (levels_.size() == NodeStore::kMostDepth) throw std::runtime_error("it is nested more than 64 deep");
+  const bool in_list = !levels_.empty() && levels_.back().kind == Node::Kind::list;
+  if (item_depth_ == 0 && in_list && kind == Node::Kind::object && std::ranges::count(lists_, levels_.back().key) != 0)
     item_depth_ = levels_.size();
-  }
-  levels_.push_back({rapidjson::Value(type), in_list ? "[]" : std::move(key_)});
+  levels_.push_back({kind, pending_.size(), in_list ? "[]" : std::move(key_)});
   key_.clear();
   return true;
 }
@@ -154,24 +106,25 @@ bool Document::close() {
   Level level = std::move(levels_.back());
   levels_.pop_back();
   key_ = std::move(level.key);
-  if (item_depth_ == 0 || levels_.size() != item_depth_) return add(std::move(level.value));
+  Node container = Node::of(level.kind);
+  store().append(container, std::span(pending_).subspan(level.first));
+  pending_.resize(level.first);
+  if (item_depth_ == 0 || levels_.size() != item_depth_) return add(container);
   item_depth_ = 0;
-  take_(levels_.back().key, &level.value);
-  item_memory_.Clear();
+  take_(levels_.back().key, &container);
+  item_store_.clear();
   return true;
 }
 
-bool Document::add(rapidjson::Value&& value) {
+bool Document::add(Node value) {
   if (levels_.empty()) {
     whole_ = value;
-  } else if (rapidjson::Value& parent = levels_.back().value; parent.IsArray()) {
-    parent.PushBack(value, allocator());
-  } else {
-    parent.AddMember(rapidjson::Value(key_.data(), static_cast<unsigned>(key_.size()), allocator()), value,
-                     allocator());
+    return true;
   }
-  if (++values_ % (1 << 16) == 0 && allocator().Size() > kMostBytes)
+  if (pending_.size() * sizeof(Node) >> 20 >= kMostMib)
     throw std::runtime_error("one of its parts takes more than 256 MiB");
+  if (levels_.back().kind == Node::Kind::object) pending_.push_back(store().copy(key_));
+  pending_.push_back(value);
   return true;
 }
 

@@ -2,8 +2,6 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
-#include <unordered_map>
-#include <variant>
 
 #include "readers/json/document.hpp"
 
@@ -11,13 +9,7 @@ namespace warptape::readers {
 namespace {
 
 constexpr size_t kMostPickleBytes = size_t{1} << 28;
-constexpr size_t kMostObjects = size_t{1} << 24;
-
-struct Container {
-  bool is_dictionary;
-  std::vector<uint32_t> items;  ///< Of a dictionary, keys and values by turns.
-};
-using Object = std::variant<std::monostate, bool, int64_t, double, std::string_view, Container>;
+constexpr size_t kMostTreeMib = 1024;
 
 struct Damage : std::runtime_error {
   using std::runtime_error::runtime_error;
@@ -25,10 +17,10 @@ struct Damage : std::runtime_error {
 
 class Unpickler {
  public:
-  explicit Unpickler(std::string_view bytes) : rest_(bytes), budget_(bytes.size() * 256 + (1 << 20)) {}
+  Unpickler(std::string_view bytes, NodeStore& store) : rest_(bytes), store_(store) {}
 
   /// Returns the damage. What came before it is kept.
-  std::string run() {
+  __attribute__((flatten)) std::string run() {
     try {
       while (step(take(1)[0])) {
       }
@@ -40,11 +32,21 @@ class Unpickler {
     }
   }
 
-  void replay(Document& document) {
-    if (!stack_.empty()) replay(objects_[stack_.front()], document);
-  }
+  [[nodiscard]] Node root() const { return stack_.empty() ? Node() : stack_.front(); }
 
  private:
+  using Kind = Node::Kind;
+  struct Memo {
+    Node node;
+    bool is_set = false;
+    bool is_recalled = false;
+  };
+  /// A container on the stack whose items may yet come, and which the memo must then follow.
+  struct Unfilled {
+    size_t place;
+    size_t key;
+  };
+
   bool step(char opcode) {
     switch (opcode) {
       case '\x80': take(1); break;
@@ -52,35 +54,35 @@ class Unpickler {
       case '.': return false;
       case '(': marks_.push_back(stack_.size()); break;
       case 'N': push({}); break;
-      case '\x88': push(true); break;
-      case '\x89': push(false); break;
-      case 'K': push(number(1)); break;
-      case 'M': push(number(2)); break;
-      case 'J': push(signed_number(4)); break;
-      case '\x8a': push(signed_number(number(1))); break;
-      case 'G': push(std::bit_cast<double>(__builtin_bswap64(number(8)))); break;
+      case '\x88': push(Node::of(Kind::truth, 1)); break;
+      case '\x89': push(Node::of(Kind::truth, 0)); break;
+      case 'K': push(Node::of(Kind::integer, number(1))); break;
+      case 'M': push(Node::of(Kind::integer, number(2))); break;
+      case 'J': push(Node::of(Kind::integer, signed_number(4))); break;
+      case '\x8a': push(Node::of(Kind::integer, signed_number(number(1)))); break;
+      case 'G': push(Node::of(std::bit_cast<double>(__builtin_bswap64(number(8))))); break;
       case 'U':
       case 'C':
-      case '\x8c': push(take(number(1))); break;
+      case '\x8c': push(Node::of(take(number(1)))); break;
       case 'T':
       case 'B':
-      case 'X': push(take(number(4))); break;
-      case '}': push(Container{true, {}}); break;
+      case 'X': push(Node::of(take(number(4)))); break;
+      case '}': push(Node::of(Kind::object)); break;
       case ']':
       case ')':
-      case '\x8f': push(Container{false, {}}); break;
+      case '\x8f': push(Node::of(Kind::list)); break;
       case '\x85':
       case '\x86':
-      case '\x87': push(Container{false, pop(static_cast<unsigned char>(opcode) - 0x84)}); break;
-      case 't': push(Container{false, pop_to_mark()}); break;
-      case 'a': extend(pop(1)); break;
-      case 's': extend(pop(2)); break;
+      case '\x87': make_tuple(static_cast<unsigned char>(opcode) - 0x84); break;
+      case 't': make_tuple(drop_mark()); break;
+      case 'a': extend(1); break;
+      case 's': extend(2); break;
       case 'e':
       case 'u':
-      case '\x90': extend(pop_to_mark()); break;
-      case 'q': memo_[number(1)] = top(); break;
-      case 'r': memo_[number(4)] = top(); break;
-      case '\x94': memo_.emplace(memo_.size(), top()); break;
+      case '\x90': extend(drop_mark()); break;
+      case 'q': remember(number(1)); break;
+      case 'r': remember(number(4)); break;
+      case '\x94': remember(memo_.size()); break;
       case 'h': recall(number(1)); break;
       case 'j': recall(number(4)); break;
       case 'c':
@@ -113,114 +115,112 @@ class Unpickler {
     return number(size) << unused >> unused;
   }
 
-  void push(Object object) {
-    if (objects_.size() == kMostObjects) throw std::runtime_error("its pickle has more than 16 million objects");
-    stack_.push_back(static_cast<uint32_t>(objects_.size()));
-    objects_.push_back(std::move(object));
+  void push(Node node) {
+    if (stack_.size() == kMostPickleBytes / sizeof(Node))
+      throw std::runtime_error("its pickle has more than 16 million objects in one list");
+    stack_.push_back(node);
   }
 
-  void recall(int64_t key) {
-    const auto found = memo_.find(key);
-    if (found == memo_.end()) throw Damage("its pickle is broken");
-    stack_.push_back(found->second);
+  // Picklers number what they remember from zero or one, with no gaps.
+  void remember(size_t key) {
+    if (unmarked() == 0 || key > memo_.size() + UINT8_MAX) throw Damage("its pickle is broken");
+    if (key >= kMostPickleBytes / sizeof(Node)) throw std::runtime_error("its pickle has more than 16 million objects");
+    if (key >= memo_.size()) memo_.resize(key + 1);
+    memo_[key] = {stack_.back(), true};
+    if (!unfilled_.empty() && unfilled_.back().place + 1 == stack_.size()) unfilled_.pop_back();
+    if (stack_.back().is_container()) unfilled_.push_back({stack_.size() - 1, key});
+  }
+
+  void recall(size_t key) {
+    if (key >= memo_.size() || !memo_[key].is_set) throw Damage("its pickle is broken");
+    memo_[key].is_recalled = true;
+    push(memo_[key].node);
+    stack_.back().has_room = false;
   }
 
   [[nodiscard]] size_t unmarked() const { return stack_.size() - (marks_.empty() ? 0 : marks_.back()); }
 
-  [[nodiscard]] uint32_t top() const {
-    if (unmarked() == 0) throw Damage("its pickle is broken");
-    return stack_.back();
-  }
-
-  std::vector<uint32_t> pop(size_t count) {
-    if (count > unmarked()) throw Damage("its pickle is broken");
-    std::vector<uint32_t> items(stack_.end() - static_cast<ptrdiff_t>(count), stack_.end());
-    stack_.resize(stack_.size() - count);
-    return items;
-  }
-
-  std::vector<uint32_t> pop_to_mark() {
+  /// Returns how many objects came after it.
+  size_t drop_mark() {
     if (marks_.empty()) throw Damage("its pickle is broken");
-    std::vector<uint32_t> items = pop(unmarked());
+    const size_t count = unmarked();
     marks_.pop_back();
-    return items;
+    return count;
   }
 
-  void extend(const std::vector<uint32_t>& items) {
-    auto* const container = std::get_if<Container>(&objects_[top()]);
-    if (container == nullptr || (container->is_dictionary && items.size() % 2 != 0))
+  void pop(size_t count) {
+    stack_.resize(stack_.size() - count);
+    while (!unfilled_.empty() && unfilled_.back().place >= stack_.size()) unfilled_.pop_back();
+  }
+
+  void make_tuple(size_t count) {
+    if (count > unmarked()) throw Damage("its pickle is broken");
+    Node tuple = Node::of(Kind::list);
+    store_.append(tuple, std::span(stack_).last(count));
+    pop(count);
+    push(tuple);
+  }
+
+  [[nodiscard]] Node* container_under(size_t count) {
+    Node* const node = count < unmarked() ? &stack_[stack_.size() - count - 1] : nullptr;
+    return node != nullptr && node->is_container() ? node : nullptr;
+  }
+
+  void extend(size_t count) {
+    Node* const container = container_under(count);
+    if (container == nullptr || (container->kind == Kind::object && count % 2 != 0))
       throw Damage("its pickle is broken");
-    container->items.insert(container->items.end(), items.begin(), items.end());
+    const std::span<Node> items = std::span(stack_).last(count);
+    for (size_t key = 0; container->kind == Kind::object && key < count; key += 2) {
+      if (items[key].kind != Kind::text)
+        items[key] = store_.copy(items[key].kind == Kind::integer ? std::to_string(items[key].integer) : "");
+    }
+    store_.append(*container, items);
+    pop(count);
+    if (unfilled_.empty() || unfilled_.back().place + 1 != stack_.size()) return;
+    Memo& memo = memo_[unfilled_.back().key];
+    if (memo.is_recalled) throw std::runtime_error("its pickle holds itself, and so is nested more than 64 deep");
+    memo.node = *container;
   }
 
   // The last item of a list may be unfinished, and so is dropped. That of a dictionary may be the list of entries.
   void salvage() {
-    std::vector<uint32_t> items = pop_to_mark();
-    auto* const container = unmarked() == 0 ? nullptr : std::get_if<Container>(&objects_[top()]);
-    if (container == nullptr || items.empty()) return;
-    if (!container->is_dictionary || items.size() % 2 != 0) items.pop_back();
-    extend(items);
-  }
-
-  // The memo lets a short pickle stand for a huge or endless one. The budget and the document's depth stop that.
-  void spend(size_t amount) {
-    if (amount > budget_) throw std::runtime_error("its pickle unfolds to more than 256 times its size");
-    budget_ -= amount;
-  }
-
-  void replay(const Object& object, Document& document) {
-    spend(8);
-    if (const auto* const container = std::get_if<Container>(&object)) {
-      replay(*container, document);
-    } else if (const auto* const text = std::get_if<std::string_view>(&object)) {
-      spend(text->size());
-      document.String(text->data(), static_cast<unsigned>(text->size()), true);
-    } else if (const auto* const whole = std::get_if<int64_t>(&object)) {
-      document.Int64(*whole);
-    } else if (const auto* const real = std::get_if<double>(&object)) {
-      document.Double(*real);
-    } else if (const auto* const truth = std::get_if<bool>(&object)) {
-      document.Bool(*truth);
-    } else {
-      document.Null();
-    }
-  }
-
-  void replay(const Container& container, Document& document) {
-    if (!container.is_dictionary) {
-      document.StartArray();
-      for (const uint32_t item : container.items) replay(objects_[item], document);
-      document.EndArray(0);
-      return;
-    }
-    document.StartObject();
-    for (size_t index = 0; index < container.items.size(); index += 2) {
-      std::string key;
-      if (const auto* const text = std::get_if<std::string_view>(&objects_[container.items[index]])) key = *text;
-      if (const auto* const whole = std::get_if<int64_t>(&objects_[container.items[index]]))
-        key = std::to_string(*whole);
-      spend(key.size());
-      document.Key(key.data(), static_cast<unsigned>(key.size()), true);
-      replay(objects_[container.items[index + 1]], document);
-    }
-    document.EndObject(0);
+    const size_t count = drop_mark();
+    const Node* const container = container_under(count);
+    if (container == nullptr || count == 0) return pop(count);
+    const size_t dropped = container->kind == Kind::list || count % 2 != 0 ? 1 : 0;
+    pop(dropped);
+    extend(count - dropped);
   }
 
   std::string_view rest_;
-  size_t budget_;
-  std::vector<Object> objects_;
-  std::vector<uint32_t> stack_;
+  NodeStore& store_;
+  std::vector<Node> stack_;
   std::vector<size_t> marks_;
-  std::unordered_map<int64_t, uint32_t> memo_;
+  std::vector<Memo> memo_;
+  std::vector<Unfilled> unfilled_;
 };
 
 }  // namespace
 
 void Document::read_pickle(const Read& read) {
-  const std::string bytes = read_whole(read, kMostPickleBytes);
-  Unpickler unpickler(bytes);
+  pickle_ = read_whole(read, kMostPickleBytes);
+  NodeStore& nodes = whole_store_.emplace(std::min<size_t>(pickle_.size() * 10 + 1, 1 << 24), kMostTreeMib);
+  Unpickler unpickler(pickle_, nodes);
   damage_ = unpickler.run();
-  unpickler.replay(*this);
+  whole_ = unpickler.root();
+  // The memo lets a short pickle stand for a huge one.
+  if (whole_.weight() > pickle_.size() * 256 + (1 << 20))
+    throw std::runtime_error("its pickle unfolds to more than 256 times its size");
+  for (size_t key = 0; whole_.kind == Node::Kind::object && key < whole_.size; key += 2) {
+    const std::string_view name = whole_.items[key].view();
+    Node& list = whole_.items[key + 1];
+    if (list.kind != Node::Kind::list || std::ranges::count(lists_, name) == 0) continue;
+    Node rest = Node::of(Node::Kind::list);
+    for (const Node& item : std::span(list.items, list.size))
+      item.kind == Node::Kind::object ? take_(name, &item) : nodes.append(rest, {&item, 1});
+    list = rest;
+  }
 }
 
 }  // namespace warptape::readers

@@ -1,0 +1,23 @@
+// How late each rank comes to its collectives, and who is a straggler.
+#pragma once
+
+#include "analysis/diagnosis/diagnosis.hpp"
+#include "analysis/diagnosis/matching.hpp"
+
+namespace warptape::analysis {
+
+/// Gives each finished collective's entries their `waited_ns`, where they have none.
+void estimate_waits(const Evidence& evidence);
+
+/// How much longer than each part the typical one waited. Empty if that is not known.
+std::vector<float> lateness_of(std::span<const Part> parts);
+
+struct Stragglers {
+  std::vector<Finding> findings;
+  std::map<int, double> lateness_ns;
+};
+
+/// After estimate_waits().
+Stragglers find_stragglers(const Evidence& evidence);
+
+}  // namespace warptape::analysis

@@ -1,0 +1,157 @@
+#include "analysis/diagnosis/runs.hpp"
+
+#include <algorithm>
+#include <ranges>
+#include <set>
+
+namespace warptape::analysis {
+namespace {
+
+using model::FlightLog;
+using model::Time;
+
+/// No job restarts faster.
+constexpr Time kRestartNs = 10'000'000'000;
+constexpr Time kLeastTimeoutNs = 60'000'000'000;
+
+/// PyTorch's own dumps name neither their job nor their attempt.
+class UnnamedRuns {
+ public:
+  explicit UnnamedRuns(const model::Timeline& timeline) : timeline_(timeline) {}
+
+  [[nodiscard]] std::vector<JobRun> split(const std::vector<size_t>& sources) const {
+    const bool by_folder = repeats_a_rank(sources);
+    std::map<std::string, std::vector<size_t>> folders;
+    for (const size_t index : sources) folders[by_folder ? source(index).summary.folder : ""].push_back(index);
+    std::vector<JobRun> runs;
+    for (auto& [folder, own] : folders) std::ranges::move(split_by_time(std::move(own)), std::back_inserter(runs));
+    std::ranges::stable_sort(runs, {}, &JobRun::end);
+    for (size_t index = 0; index < runs.size(); ++index) runs[index].attempt = static_cast<int>(index);
+    return runs;
+  }
+
+ private:
+  /// The last number of each group.
+  using Frontier = std::map<std::string, int64_t>;
+
+  [[nodiscard]] const model::Source& source(size_t index) const { return timeline_.source(index); }
+  [[nodiscard]] const FlightLog* log_of(size_t index) const {
+    const std::optional<FlightLog>& log = source(index).log;
+    return log && !log->entries.empty() ? &*log : nullptr;
+  }
+
+  // A later dump of the same process has the earlier one's last entry, unless its ring has wrapped since.
+  [[nodiscard]] bool repeats_a_rank(const std::vector<size_t>& sources) const {
+    std::map<int, size_t> earlier;
+    return std::ranges::any_of(sources, [&](size_t index) {
+      if (log_of(index) == nullptr) return false;
+      const size_t other = earlier.try_emplace(source(index).summary.ranks.front(), index).first->second;
+      const Time last = log_of(other)->entries.back().arrived;
+      return source(other).summary.folder != source(index).summary.folder &&
+             source(other).summary.start != source(index).summary.start &&
+             std::ranges::count(log_of(index)->entries, last, &model::LogEntry::arrived) == 0;
+    });
+  }
+
+  [[nodiscard]] Frontier frontier_of(const JobRun& run) const {
+    Frontier frontier;
+    for (const size_t index : run.sources) {
+      const FlightLog* const log = log_of(index);
+      if (log == nullptr) continue;
+      std::vector<int64_t> last(log->lanes.size(), -1);
+      for (const model::LogEntry& entry : log->entries) {
+        if (!entry.is_transfer) last[entry.lane] = entry.sequence;
+      }
+      for (size_t lane = 0; lane < last.size(); ++lane) {
+        if (last[lane] >= 0) frontier[log->lanes[lane].group] = std::max(frontier[log->lanes[lane].group], last[lane]);
+      }
+    }
+    return frontier;
+  }
+
+  // Other ranks that stopped at the same collective are of the same run, on a host whose clock is wrong.
+  [[nodiscard]] bool is_only_skewed(const JobRun& one, const JobRun& other) const {
+    std::set<int> ranks;
+    for (const size_t index : one.sources) ranks.insert(source(index).summary.ranks.front());
+    if (std::ranges::any_of(other.sources,
+                            [&](size_t index) { return ranks.contains(source(index).summary.ranks.front()); }))
+      return false;
+    const Frontier own = frontier_of(one);
+    bool shares_a_group = false;
+    for (const auto& [group, last] : frontier_of(other)) {
+      const auto found = own.find(group);
+      if (found != own.end() && std::abs(found->second - last) <= 1) return true;
+      shares_a_group = shares_a_group || found != own.end();
+    }
+    return !shares_a_group;
+  }
+
+  // The sources come by their starts. One with no time joins the latest run.
+  [[nodiscard]] std::vector<JobRun> split_by_time(std::vector<size_t> sources) const {
+    std::vector<JobRun> spells;
+    std::vector<size_t> timeless;
+    bool has_finished = false;
+    for (const size_t index : sources) {
+      const FlightLog* const log = log_of(index);
+      if (log == nullptr) {
+        timeless.push_back(index);
+        continue;
+      }
+      const Time slack = log->is_whole && has_finished ? kRestartNs : std::max(log->timeout_ns, kLeastTimeoutNs);
+      if (spells.empty() || source(index).summary.start - spells.back().end > slack) {
+        spells.emplace_back();
+        has_finished = false;
+      }
+      spells.back().sources.push_back(index);
+      spells.back().end = std::max(spells.back().end, log->last_time);
+      has_finished = has_finished || log->entries.front().is_finished();
+    }
+    std::vector<JobRun> runs;
+    for (JobRun& spell : spells) {
+      if (runs.empty() || !is_only_skewed(runs.back(), spell)) runs.emplace_back();
+      std::ranges::copy(spell.sources, std::back_inserter(runs.back().sources));
+      runs.back().end = spell.end;
+    }
+    if (runs.empty()) runs.emplace_back();
+    std::ranges::copy(timeless, std::back_inserter(runs.back().sources));
+    return runs;
+  }
+
+  const model::Timeline& timeline_;
+};
+
+}  // namespace
+
+std::vector<JobRun> find_runs(const model::Timeline& timeline) {
+  std::map<std::pair<std::string, int>, JobRun> named;
+  std::vector<size_t> unnamed;
+  for (size_t index = 0; index < timeline.source_count(); ++index) {
+    const model::Source& source = timeline.source(index);
+    const model::Summary& summary = source.summary;
+    if (summary.job.empty() && summary.format != "capture") {
+      unnamed.push_back(index);
+      continue;
+    }
+    JobRun& run = named.try_emplace({summary.job, summary.attempt}, JobRun{summary.job, summary.attempt}).first->second;
+    run.sources.push_back(index);
+    run.end = std::max({run.end, summary.start, summary.seen_until, source.log ? source.log->last_time : 0});
+  }
+  std::vector<JobRun> runs;
+  for (JobRun& run : std::views::values(named)) runs.push_back(std::move(run));
+  for (JobRun& run : unnamed.empty() ? std::vector<JobRun>() : UnnamedRuns(timeline).split(unnamed)) {
+    // PyTorch may have dumped by itself during a run that was also captured.
+    const auto around = std::find_if(runs.begin(), runs.begin() + std::ssize(named), [&](const JobRun& other) {
+      return run.end == 0 || (timeline.source(other.sources.front()).summary.start <= run.end &&
+                              timeline.source(run.sources.front()).summary.start <= other.end);
+    });
+    if (around == runs.begin() + std::ssize(named)) {
+      runs.push_back(std::move(run));
+    } else {
+      std::ranges::copy(run.sources, std::back_inserter(around->sources));
+    }
+  }
+  std::ranges::stable_sort(runs, {}, &JobRun::end);
+  return runs;
+}
+
+}  // namespace warptape::analysis

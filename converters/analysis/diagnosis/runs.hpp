@@ -1,0 +1,18 @@
+// Tells apart the runs and restarts that the inputs mix.
+#pragma once
+
+#include "model/timeline.hpp"
+
+namespace warptape::analysis {
+
+struct JobRun {
+  std::string job;
+  int attempt = 0;  ///< Runs that do not say count from zero.
+  std::vector<size_t> sources;
+  model::Time end = 0;
+};
+
+/// From the earliest.
+std::vector<JobRun> find_runs(const model::Timeline& timeline);
+
+}  // namespace warptape::analysis

@@ -1,0 +1,28 @@
+#include "cli/console.hpp"
+#include "cli/job.hpp"
+#include "writers/diagnosis_report.hpp"
+#include "writers/json_text.hpp"
+#include "writers/output_file.hpp"
+
+namespace warptape::cli {
+
+bool diagnose(Request request, const DiagnoseOptions& options, Form form) {
+  // `--html dump_0 dump_1` must not cost the first dump.
+  const std::string ending = options.html.extension();
+  if (!options.html.empty() && ending != ".html" && ending != ".htm")
+    throw model::UsageError("cannot write " + options.html.string() + ": give --html a name that ends in .html");
+  request.options.flight_use = readers::FlightUse::logs;
+  Job job(request, "Diagnosing");
+  const analysis::Diagnosis diagnosis = analysis::diagnose(job.timeline(), {options.attempt});
+  job.finish(diagnosis.problems);
+  if (!options.html.empty()) {
+    writers::OutputFile file(options.html);
+    file.write(writers::diagnosis_html(diagnosis));
+    file.commit();
+  }
+  print(form == Form::json ? writers::dump(writers::diagnosis_json(diagnosis), 1) + '\n'
+                           : writers::diagnosis_text(diagnosis));
+  return diagnosis.verdict == analysis::Verdict::healthy;
+}
+
+}  // namespace warptape::cli

@@ -1,0 +1,201 @@
+#include "writers/diagnosis_report.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <ranges>
+
+#include "model/ranges.hpp"
+#include "writers/open_scopes_text.hpp"
+#include "writers/table.hpp"
+
+namespace warptape::writers {
+namespace {
+
+using analysis::Diagnosis;
+using analysis::Finding;
+using model::ranks_text;
+using nlohmann::ordered_json;
+
+constexpr size_t kMostFindings = 8;
+constexpr size_t kMostDetails = 4;
+
+std::map<std::string, std::set<int>> culprits_by_host(const Diagnosis& diagnosis) {
+  std::map<std::string, std::set<int>> hosts;
+  for (const int rank : diagnosis.culprits) {
+    const auto own = diagnosis.evidence.ranks.find(rank);
+    if (own != diagnosis.evidence.ranks.end() && !own->second.host.empty()) hosts[own->second.host].insert(rank);
+  }
+  return hosts;
+}
+
+// It is pasted into a shell, so only a plain name will do. Slurm knows a node without its domain.
+std::string exclude_list(const Diagnosis& diagnosis) {
+  std::set<std::string> nodes;
+  for (const auto& [host, ranks] : culprits_by_host(diagnosis)) {
+    const auto is_plain = [](unsigned char letter) {
+      return std::isalnum(letter) != 0 || letter == '-' || letter == '_';
+    };
+    const std::string node = host.substr(0, host.find('.'));
+    if (!node.empty() && std::ranges::all_of(node, is_plain)) nodes.insert(node);
+  }
+  return fmt::format("{}", fmt::join(nodes, ","));
+}
+
+std::string time_text(int64_t ns) { return duration_text(static_cast<double>(ns)); }
+
+class Lines {
+ public:
+  template <class... Args>
+  void add(fmt::format_string<Args...> format, Args&&... args) {
+    text += printable(fmt::vformat(format, fmt::make_format_args(args...))) + '\n';
+  }
+  void indent(std::string_view lines) {
+    for (size_t end = 0; (end = lines.find('\n')) != std::string_view::npos; lines.remove_prefix(end + 1))
+      text.append("    ").append(lines.substr(0, end + 1));
+  }
+
+  std::string text;
+};
+
+void add_finding(Lines& lines, const Finding& finding) {
+  const auto figure = [&](const char* key) { return finding.figures.contains(key) ? finding.figures.at(key) : 0; };
+  lines.add("{}", finding.summary);
+  if (finding.kind == Finding::Kind::mismatch && finding.cycle.empty())
+    lines.add("    in {}{}", finding.subject.value_or(analysis::Subject()).text(),
+              figure("times") > 1 ? fmt::format(", and {} later", figure("times") - 1) : "");
+  if (finding.kind == Finding::Kind::straggler)
+    lines.add("    by {} on average and {} at worst, which cost the others {}", time_text(figure("late_ns")),
+              time_text(figure("worst_ns")), time_text(figure("cost_ns")));
+  for (const analysis::WaitEdge& edge : finding.cycle | std::views::take(2 * kMostDetails))
+    lines.add("    {} -> {}: {}", ranks_text(edge.waiting), ranks_text(edge.awaited), edge.subject.text());
+  if (finding.cycle.size() > 2 * kMostDetails)
+    lines.add("    and {} more steps", finding.cycle.size() - 2 * kMostDetails);
+  if (finding.cycle.empty() && !finding.waiting.empty())
+    lines.add("    waiting there: {}{}", ranks_text(finding.waiting),
+              figure("waited_ns") != 0 ? ", for " + time_text(figure("waited_ns")) : "");
+  if (finding.subject && !finding.subject->stack.empty()) lines.add("    called from {}", finding.subject->line());
+  if (finding.last_call)
+    lines.add("    last call: {}{}", finding.last_call->text(),
+              finding.last_call->stack.empty() ? "" : ", from " + finding.last_call->line());
+  lines.indent(channels_text(finding.channels, kMostDetails));
+  lines.indent(proxy_operations_text(finding.proxy_operations, kMostDetails));
+  if (!finding.advice.empty()) lines.add("    next: {}", finding.advice);
+}
+
+void add_path(Lines& lines, const analysis::CriticalPath& path) {
+  lines.add("critical path of {}: {} of late arrival, {} of waiting, {} of work", path.subject.text(),
+            time_text(path.late_arrival_ns), time_text(path.waiting_ns), time_text(path.working_ns));
+  std::map<std::tuple<int, std::string, std::string>, int64_t> totals;
+  for (const auto& [rank, name, source, ns] : path.steps) totals[{rank, name, source}] += ns;
+  std::multimap<int64_t, std::string, std::greater<>> longest;
+  for (const auto& [key, ns] : totals) {
+    const auto& [rank, name, source] = key;
+    longest.emplace(ns, fmt::format("rank {}: {}{}", rank, name, source.empty() ? "" : "  at " + source));
+  }
+  for (const auto& [ns, text] : longest | std::views::take(kMostDetails))
+    lines.add("    {:>8}  {}", time_text(ns), text);
+}
+
+void add_hosts(Lines& lines, const Diagnosis& diagnosis) {
+  const auto hosts = culprits_by_host(diagnosis);
+  for (const auto& [host, ranks] : hosts | std::views::take(kMostFindings)) {
+    std::set<std::string> gpus;
+    for (const int rank : ranks) gpus.merge(std::set(diagnosis.evidence.ranks.at(rank).gpus));
+    lines.add("{} ran on {}{}{}", ranks_text(ranks), host, gpus.empty() ? "" : ", ", fmt::join(gpus, ", "));
+  }
+  if (const std::string nodes = exclude_list(diagnosis); !nodes.empty())
+    lines.add("to leave out in Slurm: --exclude={}", nodes);
+}
+
+ordered_json subject_json(const analysis::Subject& subject) {
+  ordered_json frames = ordered_json::array();
+  for (const auto frame : std::views::split(subject.stack, '\n'))
+    frames.push_back(std::string(frame.begin(), frame.end()));
+  return {{"name", subject.name},
+          {"group", subject.group},
+          {"group_description", subject.description},
+          {"sequence", subject.sequence ? ordered_json(*subject.sequence) : ordered_json()},
+          {"line", subject.line()},
+          {"stack", std::move(frames)}};
+}
+
+ordered_json finding_json(const Finding& finding) {
+  ordered_json item = {{"kind", analysis::kFindingNames.at(static_cast<size_t>(finding.kind))},
+                       {"culprits", finding.culprits},
+                       {"summary", finding.summary},
+                       {"waiting", finding.waiting}};
+  if (finding.subject) item["collective"] = subject_json(*finding.subject);
+  if (finding.last_call) item["last_call"] = subject_json(*finding.last_call);
+  if (!finding.differs_in.empty()) item["differs_in"] = finding.differs_in;
+  for (const auto& [key, figure] : finding.figures) item[key] = figure;
+  for (const auto& [waiting, awaited, subject] : finding.cycle)
+    item["cycle"].push_back({{"waiting", waiting}, {"awaited", awaited}, {"collective", subject_json(subject)}});
+  for (const auto& channel : finding.channels) item["channels"].push_back(json_of(channel));
+  for (const auto& operation : finding.proxy_operations) item["proxy_operations"].push_back(json_of(operation));
+  if (!finding.advice.empty()) item["advice"] = finding.advice;
+  return item;
+}
+
+}  // namespace
+
+std::string diagnosis_text(const Diagnosis& diagnosis) {
+  Lines lines;
+  const std::string_view verdict = analysis::kVerdictNames.at(static_cast<size_t>(diagnosis.verdict));
+  const size_t ranks = diagnosis.evidence.world.size();
+  if (diagnosis.verdict == analysis::Verdict::healthy) {
+    lines.add("{}: no sign of a hang, a mismatch or a straggler in {} rank{}", verdict, ranks, ranks == 1 ? "" : "s");
+  } else {
+    lines.add("{}: {}", verdict,
+              diagnosis.culprits.empty() ? "no rank can be named"
+                                         : fmt::format("{} of {}", ranks_text(diagnosis.culprits), ranks));
+  }
+  const auto notes = std::ranges::find(diagnosis.findings, Finding::Kind::note, &Finding::kind);
+  const std::span<const Finding> faults(diagnosis.findings.begin(), notes);
+  for (const Finding& finding : faults | std::views::take(kMostFindings)) {
+    lines.add("");
+    add_finding(lines, finding);
+  }
+  const size_t end_of_faults = (lines.text += '\n').size();
+  if (faults.size() > kMostFindings) lines.add("and {} more findings; --json lists all", faults.size() - kMostFindings);
+  if (diagnosis.critical_path) add_path(lines, *diagnosis.critical_path);
+  if (!diagnosis.culprits.empty() && !diagnosis.victims.empty())
+    lines.add("only waiting, and not at fault: {}", ranks_text(diagnosis.victims));
+  add_hosts(lines, diagnosis);
+  for (const Finding& note : std::span(notes, diagnosis.findings.end())) add_finding(lines, note);
+  if (lines.text.size() == end_of_faults) lines.text.pop_back();
+  return lines.text;
+}
+
+ordered_json diagnosis_json(const Diagnosis& diagnosis) {
+  const analysis::Evidence& evidence = diagnosis.evidence;
+  ordered_json whole = {{"verdict", analysis::kVerdictNames.at(static_cast<size_t>(diagnosis.verdict))},
+                        {"culprits", diagnosis.culprits},
+                        {"findings", ordered_json::array()},
+                        {"victims", diagnosis.victims},
+                        {"job", evidence.job},
+                        {"attempt", evidence.attempt},
+                        {"ranks", evidence.world.size()},
+                        {"ranks_with_evidence", evidence.ranks.size()},
+                        {"hosts", ordered_json::array()},
+                        {"slurm_exclude", exclude_list(diagnosis)},
+                        {"problems", diagnosis.problems}};
+  for (const Finding& finding : diagnosis.findings) whole["findings"].push_back(finding_json(finding));
+  for (const auto& [host, ranks] : culprits_by_host(diagnosis)) {
+    for (const int rank : ranks)
+      whole["hosts"].push_back({{"rank", rank}, {"host", host}, {"gpus", evidence.ranks.at(rank).gpus}});
+  }
+  if (const auto& path = diagnosis.critical_path) {
+    ordered_json& item = whole["critical_path"] = {{"collective", subject_json(path->subject)},
+                                                   {"late_arrival_ns", path->late_arrival_ns},
+                                                   {"waiting_ns", path->waiting_ns},
+                                                   {"working_ns", path->working_ns},
+                                                   {"steps", ordered_json::array()}};
+    for (const auto& [rank, name, source, ns] : path->steps)
+      item["steps"].push_back({{"rank", rank}, {"name", name}, {"source", source}, {"ns", ns}});
+  }
+  return whole;
+}
+
+}  // namespace warptape::writers

@@ -1,0 +1,16 @@
+// A diagnosis for a terminal, a script or a browser.
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "analysis/diagnosis/diagnosis.hpp"
+
+namespace warptape::writers {
+
+/// The verdict is its first line.
+std::string diagnosis_text(const analysis::Diagnosis& diagnosis);
+nlohmann::ordered_json diagnosis_json(const analysis::Diagnosis& diagnosis);
+/// One page that needs no other file and runs no script.
+std::string diagnosis_html(const analysis::Diagnosis& diagnosis);
+
+}  // namespace warptape::writers
