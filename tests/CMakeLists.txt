@@ -79,7 +79,7 @@ endif()
 # Optimizing the frameworks' templates takes minutes, and saves seconds.
 target_compile_options(warptape-tests PRIVATE $<$<CONFIG:Release>:-O1>)
 target_compile_options(warptape_test_support PRIVATE $<$<CONFIG:Release>:-O1>)
-target_link_libraries(warptape-tests PRIVATE warptape_converters warptape_trial rapidcheck ${CMAKE_DL_LIBS})
+target_link_libraries(warptape-tests PRIVATE warptape_converters warptape_trial rapidcheck fmt::fmt-header-only ${CMAKE_DL_LIBS})
 add_dependencies(warptape-tests warptape warptape-nccl-player warptape-patient warptape-trials warptape_late_library)
 # The kernel activity collectors find the tests' stand-ins for the vendors' libraries in the program itself.
 target_link_libraries(warptape-tests PRIVATE warptape_collector)

@@ -35,6 +35,8 @@ class Journal {
 
   /// Each returns whether all was written in time.
   bool flush(Deadline deadline);
+  /// Puts the names that are new in the ledger now, and not at its next step.
+  void note_new_sites();
   bool close(Deadline deadline);
 
   [[nodiscard]] const CaptureFile& file() const { return file_; }
@@ -51,7 +53,6 @@ class Journal {
 
   template <class Note>
   void queue(std::vector<Note> capture::Notes::* list, Note note);
-  void note_new_sites();
   Duration step(Ticker::Reason reason);
   void write_pending(bool is_last);
   void write(capture::Notes notes, u64 since);

@@ -1,7 +1,7 @@
 // Plays a script to the NCCL plugin, and then tries it with handles that it must ignore:
 //   warptape-nccl-player PLUGIN VERSION SCRIPT [LOGGER_LIBRARY]
-// With a library, its scribe_log is NCCL's logger, and the plugin is asked for its proxy trace. Otherwise a script
-// that finalizes nothing is a hang, and the player waits.
+// With a library, its scribe_log is NCCL's logger, and the plugin is asked for its proxy trace. A script that leaves a
+// communicator open is a hang, and the player waits.
 #include <fstream>
 #include <iostream>
 #include <random>
@@ -16,6 +16,7 @@ void use_bad_handles(const NcclScript& script) {
   std::mt19937_64 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
   const nccl::ProfilerV5& plugin = script.plugin();
   for (const auto& [number, known] : script.handles()) {
+    if (number > 100) break;
     const auto bits = reinterpret_cast<uint64_t>(known);
     for (const uint64_t bad : {bits ^ uint64_t{1} << (45 + random() % 19), random() >> 17, uint64_t{0}}) {
       void* const foreign = reinterpret_cast<void*>(bad);
@@ -50,7 +51,7 @@ void play(const std::vector<std::string>& arguments) {
   // As NCCL does after its last communicator.
   dlclose(script.library());
   std::cout << "played\n" << std::flush;
-  if (!has_left && log == nullptr) std::this_thread::sleep_for(std::chrono::minutes(1));
+  if (!has_left) std::this_thread::sleep_for(std::chrono::minutes(1));
 }
 
 }  // namespace

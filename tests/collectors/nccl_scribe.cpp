@@ -1,5 +1,5 @@
 // A profiler plugin that writes NCCL's callbacks to $NCCL_SCRIPT$RANK, in the form of nccl_script.hpp.
-// The sample scripts were made with it, and it stands in for a user's own plugin. Its name is RCCL's in one test.
+// In the tests it stands in for a user's own plugin, and a copy with RCCL's name for RCCL's logger.
 #include <unistd.h>
 
 #include <cstdarg>
@@ -19,9 +19,8 @@ const char* or_dash(const char* text) { return text == nullptr || *text == '\0' 
 uintptr_t number_of(const void* handle) { return reinterpret_cast<uintptr_t>(handle); }
 
 std::ofstream& script_file() {
-  // NOLINTNEXTLINE(concurrency-mt-unsafe)
   static auto& file =
-      *new std::ofstream(std::string(or_dash(std::getenv("NCCL_SCRIPT"))) + or_dash(std::getenv("RANK")));
+      *new std::ofstream(std::string(or_dash(secure_getenv("NCCL_SCRIPT"))) + or_dash(secure_getenv("RANK")));
   return file;
 }
 
@@ -87,6 +86,9 @@ int finalize(void* context) { return write_locked("finalize", number_of(context)
 extern "C" {
 // NOLINTNEXTLINE(readability-identifier-naming)
 nccl::ProfilerV5 ncclProfiler_v5 = {"scribe", init, start, stop, change, finalize};
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+void ncclProfilerProxyTraceDump(void* context, nccl::Logger /*log*/) { write_locked("dump", number_of(context)); }
 
 // NOLINTNEXTLINE(cert-dcl50-cpp)
 void scribe_log(int /*level*/, unsigned long /*subsystems*/, const char* /*file*/, int /*line*/, const char* format,

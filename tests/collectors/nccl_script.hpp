@@ -4,7 +4,8 @@
 //   THREAD start CONTEXT HANDLE TYPE PARENT FIELD...     THREAD state HANDLE STATE ARGUMENT
 //   THREAD finalize CONTEXT
 //
-// Contexts and handles are numbered from 1, and "-" is no text.
+// Contexts and handles are numbered from 1, and "-" is no text. With a minus sign, one is another process's, as under
+// PXN.
 #pragma once
 
 #include <dlfcn.h>
@@ -32,19 +33,22 @@ class NcclScript {
   }
 
   /// Each recorded thread gets one, which waits only for the lines that make its handles.
-  /// Returns whether the script finalized a communicator.
+  /// Returns whether the script finalized all its communicators.
   bool play(std::istream& script) {
     std::map<std::string, std::vector<std::string>> threads;
     std::vector<std::string> last;
-    for (std::string thread, line; script >> thread && std::getline(script, line);)
+    size_t communicators = 0;
+    for (std::string thread, line; script >> thread && std::getline(script, line);) {
       (line.starts_with(" finalize") ? last : threads[thread]).push_back(line);
+      if (line.starts_with(" init")) ++communicators;
+    }
     {
       std::vector<std::jthread> running;
       running.reserve(threads.size());
       for (const auto& each : threads) running.emplace_back([&] { play_all(each.second); });
     }
     play_all(last);
-    return !last.empty();
+    return last.size() == communicators;
   }
 
   [[nodiscard]] const nccl::ProfilerV5& plugin() const { return *plugin_; }
@@ -59,7 +63,7 @@ class NcclScript {
       int number = 0;
       words >> verb >> number;
       if (verb == "init") init(number, words);
-      if (verb == "start") start(handle(number), words);
+      if (verb == "start") start(handle(number), number < 0, words);
       if (verb == "finalize") plugin_->finalize(handle(number));
       if (verb == "stop" && handle(number) != nullptr) plugin_->stop(handle(number));
       if (verb == "state" && handle(number) != nullptr) change(handle(number), words);
@@ -79,7 +83,7 @@ class NcclScript {
     give(number, context);
   }
 
-  void start(void* context, std::istream& words) {
+  void start(void* context, bool is_foreign, std::istream& words) {
     const int number = read<int>(words);
     nccl::Event event{read<uint64_t>(words), handle(read<int>(words))};
     const uint64_t type = event.type;
@@ -90,7 +94,7 @@ class NcclScript {
       event.point_to_point = {text(words),      nullptr,     text(words), read<size_t>(words),
                               read<int>(words), byte(words), event.parent};
     } else if (type == nccl::kProxyOperation) {
-      event.proxy = {getpid(),
+      event.proxy = {is_foreign ? getppid() : getpid(),
                      byte(words),
                      read<int>(words),
                      read<int>(words),
@@ -111,9 +115,17 @@ class NcclScript {
     if (version_ > 4 && (type == nccl::kCollective || type == nccl::kPointToPoint)) event.parent = nullptr;
     if (version_ == 4) event.type |= 0xabcdef00;
     void* made = nullptr;
-    if ((type & static_cast<uint64_t>(__atomic_load_n(&mask_, __ATOMIC_RELAXED))) != 0)
-      plugin_->start(context, &made, &event);
+    if (is_wanted(type)) plugin_->start(context, &made, &event);
     give(number, made);
+  }
+
+  /// NCCL also gives the parents of what a plugin asks for.
+  [[nodiscard]] bool is_wanted(uint64_t type) const {
+    auto mask = static_cast<uint64_t>(__atomic_load_n(&mask_, __ATOMIC_RELAXED));
+    if ((mask & nccl::kProxyStep) != 0) mask |= nccl::kProxyOperation;
+    if ((mask & (nccl::kProxyOperation | nccl::kKernelChannel)) != 0)
+      mask |= nccl::kGroup | nccl::kCollective | nccl::kPointToPoint;
+    return (type & mask) != 0;
   }
 
   void change(void* event, std::istream& words) const {
@@ -140,8 +152,10 @@ class NcclScript {
 
   void* handle(int number) {
     std::unique_lock lock(mutex_);
-    has_more_.wait(lock, [&] { return handles_.contains(number); });
-    return handles_.at(number);
+    has_more_.wait(lock, [&] { return handles_.contains(std::abs(number)); });
+    // Another process numbers its handles alike, and only its mark in the high bits differs.
+    const uint64_t other_mark = number < 0 ? uint64_t{1} << 50 : 0;
+    return reinterpret_cast<void*>(reinterpret_cast<uint64_t>(handles_.at(std::abs(number))) ^ other_mark);
   }
 
   void give(int number, void* made) {

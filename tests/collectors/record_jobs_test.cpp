@@ -53,6 +53,7 @@ TEST_F(RecordedJob, GlooGivesEachCollectiveOnceWithItsStack) {
   const Outcome outcome = record_gloo({}, "finish", 2499).wait();
   ASSERT_EQ(outcome.status, 0) << outcome.errors;
   EXPECT_THAT(outcome.errors, HasSubstr("2 PyTorch flight dumps of ranks 0-1"));
+  EXPECT_THAT(outcome.errors, testing::Not(HasSubstr("stacks")));
   EXPECT_THAT(files_in(path("out"), ".live"), testing::IsEmpty());
   const Trace trace = trace_of({path("out")});
   EXPECT_THAT(trace.problems, testing::IsEmpty());
@@ -88,6 +89,10 @@ TEST_F(RecordedJob, GlooDumpsInAStallAndOnRequestWithTheGilHeld) {
   const Outcome outcome = job.wait();
   SCOPED_TRACE(outcome.errors);
   EXPECT_EQ(outcome.status, -SIGTERM);
+  // Each of the two ranks says it at most once, however often it dumps.
+  size_t warnings = 0;
+  for (size_t at = 0; (at = outcome.errors.find("saved without stacks", at + 1)) != std::string::npos;) ++warnings;
+  EXPECT_LE(warnings, 2);
 
   EXPECT_EQ(trace.of("collective").size(), 11);
   for (const Event& each : trace.of("collective")) {

@@ -14,6 +14,7 @@
 #include "readers/kineto.hpp"
 #include "readers/npkit/dump.hpp"
 #include "readers/rocprof.hpp"
+#include "support/collected_sample.hpp"
 #include "support/sample.hpp"
 #include "writers/chrome_json.hpp"
 #include "writers/perfetto.hpp"
@@ -55,6 +56,21 @@ std::string edited_capture(FuzzedDataProvider& input) {
   for (const capture::Chunk& chunk : chunks) bytes += seal(chunk);
   while (input.ConsumeBool()) edit(bytes, input);
   return bytes;
+}
+
+/// The edits go to the words, times and types of the collectors' structs, or lose one.
+std::string edited_collected(FuzzedDataProvider& input) {
+  CollectedSample sample;
+  while (input.ConsumeBool()) {
+    capture::Event& event = sample.events[input.ConsumeIntegralInRange<size_t>(0, sample.events.size() - 1)];
+    const u64 bits = u64{input.ConsumeIntegral<u32>()} << input.ConsumeIntegralInRange(0, 32);
+    switch (input.ConsumeIntegralInRange(0, 2)) {
+      case 0: event.payload ^= static_cast<u32>(bits); break;
+      case 1: event.time ^= bits; break;
+      default: event.site ^= static_cast<u32>(bits);
+    }
+  }
+  return sample.capture();
 }
 
 /// A black box with a little of everything in it.
@@ -167,7 +183,7 @@ Sources open_some(FuzzedDataProvider& input, const readers::Context& context) {
       {"ph": "s", "id": 4, "pid": 1, "tid": 1, "ts": 900000000}, {"ph": "C", "name": "c", "ts": 5, "args": {"a": 1.5}},
       {"ph": "X", "cat": "kernel", "name": "ncclAllReduce", "ts": 900000005, "dur": 9, "args": {"correlation": 4, "Process Group Name": "0", "Seq": 7}}]})";
   Sources sources;
-  switch (input.ConsumeIntegralInRange(0, 6)) {
+  switch (input.ConsumeIntegralInRange(0, 7)) {
     case 0:
       sources.push_back(readers::open_session({readers::file_in_memory("", edited_capture(input))}, context));
       break;
@@ -187,6 +203,11 @@ Sources open_some(FuzzedDataProvider& input, const readers::Context& context) {
       read_edited_live_file(input);
       sources.push_back(
           readers::open_session({{}, {{1, readers::file_in_memory("", dump_of_edited_box(input))}}}, context));
+      break;
+    case 6:
+      sources.push_back(readers::open_session({readers::file_in_memory("", edited_collected(input))}, context));
+      sources.push_back(readers::open_flight_dump(
+          readers::file_in_memory("0", edited(CollectedSample::flight_dump(), input)), context));
       break;
     default:
       for (const char* rank : {"0", "1"})

@@ -1,16 +1,36 @@
 #include "collectors/base/collector.hpp"
 
+#include <fstream>
 #include <unordered_set>
 #include <warptape/device/site.hpp>
 
 #include "runtime/core.hpp"
 
 namespace warptape::collectors {
+namespace {
+
+// It starts CUDA's driver to count the GPUs, and would pass for one more rank 0. A worker that it forks has its words.
+bool is_torchrun_agent() {
+  if (secure_getenv("TORCHELASTIC_RUN_ID") != nullptr) return false;
+  std::ifstream words("/proc/self/cmdline");
+  std::string word;
+  std::getline(words, word, '\0');
+  while (std::getline(words, word, '\0')) {
+    if (word.starts_with('-')) continue;
+    const std::string program = word.substr(word.rfind('/') + 1);
+    return program == "torchrun" || program == "torch.distributed.run" || program == "torch.distributed.launch";
+  }
+  return false;
+}
+
+}  // namespace
 
 Settings Collector::settings() noexcept {
   Settings settings;
   settings.recording = Recording::off;
-  runtime::Breaker().guard([&] { settings = Settings::from_environment(); });
+  runtime::Breaker().guard([&] {
+    if (!is_torchrun_agent()) settings = Settings::from_environment();
+  });
   settings.backend = Backend::cpu;
   // A ring for each of 50 threads.
   settings.memory_bytes = size_t{16} << 20;
@@ -35,8 +55,10 @@ u32 Collector::text(std::string_view whole) noexcept {
   if (kept.empty()) return 0;
   const u32 id = std::max(static_cast<u32>(std::hash<std::string_view>()(kept)) & detail::kSiteIdMask, 1U);
   runtime::Breaker().guard([&] {
+    // NOLINTBEGIN(bugprone-unhandled-exception-at-new): the guard catches it.
     static auto& mutex = *new std::mutex;
     static auto& known = *new std::unordered_set<u32>;
+    // NOLINTEND(bugprone-unhandled-exception-at-new)
     const std::lock_guard lock(mutex);
     if (known.size() == kMostTexts || !known.insert(id).second) return;
     // It is a call site with no file.
@@ -46,13 +68,20 @@ u32 Collector::text(std::string_view whole) noexcept {
   return id;
 }
 
-u32 Collector::follow_gpu() noexcept { return core() != nullptr ? core()->follow_gpu() : 0; }
+u32 Collector::follow_gpu() const noexcept { return core() != nullptr ? core()->follow_gpu() : 0; }
 
-void Collector::before_dump(std::function<void()> action) noexcept {
-  if (core() != nullptr) core()->attempt([&] { core()->dumper().set_prelude(std::move(action)); });
+void Collector::before_dump(std::function<void()> action) const noexcept {
+  if (core() == nullptr) return;
+  core()->attempt([&] {
+    core()->dumper().set_prelude([this, action = std::move(action)] {
+      action();
+      // No launch follows a collector's texts, as it does a kernel's names.
+      core()->attempt([&] { core()->journal().note_new_sites(); });
+    });
+  });
 }
 
-void Collector::watch_for(std::function<std::string()> stall) noexcept {
+void Collector::watch_for(std::function<std::string()> stall) const noexcept {
   if (core() != nullptr) core()->attempt([&] { core()->watch().set_stall_check(std::move(stall)); });
 }
 

@@ -14,7 +14,7 @@ namespace warptape::collectors {
 /// nothing in a forked child. No function of it throws.
 class Collector {
  public:
-  /// The environment's, with small rings on the host alone.
+  /// The environment's, with small rings on the host alone. In torchrun's agent, recording is off.
   static Settings settings() noexcept;
 
   /// `name` tells its capture from the process's others. Unless it `has_entries`, its dumps write no pickle.
@@ -42,12 +42,12 @@ class Collector {
   static u32 text(std::string_view whole) noexcept;
 
   /// Keeps the clock of the calling thread's GPU in the capture, and returns that device's id. Zero if it cannot.
-  u32 follow_gpu() noexcept;
+  [[nodiscard]] u32 follow_gpu() const noexcept;
 
   /// It runs before each dump, on the session's own thread, and may put().
-  void before_dump(std::function<void()> action) noexcept;
+  void before_dump(std::function<void()> action) const noexcept;
   /// It is asked a few times a second. If it gives a cause, this session dumps and has the job's others do so.
-  void watch_for(std::function<std::string()> stall) noexcept;
+  void watch_for(std::function<std::string()> stall) const noexcept;
 
   /// For what the public interface lacks. Null if tracing is off.
   [[nodiscard]] runtime::Core* core() const { return session_.core_.get(); }

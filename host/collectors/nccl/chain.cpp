@@ -20,7 +20,7 @@ std::unique_ptr<Chain> Chain::open(Tracer& tracer, int version) {
     if (Dl_info other{}; table != nullptr && dladdr(table, &other) != 0)
       return other.dli_fbase == own.dli_fbase
                  ? nullptr
-                 : std::unique_ptr<Chain>(new Chain(tracer, static_cast<const ProfilerV5*>(table), tried));
+                 : std::unique_ptr<Chain>(new Chain(tracer, library, static_cast<const ProfilerV5*>(table), tried));
   }
   runtime::warn(
       "the profiler plugin in WARPTAPE_NCCL_CHAIN gets no events, since it does not load or is older than version 4: ",
@@ -82,7 +82,13 @@ void* Chain::join(const Joining& joining, int* mask) {
 void Chain::leave(void* context) {
   const Pair pair = find(contexts_, context);
   tracer_.leave(pair.own);
-  if (pair.other != nullptr && pair.other != this) other_->finalize(pair.other);
+  if (has_joined(pair)) other_->finalize(pair.other);
+}
+
+void Chain::dump_other(void* context, Logger log) const {
+  const Pair pair = find(contexts_, context);
+  const auto dump = reinterpret_cast<void (*)(void*, Logger)>(dlsym(library_, "ncclProfilerProxyTraceDump"));
+  if (dump != nullptr && has_joined(pair)) dump(pair.other, log);
 }
 
 // Only the start of an event is known here, so each plugin is lent NCCL's own, with its handles put in.
@@ -103,7 +109,7 @@ void* Chain::start(void* context, Event& event, int version) {
   std::tie(event.parent, *group) = std::pair(parents.own, groups.own);
   Pair handles{tracer_.start(contexts.own, event, version)};
   // It gets nothing of a communicator that it refused, nor of another process's.
-  if ((wanted() & type) != 0 && contexts.own != nullptr && contexts.other != this) {
+  if ((wanted() & type) != 0 && has_joined(contexts)) {
     std::tie(event.parent, *group) =
         std::pair(group != &unused && version_ == 4 ? groups.other : parents.other, groups.other);
     other_->start(contexts.other, &handles.other, &event);
@@ -121,7 +127,8 @@ void Chain::stop(void* handle) {
 void Chain::change(void* handle, int state, StateArguments* arguments) {
   const Pair pair = find(events_, handle);
   tracer_.change(pair.own, state, arguments);
-  if (pair.other != nullptr) other_->change(pair.other, state, arguments);
+  const bool is_only_ours = state == kRcclProxyDiagUpdate && (own_mask_ & ~wanted() & kRcclProxyDiag) != 0;
+  if (pair.other != nullptr && !is_only_ours) other_->change(pair.other, state, arguments);
 }
 
 }  // namespace warptape::nccl

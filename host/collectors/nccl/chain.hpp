@@ -17,6 +17,8 @@ class Chain {
   void* start(void* context, Event& event, int version);
   void stop(void* handle);
   void change(void* handle, int state, StateArguments* arguments);
+  /// Calls the other plugin's ncclProfilerProxyTraceDump, if it has one.
+  void dump_other(void* context, Logger log) const;
   /// The tracer's part of a context.
   [[nodiscard]] void* own_context(void* context) const;
 
@@ -34,7 +36,13 @@ class Chain {
     std::array<std::tuple<std::atomic<u32>, std::atomic<void*>, std::atomic<void*>>, kSize> slots{};
   };
 
-  Chain(Tracer& tracer, const ProfilerV5* other, int version) : tracer_(tracer), other_(other), version_(version) {}
+  Chain(Tracer& tracer, void* library, const ProfilerV5* other, int version)
+      : tracer_(tracer), library_(library), other_(other), version_(version) {}
+
+  /// Whether the other plugin has accepted the communicator. Its context may be null all the same.
+  [[nodiscard]] bool has_joined(const Pair& contexts) const {
+    return contexts.own != nullptr && contexts.other != this;
+  }
 
   template <class Table>
   void* add(Table& table, Pair pair);
@@ -43,6 +51,7 @@ class Chain {
   [[nodiscard]] u64 wanted() const;
 
   Tracer& tracer_;
+  void* library_;
   const ProfilerV5* other_;  ///< If `version_` is 4, its `init` has that version's order.
   int version_;
   int other_mask_ = 0;  ///< That plugin keeps its address, and may change it at any time.

@@ -14,7 +14,7 @@ int join(void** context, int* mask, const Joining& joining) noexcept {
   runtime::Breaker().guard([&] {
     static std::once_flag once;
     std::call_once(once, [&] {
-      the_tracer = new Tracer;
+      the_tracer = new Tracer;  // NOLINT(bugprone-unhandled-exception-at-new): the guard catches it.
       the_chain = Chain::open(*the_tracer, joining.version).release();
     });
     if (Chain* const chain = the_chain) {
@@ -94,6 +94,7 @@ void ncclProfilerProxyTraceDump(void* context, Logger log) {
     for (const std::string& line : tracer->proxy_lines(chain != nullptr ? chain->own_context(context) : context))
       log(kWarning, ~0UL, "warptape", 0, "%s", line.c_str());
   });
+  if (chain != nullptr) chain->dump_other(context, log);
 }
 }
 // NOLINTEND(readability-identifier-naming)

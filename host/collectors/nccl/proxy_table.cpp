@@ -58,9 +58,9 @@ bool ProxyTable::add(capture::NcclProxyBegin& begin, u32 place, u32 raw_steps, u
   return false;
 }
 
-void ProxyTable::end_all(u32 place) {
+void ProxyTable::forget_active(u32 place) {
   for (Operation& operation : operations_) {
-    if (operation.place() == place && (operation.owner_.load(kRelaxed) & kActive) != 0) operation.end();
+    if (operation.place() == place && (operation.owner_.load(kRelaxed) & kActive) != 0) operation.owner_ = 0;
   }
 }
 

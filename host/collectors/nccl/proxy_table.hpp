@@ -60,7 +60,8 @@ class ProxyTable {
     Operation& operation = operations_[id % operations_.size()];
     return operation.owner_.load(std::memory_order_relaxed) == (id | kActive) ? &operation : nullptr;
   }
-  void end_all(u32 place);
+  /// Frees a communicator's active ones, which are then in no list of states.
+  void forget_active(u32 place);
 
   /// The active ones and the last few that ended, oldest first; of one communicator, if it is given.
   [[nodiscard]] std::vector<capture::NcclProxyState> states(std::optional<u32> place = {}) const;

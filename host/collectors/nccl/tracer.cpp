@@ -69,7 +69,7 @@ Tracer::Level Tracer::chosen_level() {
 
 Tracer::Tracer() : handles_(std::random_device()()), pid_(getpid()), collector_("NCCL", false, nccl_settings()) {
   for (const char* text : kUsualTexts) Collector::text(text);
-  collector_.before_dump([this] { write_states(); });
+  collector_.before_dump([this] { write_states(operations_.states()); });
   collector_.watch_for([this, timeout = Collector::settings().timeout] { return find_stall(timeout); });
 }
 
@@ -101,7 +101,11 @@ void Tracer::leave(void* context) {
   const std::lock_guard lock(joining_);
   const u32 place = place_of(context);
   if (place == 0) return;
-  operations_.end_all(place);
+  // What is still active has been aborted, and no later dump will say where it stood.
+  std::vector<capture::NcclProxyState> aborted = operations_.states(place);
+  std::erase_if(aborted, [](const capture::NcclProxyState& each) { return each.has_ended != 0; });
+  write_states(std::move(aborted));
+  operations_.forget_active(place);
   communicators_[place].id = 0;
 }
 
@@ -145,7 +149,7 @@ void* Tracer::start(void* context, const Event& event, int version) noexcept {
 }
 
 void* Tracer::start_task(u32 place, const Event& event, bool is_collective, int version) {
-  thread_local Literals literals;
+  static thread_local Literals literals;
   Literals& texts = literals;
   Communicator& own = communicators_[place];
   capture::NcclTask task{.id = ++last_id_, .communicator = own.note.load()};
@@ -188,6 +192,8 @@ void* Tracer::start_operation(u32 place, const Event& event) {
                                 static_cast<u32>(proxy.steps),
                                 static_cast<u32>(proxy.step_bytes),
                                 is_own ? 0 : static_cast<u32>(proxy.pid)};
+  // CollNet's peer is the one after the last rank. NCCL gives its operations no steps, and never stops them.
+  if (place != 0 && static_cast<u32>(proxy.peer) == begin.communicator.size) return nullptr;
   const bool has_more = has_rccl_counters_.load(kRelaxed);
   if (has_more) {
     begin.communicator.hash = Wide::of(proxy.communicator_hash);
@@ -262,9 +268,8 @@ void Tracer::take_counter(Handle handle, const RcclDiag& diag) {
 }
 
 // As many as half a ring holds.
-void Tracer::write_states() const {
+void Tracer::write_states(std::vector<capture::NcclProxyState> states) const {
   constexpr size_t kMostWritten = 400;
-  std::vector<capture::NcclProxyState> states = operations_.states();
   std::ranges::stable_sort(states, {}, &capture::NcclProxyState::has_ended);
   for (size_t index = 0; index < std::min(states.size(), kMostWritten); ++index) collector_.put(states[index]);
 }

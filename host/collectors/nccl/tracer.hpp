@@ -10,6 +10,7 @@
 
 namespace warptape::nccl {
 
+// NOLINTBEGIN(clang-analyzer-optin.performance.Padding): each thread's members have cache lines of their own.
 class Tracer {
  public:
   Tracer();
@@ -50,7 +51,7 @@ class Tracer {
   void* start_operation(u32 place, const Event& event);
   void reach(Handle step, capture::ProxyStage stage, u32 bytes);
   void take_counter(Handle handle, const RcclDiag& diag);
-  void write_states() const;
+  void write_states(std::vector<capture::NcclProxyState> states) const;
   std::string find_stall(std::chrono::milliseconds timeout);
 
   Level level_ = chosen_level();
@@ -67,5 +68,6 @@ class Tracer {
   std::array<std::atomic<u64>, 16384> task_numbers_{};  ///< By id: the id, and above it the number.
   ProxyTable operations_;
 };
+// NOLINTEND(clang-analyzer-optin.performance.Padding)
 
 }  // namespace warptape::nccl

@@ -44,7 +44,13 @@ struct FollowedBackend {
   Errand with_stacks;
   Errand without_stacks;
   std::mutex file_mutex;
-  u64 version_on_disk = 0;
+  std::atomic<u64> version_on_disk = 0;  ///< Odd if it has stacks, and zero if there is no file.
+  bool has_warned_of_stacks = false;
+
+  [[nodiscard]] bool awaits_stacks() const {
+    const u64 version = version_on_disk;
+    return version != 0 && version % 2 == 0 && !with_stacks.wait(runtime::in({}));
+  }
 };
 
 /// Says when a recorder has had an unfinished entry, and no change, for the timeout.
@@ -136,10 +142,7 @@ class TorchFollower {
     // It runs before the session's own handler. After Python's hook, it finds nothing left to do.
     if (std::atexit([] { runtime::Breaker().guard([] { of_this_process().end(false); }); }) != 0)
       runtime::warn("PyTorch's flight entries may be missed at exit");
-    collector_->before_dump([this] {
-      const std::lock_guard lock(mutex_);
-      if (!has_ended_) save(milliseconds(1100));
-    });
+    collector_->before_dump([this] { save_for_dump(); });
     collector_->watch_for([this] { return stall(); });
     watch_for_stalls();
   }
@@ -175,10 +178,24 @@ class TorchFollower {
       // If PyTorch answers at all, its stacks are only slow: for the first ones it imports its compiler.
       if (each.without_stacks.wait(deadline) && has_python_)
         static_cast<void>(each.with_stacks.wait(runtime::in(std::chrono::minutes(1))));
+      if (each.awaits_stacks())
+        runtime::warn(
+            fmt::format("PyTorch's {} flight entries have no stacks, as Python did not give them", each.name));
     }
     if (stall_check_) stall_check_->wait(deadline);
     lock.unlock();
     collector_->session().close();
+  }
+
+  void save_for_dump() {
+    const std::lock_guard lock(mutex_);
+    if (has_ended_) return;
+    save(milliseconds(1100));
+    for (FollowedBackend& each : backends_) {
+      if (each.awaits_stacks() && !std::exchange(each.has_warned_of_stacks, true))
+        runtime::warn(
+            fmt::format("PyTorch's {} flight entries are saved without stacks, which wait for Python", each.name));
+    }
   }
 
   // Stacks need the GIL. If they are slow to come, the entries are saved without, and again with them if they do come.
@@ -198,9 +215,6 @@ class TorchFollower {
       if (!each.without_stacks.wait(deadline) && !(has_python_ && has_stacks)) {
         runtime::warn(fmt::format("PyTorch has not given its {} flight entries in {} ms; they are saved if it does",
                                   each.name, patience.count()));
-      } else if (!has_stacks) {
-        runtime::warn(
-            fmt::format("PyTorch's {} flight entries are saved without stacks, which wait for Python", each.name));
       }
     }
   }
