@@ -6,9 +6,11 @@ add_dependencies(warptape-bench warptape-nccl)
 target_include_directories(warptape-bench PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(warptape-bench PRIVATE warptape_trial warptape_converters benchmark::benchmark_main)
 
-add_executable(warptape-bench-offline converters/offline.cpp ../tests/support/files.cpp ../tests/support/program.cpp)
+add_executable(warptape-bench-offline converters/diagnose.cpp converters/offline.cpp ../tests/support/files.cpp
+  ../tests/support/program.cpp)
 target_include_directories(warptape-bench-offline PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-target_link_libraries(warptape-bench-offline PRIVATE warptape_capture benchmark::benchmark_main)
+target_link_libraries(warptape-bench-offline PRIVATE warptape_capture warptape_simulator nlohmann_json::nlohmann_json
+  benchmark::benchmark_main)
 add_dependencies(warptape-bench-offline warptape)
 
 if(WARPTAPE_HAS_CUDA)

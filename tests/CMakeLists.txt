@@ -69,12 +69,14 @@ if(NOT WARPTAPE_SANITIZE STREQUAL "thread")
     converters/alignment_test.cpp
     converters/clock_fit_test.cpp
     converters/damage_test.cpp
+    converters/diagnose_test.cpp
     converters/flight_dump_test.cpp
     converters/npkit_test.cpp
     converters/profiles_test.cpp
     converters/stats_test.cpp
     host/geometry_test.cpp
     host/torn_copy_test.cpp)
+  target_link_libraries(warptape-tests PRIVATE warptape_simulator)
 endif()
 # Optimizing the frameworks' templates takes minutes, and saves seconds.
 target_compile_options(warptape-tests PRIVATE $<$<CONFIG:Release>:-O1>)

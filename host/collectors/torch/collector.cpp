@@ -17,7 +17,8 @@ namespace {
 
 using std::chrono::milliseconds;
 
-/// Adds the keys by which the reader knows the run. The pickle's dictionary is on the stack when it stops.
+/// Adds the keys by which the reader knows the run, and when it was dumped. The pickle's dictionary is on the stack
+/// when it stops.
 std::string with_identity(std::string pickle, const capture::Process& process) {
   if (!pickle.ends_with('.')) throw std::runtime_error("its dump is not a pickle");
   pickle.pop_back();
@@ -35,6 +36,10 @@ std::string with_identity(std::string pickle, const capture::Process& process) {
     add_text(text);
   add_text("attempt");
   add_word('J', process.attempt);
+  add_text("time");
+  const auto now = std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+  pickle += "\x8a\x08";
+  for (int shift = 0; shift < 64; shift += 8) pickle += static_cast<char>(now >> shift);
   return pickle + "us.";
 }
 

@@ -1,0 +1,73 @@
+// How right and how fast `warptape diagnose` is, on the simulator's jobs.
+#include <benchmark/benchmark.h>
+
+#include <chrono>
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+#include "simulator/simulator.hpp"
+#include "support/files.hpp"
+#include "support/program.hpp"
+
+namespace warptape::bench {
+namespace {
+
+struct Trial {
+  simulator::Answer answer;
+  std::string verdict;
+  std::vector<int> culprits;
+  double seconds = 0;
+  long peak_kib = 0;
+
+  explicit Trial(const simulator::Case& job) {
+    const test::TemporaryFolder folder;
+    answer = simulator::run(job, [&](int rank, std::string_view pickle) {
+      test::write_file(folder.path / ("rank_" + std::to_string(rank)), std::string(pickle));
+    });
+    const auto start = std::chrono::steady_clock::now();
+    const test::Outcome outcome = test::run_warptape({"diagnose", "--json", folder.path});
+    seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    peak_kib = outcome.peak_kib;
+    const nlohmann::json found = nlohmann::json::parse(outcome.output);
+    found.at("verdict").get_to(verdict);
+    found.at("culprits").get_to(culprits);
+  }
+
+  [[nodiscard]] bool is_right() const { return verdict == answer.verdict && culprits == answer.culprits; }
+};
+
+void diagnose_accuracy(benchmark::State& state) {
+  for (auto seed = static_cast<uint64_t>(state.range(0)); state.KeepRunning(); ++seed) {
+    const Trial trial(simulator::random_case(seed));
+    const bool is_healthy = trial.answer.verdict == "healthy";
+    state.counters["right"] += trial.is_right() ? 1 : 0;
+    state.counters["inconclusive"] += trial.verdict == "inconclusive" ? 1 : 0;
+    state.counters["healthy"] += is_healthy ? 1 : 0;
+    state.counters["healthy_accused"] += is_healthy && !trial.culprits.empty() ? 1 : 0;
+    if (!trial.is_right()) {
+      std::cerr << "seed " << seed << ": " << trial.verdict << ' ' << nlohmann::json(trial.culprits) << ", for "
+                << trial.answer.description << '\n';
+    }
+  }
+}
+
+void diagnose_speed(benchmark::State& state) {
+  while (state.KeepRunning()) {
+    const Trial trial(simulator::large_case(static_cast<int>(state.range(0)), 2000));
+    if (!trial.is_right()) throw std::runtime_error("the answer is wrong for " + trial.answer.description);
+    state.SetIterationTime(trial.seconds);
+    state.counters["peak_MiB"] = static_cast<double>(trial.peak_kib) / 1024;
+  }
+}
+
+BENCHMARK(diagnose_accuracy)->ArgName("first_seed")->Arg(0)->Arg(1'000'000)->Iterations(1000);
+BENCHMARK(diagnose_speed)
+    ->ArgName("ranks")
+    ->Arg(512)
+    ->Arg(16384)
+    ->Iterations(1)
+    ->UseManualTime()
+    ->Unit(benchmark::kSecond);
+
+}  // namespace
+}  // namespace warptape::bench

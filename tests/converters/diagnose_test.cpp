@@ -1,0 +1,230 @@
+#include "simulator/simulator.hpp"
+#include "support/inputs.hpp"
+
+namespace warptape::test {
+namespace {
+
+using nlohmann::json;
+using testing::HasSubstr;
+using testing::Not;
+
+class Diagnose : public InputTest {
+ protected:
+  static constexpr int64_t kEpoch = 1'800'000'000'000'000'000;
+  static constexpr int64_t kSecond = 1'000'000'000;
+
+  /// One of a rank's calls, in the group of that name. Group "0" has all ranks, and "12" has ranks 1 and 2.
+  struct Made {
+    std::string group = "0";
+    std::string name = "all_reduce";
+    std::string state = "completed";
+    int size = 64;
+    std::string dtype = "Float";
+  };
+  static Made stuck(const std::string& group, const std::string& name = "all_reduce") {
+    return {group, name, "started"};
+  }
+
+  /// Each rank makes three good all-reduces, and then its own calls. The watchdog gives up on the unfinished ones.
+  void put_job(const std::vector<std::vector<Made>>& ranks, const std::string& folder = "job", int64_t start = kEpoch,
+               const json& origin = {}) const {
+    for (size_t rank = 0; rank < ranks.size(); ++rank) {
+      std::vector<Made> calls(3);
+      calls.insert(calls.end(), ranks[rank].begin(), ranks[rank].end());
+      json dump = dump_of(calls, ranks.size(), start);
+      if (!origin.is_null()) dump["warptape"] = origin.at(rank);
+      put(folder + "/rank_" + std::to_string(rank), dump.dump());
+    }
+  }
+
+  static json diagnosis_of(std::vector<std::string> arguments) {
+    arguments.insert(arguments.begin(), {"diagnose", "--json"});
+    const Outcome outcome = run_warptape(std::move(arguments));
+    json found = json::parse(outcome.output);
+    EXPECT_EQ(outcome.status, found.at("verdict") == "healthy" ? 0 : 1) << outcome.errors;
+    return found;
+  }
+
+  /// Such as: hang [2].
+  static std::string answer_in(const json& found) {
+    return found.at("verdict").get<std::string>() + ' ' + found.at("culprits").dump();
+  }
+
+  /// Returns the first finding.
+  json expect_answer(const std::string& answer) const {
+    const json found = diagnosis_of({path()});
+    EXPECT_EQ(answer_in(found), answer) << found.dump(1);
+    return found.at("findings").empty() ? json() : found.at("findings").at(0);
+  }
+
+ private:
+  static json dump_of(const std::vector<Made>& calls, size_t world, int64_t time) {
+    json dump = {{"version", "2.10"}, {"entries", json::array()}};
+    std::map<std::string, std::array<int, 2>> counts;
+    for (const Made& call : calls) {
+      const bool is_transfer = call.name.starts_with("send") || call.name.starts_with("recv");
+      std::array<int, 2>& count = counts[call.group];
+      ++count.at(is_transfer ? 1 : 0);
+      dump["entries"].push_back({{"record_id", dump["entries"].size()},
+                                 {"process_group", {call.group, call.group == "0" ? "default_pg" : "undefined"}},
+                                 {"collective_seq_id", count[0]},
+                                 {"p2p_seq_id", count[1]},
+                                 {"is_p2p", is_transfer},
+                                 {"profiling_name", "nccl:" + call.name},
+                                 {"time_created_ns", time += kSecond / 100},
+                                 {"state", call.state},
+                                 {"retired", true},
+                                 {"input_sizes", {{call.size}}},
+                                 {"output_sizes", {{call.size}}},
+                                 {"input_dtypes", {call.dtype}},
+                                 {"output_dtypes", {call.dtype}}});
+      std::vector<size_t> members;
+      for (size_t rank = 0; rank < world; ++rank) {
+        if (call.group == "0" || call.group.find(std::to_string(rank)) != std::string::npos) members.push_back(rank);
+      }
+      dump["pg_config"][call.group] = {{"ranks", json(members).dump()}};
+    }
+    return dump;
+  }
+};
+
+TEST_F(Diagnose, RealJobsGetTheirCulpritsFromPickleAndJson) {
+  const std::map<std::string, std::string> answers = {
+      {"nccl_healthy", "healthy []"},       {"nccl_ddp_with_kineto", "healthy []"},
+      {"nccl_missing_rank", "hang [2]"},    {"nccl_chain", "hang [3]"},
+      {"nccl_op_mismatch", "mismatch [3]"}, {"nccl_size_mismatch", "mismatch [1]"},
+      {"nccl_straggler", "straggler [1]"},  {"gloo_healthy", "healthy []"},
+      {"gloo_missing_rank", "hang [1]"}};
+  for (const auto& [job, answer] : answers) {
+    for (const char* form : {"/pickle", "/json", ""})
+      EXPECT_EQ(answer_in(diagnosis_of({"samples/flight/" + job + form})), answer) << job << form;
+  }
+}
+
+TEST_F(Diagnose, SimulatedJobsGetTheirCulprits) {
+  for (uint64_t seed = 0; seed < 24; ++seed) {
+    const std::string folder = std::to_string(seed);
+    const simulator::Answer answer = simulator::run(simulator::random_case(seed), [&](int rank, std::string_view dump) {
+      put(folder + "/rank_" + std::to_string(rank), std::string(dump));
+    });
+    EXPECT_EQ(answer_in(diagnosis_of({path(folder)})), answer.verdict + ' ' + json(answer.culprits).dump())
+        << answer.description;
+  }
+}
+
+TEST_F(Diagnose, TextLeadsWithTheVerdictAndGivesTheLine) {
+  const std::string text = run_warptape({"diagnose", "samples/flight/nccl_chain/pickle"}).output;
+  EXPECT_THAT(text, testing::StartsWith("hang: rank 3 of 4\n"));
+  EXPECT_THAT(text, testing::ContainsRegex("called from .*\\.py:[0-9]+"));
+  EXPECT_THAT(text, HasSubstr("not at fault: ranks 0-2"));
+}
+
+TEST_F(Diagnose, AStragglerHasItsLatenessAndCost) {
+  const json finding = diagnosis_of({"samples/flight/nccl_straggler"}).at("findings").at(0);
+  EXPECT_NEAR(finding.at("late_ns").get<double>(), 80e6, 8e6);
+  EXPECT_NEAR(finding.at("times").get<double>(), 20, 1);
+  EXPECT_NEAR(finding.at("cost_ns").get<double>(), 20 * 80e6, 2 * 80e6);
+}
+
+TEST_F(Diagnose, ACycleIsShownWithoutItsBystanders) {
+  put_job({{stuck("01")}, {stuck("12")}, {stuck("02")}, {stuck("0")}});
+  const json finding = expect_answer("hang [0,1,2]");
+  EXPECT_EQ(finding.at("kind"), "deadlock");
+  EXPECT_THAT(finding.at("cycle"), testing::SizeIs(3));
+}
+
+TEST_F(Diagnose, TwoSendsThatFaceEachOtherAreADeadlock) {
+  put_job({{stuck("0", "send 0->1")}, {stuck("0", "send 1->0")}, {}});
+  EXPECT_EQ(expect_answer("hang [0,1]").at("kind"), "deadlock");
+}
+
+TEST_F(Diagnose, APipelineWaitsForItsFirstStage) {
+  put_job({{}, {stuck("0", "recv 1<-0")}, {stuck("0", "recv 2<-1")}, {stuck("0", "recv 3<-2")}});
+  expect_answer("hang [0]");
+}
+
+TEST_F(Diagnose, IndependentCulpritsAreAllNamed) {
+  put_job({{stuck("01")}, {}, {}, {stuck("23")}});
+  expect_answer("hang [1,2]");
+}
+
+TEST_F(Diagnose, ARankThatNeverFinishesWhatItsPeersDidIsAtFault) {
+  put_job({{{}, stuck("0")}, {stuck("0")}, {{}, stuck("0")}});
+  EXPECT_EQ(expect_answer("hang [1]").at("kind"), "never_finished");
+}
+
+TEST_F(Diagnose, AnAbsentOrEmptyDumpIsAtFaultOnlyIfNobodyElseIs) {
+  put_job({{stuck("0")}, {stuck("0")}, {stuck("0")}, {stuck("0")}});
+  std::filesystem::remove(path("job/rank_2"));
+  EXPECT_EQ(expect_answer("hang [2]").at("kind"), "no_dump");
+  put("job/rank_2", "");
+  expect_answer("hang [2]");
+
+  put_job({{stuck("0")}, {}, {stuck("0")}, {stuck("0")}});
+  std::filesystem::remove(path("job/rank_2"));
+  expect_answer("hang [1]");
+}
+
+TEST_F(Diagnose, TheMinorityOfAMismatchIsAtFault) {
+  put_job({{{}}, {{}}, {{.dtype = "Half"}}});
+  json finding = expect_answer("mismatch [2]");
+  EXPECT_EQ(finding.at("differs_in"), "dtype");
+  EXPECT_THAT(finding.at("summary").get<std::string>(), HasSubstr("it completed"));
+
+  const Made other{.name = "broadcast"};
+  put_job({{other, {}}, {{}, other}, {{}, other}});
+  EXPECT_EQ(expect_answer("mismatch [0]").at("differs_in"), "order");
+}
+
+TEST_F(Diagnose, OfTwoRanksTheOneThatBreaksTheJobsHabitIsAtFault) {
+  put_job({{stuck("0")}, {{.state = "started", .size = 32}}});
+  EXPECT_EQ(expect_answer("mismatch [1]").at("differs_in"), "size");
+
+  const Made send{.name = "send 0->1"};
+  const Made receive{.name = "recv 1<-0"};
+  put_job({{send, send, {.name = send.name, .size = 8}}, {receive, receive, receive}});
+  expect_answer("mismatch [0]");
+}
+
+TEST_F(Diagnose, TooLittleEvidenceNamesNobodyAndSaysWhatToSet) {
+  put("rank_0", R"({"version": "2.10", "pg_config": {}, "entries": []})");
+  EXPECT_THAT(expect_answer("inconclusive []").at("advice").get<std::string>(), HasSubstr("TORCH_FR_BUFFER_SIZE"));
+  std::filesystem::remove(path("rank_0"));
+
+  const Made queued{.state = "scheduled"};
+  put_job({{queued}, {queued}});
+  EXPECT_THAT(expect_answer("inconclusive []").at("advice").get<std::string>(), HasSubstr("TORCH_NCCL_ENABLE_TIMING"));
+}
+
+TEST_F(Diagnose, RestartsAreKeptApart) {
+  put_job({{stuck("0")}, {}, {stuck("0")}}, "first");
+  put_job({{stuck("0")}, {stuck("0")}, {}}, "second", kEpoch + 3600 * kSecond);
+  expect_answer("hang [2]");
+  EXPECT_EQ(answer_in(diagnosis_of({path(), "--attempt", "0"})), "hang [1]");
+  EXPECT_EQ(run_warptape({"diagnose", path(), "--attempt", "2"}).status, 2);
+
+  // The second attempt's rank 2 died, and left the first's file in place.
+  std::filesystem::rename(path("first/rank_2"), path("second/rank_2"));
+  EXPECT_EQ(diagnosis_of({path("second")}).at("findings").at(0).at("kind"), "no_dump");
+}
+
+TEST_F(Diagnose, UsersTextStaysTextInTheExcludeListAndThePage) {
+  const auto on = [](const char* host) { return json{{"job", "7"}, {"host", host}}; };
+  const Made odd = stuck("0", "<script>\x1b[2J");
+  put_job({{odd}, {}, {}}, "job", kEpoch, {on("a"), on("node7.example.org"), on("$(true)<b>")});
+  const Outcome outcome = run_warptape({"diagnose", path("job"), "--html", path("page.html")});
+  EXPECT_THAT(outcome.output, testing::AllOf(HasSubstr("--exclude=node7\n"), Not(HasSubstr("\x1b"))));
+  EXPECT_THAT(read_file(path("page.html")),
+              testing::AllOf(HasSubstr("<h1>hang: ranks 1-2 of 3</h1>"), HasSubstr("rank 1, number 4: at fault"),
+                             Not(HasSubstr("<script")), Not(HasSubstr("<b>"))));
+  EXPECT_EQ(run_warptape({"diagnose", "--html", path("job/rank_0"), path("job")}).status, 2);
+}
+
+TEST_F(Diagnose, FindingsAreMarkedInTheTrace) {
+  const Event mark = trace_of({"samples/flight/nccl_missing_rank/pickle"}).only("never_arrived");
+  EXPECT_EQ(mark.process, "rank 2");
+  EXPECT_THAT(mark.args.at("finding"), HasSubstr("all_reduce number 7"));
+}
+
+}  // namespace
+}  // namespace warptape::test
