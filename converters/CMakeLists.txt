@@ -1,5 +1,6 @@
 add_library(warptape_converters STATIC
   analysis/diagnosis/absences.cpp
+  analysis/diagnosis/call_times.cpp
   analysis/diagnosis/captured_logs.cpp
   analysis/diagnosis/device_waits.cpp
   analysis/diagnosis/diagnosis.cpp

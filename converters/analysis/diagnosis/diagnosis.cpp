@@ -115,7 +115,6 @@ void find_faults(Diagnosis& diagnosis, const model::Timeline& timeline, const Di
   for (Finding& finding : findings) deepen(finding, open);
 
   const bool has_device_waits = findings.empty() && measure_waits(timeline, evidence);
-  estimate_waits(evidence);
   Stragglers stragglers = find_stragglers(evidence);
   diagnosis.lateness_ns = std::move(stragglers.lateness_ns);
   if (findings.empty()) findings = std::move(stragglers.findings);

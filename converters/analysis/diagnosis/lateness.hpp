@@ -6,10 +6,7 @@
 
 namespace warptape::analysis {
 
-/// Gives each finished collective's entries their `waited_ns`, where they have none.
-void estimate_waits(const Evidence& evidence);
-
-/// How much longer than each part the typical one waited. Empty if that is not known.
+/// How much longer than each part the typical one waited. Empty if that is not known, as before find_stragglers().
 std::vector<float> lateness_of(std::span<const Part> parts);
 
 struct Stragglers {
@@ -17,7 +14,7 @@ struct Stragglers {
   std::map<int, double> lateness_ns;
 };
 
-/// After estimate_waits().
+/// It also gives finished collectives their `waited_ns`, where they have none.
 Stragglers find_stragglers(const Evidence& evidence);
 
 }  // namespace warptape::analysis

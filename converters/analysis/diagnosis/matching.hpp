@@ -1,6 +1,8 @@
 // Walks through a group's collectives, with each member's part in them.
 #pragma once
 
+#include <algorithm>
+
 #include "analysis/diagnosis/evidence.hpp"
 
 namespace warptape::analysis {
@@ -50,6 +52,24 @@ void for_each_collective(const GroupEvidence& group, const Use& use) {
     }
     use(std::span<const Part>(parts));
   }
+}
+
+/// Whether the parts can be compared in time. A group's first collective also connects its ranks.
+inline bool is_comparable(std::span<const Part> parts) {
+  const model::Call& call = parts[0].call();
+  return parts.size() > 1 && (call.synchronizes() || call.operation == model::Operation::all_to_all) &&
+         std::ranges::all_of(
+             parts, [](const Part& part) { return part.entry->is_finished() && part.between.data() != nullptr; });
+}
+
+/// Takes from each of two or more values the median of the others.
+inline std::vector<float> above_the_others(std::vector<float> values) {
+  std::vector<float> sorted = values;
+  const auto middle = sorted.begin() + std::ssize(sorted) / 2;
+  std::ranges::nth_element(sorted, middle);
+  const float lower = *std::max_element(sorted.begin(), middle);
+  for (float& value : values) value -= value < *middle ? *middle : lower;
+  return values;
 }
 
 /// The other end of a transfer, or null if it cannot be told.
