@@ -129,6 +129,9 @@ void FlightLogBuilder::drop_finished_batches() {
   for (const LogEntry& entry : entries) {
     if (entry.joins_batch || entry.is_closed || entry.is_partial) signs[entry.lane] += kSure;
     if (entry.precedes_gap && is_counted_done(entry)) ++signs[entry.lane];
+    const auto status = log.statuses.find(log.lanes[entry.lane].local_id);
+    if (&entry == &entries.back() && is_counted_done(entry) && status->second.enqueued == entry.sequence)
+      signs[entry.lane] += kSure;
   }
   bool takes_next = false;
   for (LogEntry& entry : std::views::reverse(entries)) {

@@ -19,16 +19,21 @@ double gap_before(const LogEntry* entry) { return static_cast<double>(entry->arr
 double long_gap_of(const model::FlightLog& log) {
   std::vector<double> gaps;
   double left = 0;
-  for (size_t index = 1; index < log.entries.size(); ++index) left += gaps.emplace_back(gap_before(&log.entries[index]));
+  for (size_t index = 1; index < log.entries.size(); ++index)
+    left += gaps.emplace_back(gap_before(&log.entries[index]));
   std::ranges::sort(gaps, std::greater());
+  // The longest may be a pause, or the one block of a short log.
+  constexpr double kBlockNs = 50e6;
   for (size_t index = 1; index < gaps.size(); ++index) {
-    if ((left -= 2 * gaps[index]) <= gaps[0]) return gaps[index];
+    left -= 2 * gaps[index];
+    if (left <= gaps[0]) return std::max(gaps[index], std::min(gaps[0], kBlockNs));
   }
   return 0;
 }
 
 bool is_untimed(std::span<const Part> parts) {
-  return is_comparable(parts) && std::ranges::any_of(parts, [](const Part& part) { return part.entry->duration_ns < 0; });
+  return is_comparable(parts) &&
+         std::ranges::any_of(parts, [](const Part& part) { return part.entry->duration_ns < 0; });
 }
 
 /// Calls `use(row)` with the members' like entries, from the collective back to the group's one before.
@@ -39,7 +44,8 @@ void for_each_row(std::span<const Part> parts, const Use& use) {
     for (size_t index = 0; index < parts.size(); ++index) {
       if (back > parts[index].between.size()) return;
       row[index] = parts[index].entry - back;
-      if (parts[index].evidence->log.call_of(*row[index]).operation != parts[0].evidence->log.call_of(*row[0]).operation)
+      if (parts[index].evidence->log.call_of(*row[index]).operation !=
+          parts[0].evidence->log.call_of(*row[0]).operation)
         return;
     }
     use(Row(row));
@@ -75,7 +81,8 @@ class CallTimes {
       return std::pair(parts[index].evidence->group_of_lane[entry.lane], entry.sequence);
     };
     return parts[0].evidence->log.call_of(*(row[0] - 1)).synchronizes() &&
-           std::ranges::all_of(std::views::iota(size_t{1}, row.size()), [&](size_t index) { return before(index) == before(0); }) &&
+           std::ranges::all_of(std::views::iota(size_t{1}, row.size()),
+                               [&](size_t index) { return before(index) == before(0); }) &&
            std::ranges::any_of(row, [&](const LogEntry* entry) { return gap_before(entry) * 2 >= long_gap_ns_; });
   }
 
@@ -91,8 +98,9 @@ class CallTimes {
     for (const Part& part : parts) {
       Host& host = hosts_[part.member];
       if (part.entry->seen_after_ns < 0 || first.seen_after_ns < 0) continue;
-      host.ends_later_ns += static_cast<double>(part.entry->arrived - first.arrived) + part.entry->seen_after_ns - first.seen_after_ns;
-      host.span_ns += static_cast<double>(part.entry->arrived - (part.between.data() - 1)->arrived);
+      host.ends_later_ns +=
+          static_cast<double>(part.entry->arrived - first.arrived) + part.entry->seen_after_ns - first.seen_after_ns;
+      host.span_ns = static_cast<double>(part.entry->arrived - part.evidence->log.entries.front().arrived);
       ++host.ends;
     }
     for_each_row(parts, [&](Row row) {
@@ -118,7 +126,9 @@ class CallTimes {
     std::ranges::sort(host.resumed);
     const size_t tail = host.resumed.size() / 10;
     const std::array<double, 2> ends = {host.resumed[tail], host.resumed[host.resumed.size() - 1 - tail]};
-    const auto nearest_to = [&](double time) { return ends.at(std::abs(ends[0] - time) < std::abs(ends[1] - time) ? 0 : 1); };
+    const auto nearest_to = [&](double time) {
+      return ends.at(std::abs(ends[0] - time) < std::abs(ends[1] - time) ? 0 : 1);
+    };
     constexpr double kSameClockNs = 2e6;
     if (std::abs(nearest_to(0)) < kSameClockNs || host.ends == 0) return nearest_to(0);
     // PyTorch looks for ends every 100 ms.
@@ -135,7 +145,8 @@ class CallTimes {
       const bool resumes = follows_a_block(parts, row);
       std::vector<float> times;
       for (size_t index = 0; index < row.size(); ++index) {
-        times.push_back(static_cast<float>(resumes ? static_cast<double>(row[index]->arrived - row[0]->arrived) - hosts_[parts[index].member].offset_ns
+        times.push_back(static_cast<float>(resumes ? static_cast<double>(row[index]->arrived - row[0]->arrived) -
+                                                         hosts_[parts[index].member].offset_ns
                                                    : gap_before(row[index])));
       }
       times = above_the_others(std::move(times));

@@ -84,6 +84,13 @@ void add_notes(Diagnosis& diagnosis, const WaitGraph& graph, bool has_stopped) {
   std::set<int> absent = ranks_without_dump(evidence);
   std::erase_if(absent, [&](int rank) { return diagnosis.culprits.contains(rank); });
   if (!absent.empty()) note(model::ranks_text(absent) + " left no dump");
+  std::set<int> idle;
+  for (const auto& [rank, own] : evidence.ranks) {
+    if (has_stopped && !own.log.is_cut && !graph.held_by.contains(rank) && !diagnosis.culprits.contains(rank))
+      idle.insert(rank);
+  }
+  if (!idle.empty() && !graph.waits.empty())
+    note("in no collective, and not seen to be waited for: " + model::ranks_text(idle));
   if (!has_stopped && !graph.waits.empty()) {
     const Wait& wait = graph.waits.front();
     note(fmt::format("{} was under way, with no sign that it had stopped",

@@ -95,7 +95,7 @@ class HangFinder {
                   (graph_.has_moved || std::ranges::any_of(std::views::values(evidence_.ranks), is_recent) ||
                    std::ranges::any_of(std::views::keys(graph_.held_by), is_running));
     }
-    return is_old(wait) || (!wait.knows_age && !*is_alive_);
+    return is_old(wait) || (!wait.knows_age && wait.is_reached && !*is_alive_);
   }
 
   [[nodiscard]] bool is_explained(const Wait& wait) const {

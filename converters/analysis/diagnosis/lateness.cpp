@@ -67,7 +67,7 @@ struct Tally {
   double late_ns = 0;
   double early_ns = 0;
   double span_ns = 0;
-  double longest_gap_ns = 0;
+  const LogEntry* last = nullptr;
   int64_t times = 0;
   int64_t count = 0;
   float worst_ns = 0;
@@ -111,9 +111,11 @@ class StragglerFinder {
 
   void add(const Part& part, float own) {
     Tally& tally = tallies_[part.member];
-    const auto gap = static_cast<double>(part.entry->arrived - (part.between.data() - 1)->arrived);
-    tally.span_ns += gap;
-    tally.longest_gap_ns = std::max(tally.longest_gap_ns, gap);
+    // A longer pause is no part of a step.
+    constexpr double kLongestStepNs = 10e9;
+    const LogEntry& last = tally.last != nullptr ? *tally.last : *(part.between.data() - 1);
+    tally.span_ns += std::min(static_cast<double>(part.entry->arrived - last.arrived), kLongestStepNs);
+    tally.last = part.entry;
     ++tally.count;
     (own > 0 ? tally.late_ns : tally.early_ns) += std::abs(own);
     const float least = part.entry->duration_ns >= 0 ? 1e5F : 1e6F;
@@ -128,7 +130,7 @@ class StragglerFinder {
     constexpr double kLeastShare = 0.05;
     const double cost = tally.cost_ns - tally.worst_ns;
     const bool is_sure = tally.times >= 8 || (tally.times >= 3 && cost >= 1e7 * static_cast<double>(tally.times - 1));
-    return is_sure && cost >= kLeastShare * (tally.span_ns - tally.longest_gap_ns) &&
+    return is_sure && cost >= kLeastShare * (tally.span_ns + std::max(tally.last->seen_after_ns, 0.0F)) &&
            cost >= 4 * std::max(tally.early_ns, usual_ns);
   }
 

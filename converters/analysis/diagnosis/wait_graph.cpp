@@ -43,6 +43,14 @@ struct Holds {
   [[nodiscard]] bool has(const LogEntry* entry) const { return std::ranges::binary_search(entries, entry); }
 };
 
+/// Given that a peer's entry does. The ranks are taken to have the same settings, unless this one's log shows
+/// otherwise.
+bool tells_starts(const FlightLog& log, const LogEntry& entry) {
+  return log.lanes[entry.lane].is_timed || std::ranges::none_of(log.entries, [&](const LogEntry& each) {
+           return each.lane == entry.lane && each.seen_after_ns >= 0;
+         });
+}
+
 class GraphBuilder {
  public:
   explicit GraphBuilder(const Evidence& evidence) : evidence_(evidence) {}
@@ -74,6 +82,7 @@ class GraphBuilder {
   struct Standing {
     const LogEntry* entry = nullptr;
     bool is_past = false;
+    bool is_counted = false;  ///< Only PyTorch's count says so.
   };
 
   // With no entry of the group in its dump, a rank's count is under an id that only its peers' entries give. Ranks that
@@ -100,7 +109,8 @@ class GraphBuilder {
       has_later = true;
       is_past = is_past || entry.is_finished();
     }
-    return {nullptr, has_later || counts_as_done(log, member.lane, wait)};
+    const bool is_counted = !has_later && counts_as_done(log, member.lane, wait);
+    return {nullptr, has_later || is_counted, is_counted};
   }
 
   // Each time is compared with one of the same clock.
@@ -121,7 +131,7 @@ class GraphBuilder {
       return static_cast<void>(wait.absent.insert(member.rank));
     const Holds& holds = holds_.at(member.rank);
     const bool lags = standing.entry != nullptr && has_started && standing.entry->progress == Progress::scheduled &&
-                      member.evidence->log.lanes[standing.entry->lane].is_timed;
+                      tells_starts(member.evidence->log, *standing.entry);
     if (lags && !holds.has_started) wait.unstarted.insert(member.rank);
     if (lags || !holds.has(standing.entry)) return static_cast<void>(wait.missing.insert(member.rank));
     if (!wait.entry->is_transfer) hold(wait, *member.evidence, *standing.entry);
@@ -129,6 +139,7 @@ class GraphBuilder {
 
   void hold(Wait& wait, const RankEvidence& rank, const LogEntry& entry) {
     wait.waiting.insert(rank.rank);
+    wait.is_reached = wait.is_reached || entry.progress == Progress::started || !rank.log.lanes[entry.lane].is_timed;
     graph_.held_by[rank.rank].push_back(graph_.waits.size());
     note_age(wait, rank, entry, true);
   }
@@ -146,8 +157,18 @@ class GraphBuilder {
       is_unmade = is_unmade ||
                   (member.lane >= 0 && !member.evidence->log.is_cut && standing.entry == nullptr && !standing.is_past);
     }
+    // A count may be that of the rank's transfers, so it does not outweigh most of the group.
+    const auto is_counted = [](const Standing& each) { return each.is_counted; };
+    if (std::ranges::count_if(standings, is_counted) * 2 <
+            std::ranges::count_if(standings,
+                                  [](const Standing& each) { return each.entry != nullptr && !each.is_past; }) &&
+        std::ranges::none_of(standings, [](const Standing& each) { return each.is_past && !each.is_counted; })) {
+      std::ranges::replace_if(standings, is_counted, Standing());
+    }
     for (size_t index = 0; index < members.size(); ++index) place(wait, members[index], standings[index], has_started);
-    if (!wait.finished.empty() && wait.rank->log.call_of(*wait.entry).synchronizes()) {
+    const model::Call& call = wait.rank->log.call_of(*wait.entry);
+    if (!wait.finished.empty() && call.operation == model::Operation::all_to_all) wait.absent.clear();
+    if (!wait.finished.empty() && call.synchronizes()) {
       graph_.has_moved = graph_.has_moved || is_unmade;
       wait.absent.clear();
       std::erase_if(wait.missing, [&](int rank) { return !wait.unstarted.contains(rank); });
@@ -201,8 +222,7 @@ class GraphBuilder {
     const Member* const peer = peer_of(*wait.rank, *wait.entry, evidence_);
     const Standing other = peer != nullptr && peer->evidence != nullptr ? other_half(wait, *peer) : Standing();
     const bool is_overdue = other.entry != nullptr && other.entry->progress == Progress::started &&
-                            wait.entry->progress == Progress::scheduled &&
-                            wait.rank->log.lanes[wait.entry->lane].is_timed;
+                            wait.entry->progress == Progress::scheduled && tells_starts(wait.rank->log, *wait.entry);
     // Then it is the peer that waits.
     if (is_overdue) return;
     wait.is_unknown = peer == nullptr;

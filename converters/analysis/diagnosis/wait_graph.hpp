@@ -15,6 +15,7 @@ struct Wait {
   std::set<int> finished;
   std::set<int> unstarted;  ///< Of the missing: nothing holds their GPUs back, and yet it has not started.
   bool is_unknown = false;  ///< Whom it waits for cannot be told.
+  bool is_reached = false;  ///< Some rank is not known to have it merely queued.
   int64_t age_ns = 0;       ///< At least.
   bool knows_age = false;
   bool has_timed_out = false;
