@@ -93,6 +93,8 @@ std::vector<std::vector<size_t>> match_ranks(const std::vector<Collective>& coll
   for (auto& [key, indices] : parts) {
     if (indices.size() > 1) matches.push_back(std::move(indices));
   }
+  // The keys' order is that in which the groups' names were met, which depends on who read which file.
+  std::ranges::sort(matches);
   return matches;
 }
 

@@ -45,6 +45,8 @@ class Source {
  public:
   virtual ~Source() = default;
 
+  /// Says that `emit` follows, after that of the sources that were told before. One that is read elsewhere can start.
+  virtual void prepare(const Sink& /*sink*/) {}
   /// All but the collectives.
   virtual void emit(Sink& sink, Problems& problems) = 0;
 

@@ -217,6 +217,7 @@ void Timeline::emit_notes(Sink& sink) const {
 Problems Timeline::emit_sources(Sink& sink, std::span<const size_t> indices) const {
   const Filter all;
   Relay relay(sink, all, start_, collectives_);
+  for (const size_t index : indices) entries_[index].source->prepare(relay);
   Problems problems;
   for (const size_t index : indices) {
     relay.placement = entries_[index].placement;
@@ -228,6 +229,12 @@ Problems Timeline::emit_sources(Sink& sink, std::span<const size_t> indices) con
 Problems Timeline::emit(Sink& sink) const {
   const Row row{sink.add_track({clocks_.front().ranks.front(), {"problems"}})};
   Relay relay(sink, filter_, start_, collectives_);
+  std::vector<const Entry*> shown;
+  for (const Entry& entry : entries_) {
+    if (std::ranges::none_of(entry.source->summary.ranks, [&](int rank) { return filter_.wants_rank(rank); })) continue;
+    shown.push_back(&entry);
+    entry.source->prepare(relay);
+  }
   emit_notes(relay);
   std::vector<const Collective*> wanted;
   for (const Collective& collective : collectives_) {
@@ -236,10 +243,9 @@ Problems Timeline::emit(Sink& sink) const {
   emit_collectives(std::move(wanted), texts_, relay);
 
   Problems problems = problems_;
-  for (const auto& [source, placement] : entries_) {
-    relay.placement = placement;
-    if (std::ranges::any_of(source->summary.ranks, [&](int rank) { return filter_.wants_rank(rank); }))
-      source->emit(relay, problems);
+  for (const Entry* entry : shown) {
+    relay.placement = entry->placement;
+    entry->source->emit(relay, problems);
   }
   std::erase_if(problems, [](const auto& problem) { return problem.second == 0; });
   const Time first_shown = start_ + std::clamp<int64_t>(filter_.time.first, 0, kEndOfTime / 2);
