@@ -59,6 +59,7 @@ add_library(warptape_converters STATIC
   readers/npkit/buffer.cpp
   readers/npkit/dump.cpp
   readers/npkit/event_names.cpp
+  readers/parcel.cpp
   readers/rocprof.cpp
   writers/chrome_json.cpp
   writers/diagnosis_html.cpp

@@ -3,33 +3,14 @@
 #include <algorithm>
 #include <set>
 
-#include "capture/black_box.hpp"
-#include "model/worker.hpp"
-#include "readers/capture/reader.hpp"
-#include "readers/flight_dump.hpp"
-#include "readers/kineto.hpp"
+#include "readers/format_table.hpp"
 #include "readers/npkit/dump.hpp"
-#include "readers/rocprof.hpp"
 
 namespace warptape::readers {
 namespace {
 
 namespace fs = std::filesystem;
 using model::UsageError;
-
-struct Format {
-  bool (*recognises)(std::string_view start);
-  /// Throws std::runtime_error with the cause.
-  std::unique_ptr<model::Source> (*open)(const InputFile& file, const Context& context);
-  /// Instead, for the files that are read together with the others of their session.
-  void (Sessions::*add)(const InputFile& file) = nullptr;
-};
-
-/// The first that recognises a file reads it.
-constexpr std::array kFormats = {Format{looks_like_capture, nullptr, &Sessions::add_capture},
-                                 Format{capture::looks_like_black_box, nullptr, &Sessions::add_black_box},
-                                 Format{looks_like_rocprof, open_rocprof}, Format{looks_like_kineto, open_kineto},
-                                 Format{looks_like_flight_dump, open_flight_dump}};
 
 constexpr std::string_view kKnownInputs =
     "a Warptape capture, an NPKit or PyTorch flight dump, or a Kineto or rocprofv3 trace";
@@ -78,17 +59,12 @@ class Gatherer {
 
   Inputs read() && {
     if (options_.found) options_.found(bytes_);
-    Sessions sessions;
-    if (options_.flight_use == FlightUse::logs) read_logs();
-    for (const auto& [path, format] : files_) {
-      attempt(path, [&, &file = path, &reader = *format] {
-        if (reader.add != nullptr) return (sessions.*reader.add)(input_file(file));
-        keep(reader.open(input_file(file), context_for(file)), file.parent_path());
-      });
-    }
-    for (const SessionFiles& files : std::move(sessions).take())
-      attempt(files.path(), [&] { keep(open_session(files, context_for(files.path())), files.path().parent_path()); });
-    for (const auto& [folder, ranks] : npkit_) attempt(folder, [&, &place = folder] { read_npkit(place); });
+    pack_files();
+    for (const auto& [folder, ranks] : npkit_) attempt(folder, [&, &place = folder] { pack_npkit(place); });
+    std::vector<Opened> opened = options_.sharer != nullptr
+                                     ? options_.sharer->open(parcels_, texts_, options_.flight_use, options_.progress)
+                                     : open_parcels(parcels_, texts_, options_.flight_use, options_.progress);
+    for (size_t index = 0; index < opened.size(); ++index) keep(parcels_[index].path, std::move(opened[index]));
     if (sources_.empty())
       throw UsageError(warnings_.empty() ? "npkit_event.h only names events; give the folder of the dump"
                                          : warnings_.back());
@@ -97,32 +73,7 @@ class Gatherer {
   }
 
  private:
-  using NpkitFiles = std::map<NpkitFileName, InputFile>;
-
-  void read_logs() {
-    using Reading = std::pair<std::unique_ptr<model::Source>, std::string>;
-    std::vector<fs::path> paths;
-    std::vector<std::packaged_task<Reading()>> tasks;
-    for (const auto& [path, format] : files_) {
-      if (format->open != open_flight_dump) continue;
-      paths.push_back(path);
-      tasks.emplace_back([this, file = input_file(path)] {
-        Reading reading;
-        const auto report = [&](const std::string& damage) { reading.second = damage; };
-        reading.first = open_flight_dump(file, {texts_, report, &log_tables_, false});
-        return reading;
-      });
-    }
-    model::in_parallel(tasks.size(), [&](size_t index) { tasks[index](); });
-    for (size_t index = 0; index < paths.size(); ++index) {
-      files_.erase(paths[index]);
-      attempt(paths[index], [&] {
-        auto [source, damage] = tasks[index].get_future().get();
-        if (!damage.empty()) warn_of_damage(paths[index], damage);
-        keep(std::move(source), paths[index].parent_path());
-      });
-    }
-  }
+  using NpkitFiles = std::map<NpkitFileName, fs::path>;
 
   void find_named_file(const fs::path& path) {
     if (const std::optional<NpkitFileName> own = parse_npkit_file_name(path)) {
@@ -148,7 +99,7 @@ class Gatherer {
     if (!seen_.insert(fs::canonical(path)).second) return true;
     bytes_ += fs::file_size(path);
     if (name) {
-      npkit_[fs::weakly_canonical(fs::absolute(path).parent_path())][name->rank].emplace(*name, input_file(path));
+      npkit_[fs::weakly_canonical(fs::absolute(path).parent_path())][name->rank].emplace(*name, path);
     } else {
       files_.emplace(path, format);
       patterns_.insert(without_digits(path));
@@ -196,7 +147,31 @@ class Gatherer {
     return find_in_folder(fs::canonical(folder), false);
   }
 
-  void read_npkit(const fs::path& folder) {
+  void pack_files() {
+    Sessions sessions;
+    for (const auto& [path, format] : files_) {
+      if (format->add == nullptr) {
+        parcels_.push_back({.path = path, .files = {path}, .format = static_cast<size_t>(format - kFormats.data())});
+      } else {
+        attempt(path, [&, &file = path, add = format->add] { (sessions.*add)(file_on_disk(file, options_.progress)); });
+      }
+    }
+    for (SessionFiles& session : std::move(sessions).take()) pack_session(std::move(session));
+  }
+
+  void pack_session(SessionFiles session) {
+    Parcel parcel{.kind = Parcel::Kind::session, .path = session.path()};
+    if (session.capture) parcel.files.push_back(session.capture->path);
+    for (const auto& [time, dump] : session.dumps) parcel.files.push_back(dump.path);
+    parcel.is_in_memory = std::ranges::any_of(parcel.files, [&](const fs::path& path) {
+      const auto found = files_.find(path);
+      return found == files_.end() || found->second->add == &Sessions::add_black_box;
+    });
+    parcel.session = std::move(session);
+    parcels_.push_back(std::move(parcel));
+  }
+
+  void pack_npkit(const fs::path& folder) {
     std::optional<fs::path> header = options_.npkit_header;
     for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
       if (!header && is_npkit_header(entry)) header = entry;
@@ -205,29 +180,29 @@ class Gatherer {
       throw std::runtime_error(
           "it is an NPKit dump with no npkit_event.h to name its events; give that of the traced library with "
           "--npkit-header");
-    std::shared_ptr<const NpkitEvents> events;
+    std::shared_ptr<const std::string> text;
     attempt(*header, [&] {
-      events = std::make_shared<NpkitEvents>(parse_npkit_header(read_whole(open_file(*header), 1 << 24), texts_));
+      std::string whole = read_whole(open_file(*header), 1 << 24);
+      // One that names no event is refused here once, and not for each rank.
+      parse_npkit_header(whole, texts_);
+      text = std::make_shared<const std::string>(std::move(whole));
     });
-    if (!events) return;
+    if (!text) return;
     for (const auto& [rank, files] : npkit_.at(folder)) {
-      attempt(folder, [&, &own = files] { keep(open_npkit_rank(own, events, texts_), folder); });
+      parcels_.push_back({.kind = Parcel::Kind::npkit_rank, .path = folder, .npkit_header = text});
+      for (const auto& [name, path] : files) parcels_.back().files.push_back(path);
     }
   }
 
-  Context context_for(const fs::path& path) {
-    return {texts_, [this, path](const std::string& damage) { warn_of_damage(path, damage); },
-            options_.flight_use == FlightUse::spans ? nullptr : &log_tables_};
-  }
-
-  [[nodiscard]] InputFile input_file(const fs::path& path) const {
-    auto is_cut = std::make_shared<bool>();
-    return {path, [path, progress = options_.progress, is_cut] { return open_file(path, progress, is_cut); }, is_cut};
-  }
-
-  void keep(std::unique_ptr<model::Source> source, const fs::path& folder) {
-    source->summary.folder = folder;
-    sources_.push_back(std::move(source));
+  void keep(const fs::path& path, Opened opened) {
+    for (const std::string& damage : opened.damage) warn_of_damage(path, damage);
+    if (opened.source) {
+      sources_.push_back(std::move(opened.source));
+    } else if (opened.failure_names_file) {
+      leave_out(opened.failure);
+    } else {
+      refuse(path, opened.failure);
+    }
   }
 
   template <class Action>
@@ -235,15 +210,16 @@ class Gatherer {
     try {
       action();
     } catch (const UsageError& error) {
-      warnings_.emplace_back(error.what());
-      ++problems_["unreadable_inputs"];
+      leave_out(error.what());
     } catch (const std::runtime_error& error) {
       refuse(path, error.what());
     }
   }
 
-  void refuse(const fs::path& path, const std::string& cause) {
-    warnings_.push_back("cannot use " + shown(path) + ": " + cause);
+  void refuse(const fs::path& path, const std::string& cause) { leave_out("cannot use " + shown(path) + ": " + cause); }
+
+  void leave_out(const std::string& warning) {
+    warnings_.push_back(warning);
     ++problems_["unreadable_inputs"];
   }
 
@@ -263,7 +239,6 @@ class Gatherer {
 
   model::Texts& texts_;
   const InputOptions& options_;
-  model::LogTables log_tables_;
   std::list<ScratchFolder> unpacked_;
   std::map<fs::path, fs::path> archives_;
   std::set<fs::path> seen_;
@@ -271,6 +246,7 @@ class Gatherer {
   std::map<fs::path, const Format*> files_;
   std::set<std::string> patterns_;
   std::map<fs::path, std::map<int, NpkitFiles>> npkit_;  ///< By folder and rank.
+  std::vector<Parcel> parcels_;
   std::vector<std::unique_ptr<model::Source>> sources_;
   std::vector<std::string> warnings_;
   model::Problems problems_;

@@ -5,11 +5,9 @@
 
 #include "model/timeline.hpp"
 #include "readers/archive.hpp"
+#include "readers/parcel.hpp"
 
 namespace warptape::readers {
-
-/// What is wanted of flight dumps. Their logs alone are read many times faster, and on every core.
-enum class FlightUse : uint8_t { spans, logs, both };
 
 struct InputOptions {
   FlightUse flight_use = FlightUse::spans;
@@ -18,6 +16,7 @@ struct InputOptions {
   Progress progress;
   /// Is told the size of the files that have been found, before they are read.
   Progress found;
+  Sharer* sharer = nullptr;
 };
 
 struct Inputs {
