@@ -86,6 +86,7 @@ add_executable(warptape
   cli/doctor.cpp
   cli/dump.cpp
   cli/job.cpp
+  cli/launch.cpp
   cli/main.cpp
   cli/record.cpp
   cli/record_children.cpp
@@ -98,6 +99,9 @@ set_target_properties(warptape PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 # The work is done in the library. At -O3, the argument parser alone takes a minute to compile.
 target_compile_options(warptape PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_libraries(warptape PRIVATE warptape_converters CLI11::CLI11 fmt::fmt-header-only ${CMAKE_DL_LIBS})
+if(WARPTAPE_HAS_MPI)
+  add_subdirectory(cluster)
+endif()
 
 add_executable(warptape-view viewer/main.cpp)
 target_include_directories(warptape-view PRIVATE .)

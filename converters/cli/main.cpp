@@ -5,6 +5,7 @@
 
 #include "cli/arguments.hpp"
 #include "cli/console.hpp"
+#include "cli/launch.hpp"
 
 namespace warptape::cli {
 namespace {
@@ -14,7 +15,8 @@ constexpr int kUsageStatus = 2;
 /// The commands, and what their flags are read into.
 class CommandLine {
  public:
-  CommandLine() {
+  explicit CommandLine(readers::Sharer* sharer) {
+    request_.options.sharer = sharer;
     app_.set_version_flag("--version", "warptape " WARPTAPE_VERSION);
     app_.require_subcommand(1);
     add_record(*app_.add_subcommand("record", "Run an unchanged program, given after --, with the collectors loaded"));
@@ -224,7 +226,9 @@ class CommandLine {
 int main(int argc, char** argv) try {
   // A limit on the size of files then fails a write, as a full disk does.
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
-  return warptape::cli::CommandLine().run(argc, argv);
+  return warptape::cli::run_once_per_launch(
+      {argv + 1, argv + std::max(argc, 1)},
+      [&](warptape::readers::Sharer* sharer) { return warptape::cli::CommandLine(sharer).run(argc, argv); });
 } catch (const warptape::model::UsageError& error) {
   warptape::cli::say(error.what());
   return warptape::cli::kUsageStatus;

@@ -1,0 +1,85 @@
+#include "cluster/worker.hpp"
+
+#include "cluster/protocol.hpp"
+
+namespace warptape::cluster {
+namespace {
+
+class SendingSink final : public model::Sink {
+ public:
+  SendingSink(Outgoing& out, bool with_args) : out_(out), with_args_(with_args) {}
+
+  uint32_t add_track(model::Track track) override {
+    out_(Event::track, track);
+    return tracks_++;
+  }
+
+  void span(const model::Span& span) override {
+    out_(Event::span, span, span.args, span.flows, span.collective != nullptr);
+    if (span.collective != nullptr) out_(*span.collective);
+  }
+
+  void mark(const model::Mark& mark) override { out_(Event::mark, mark, mark.args); }
+
+  void counter(uint32_t track, model::Text name, model::Time time, model::Value value) override {
+    out_(Event::counter, track, name, time, value);
+  }
+
+  [[nodiscard]] bool reads_args() const override { return with_args_; }
+
+ private:
+  Outgoing& out_;
+  bool with_args_;
+  uint32_t tracks_ = 0;
+};
+
+std::vector<readers::Parcel> accept_share(Incoming& in, Outgoing& out) {
+  std::vector<readers::Parcel> parcels;
+  for (auto left = in.next<size_t>(); left > 0; --left) {
+    auto parcel = in.next<readers::Parcel>();
+    const bool is_seen = in.next<std::vector<Stamp>>() == stamps_of(parcel);
+    out(is_seen);
+    if (is_seen) parcels.push_back(std::move(parcel));
+  }
+  out.flush();
+  return parcels;
+}
+
+void hand_over(std::vector<readers::Opened>& share, Outgoing& out) {
+  for (readers::Opened& opened : share) {
+    out(opened, opened.source != nullptr);
+    if (!opened.source) continue;
+    out(*opened.source);
+    opened.source->collectives = std::vector<model::Collective>();
+    opened.source->log.reset();
+  }
+  out.flush();
+}
+
+}  // namespace
+
+void serve_root(Peers& peers, readers::OpenParcels open_parcels) try {
+  model::Texts texts;
+  Incoming in(peers, kRoot, texts, std::make_shared<model::LogTables>());
+  Outgoing out(peers, kRoot);
+  const auto flight_use = in.next<readers::FlightUse>();
+  const std::vector<readers::Parcel> parcels = accept_share(in, out);
+  // The root waits for the answer, which MPI moves only while it is called.
+  peers.wait_until_received();
+  std::vector<readers::Opened> share = open_parcels(parcels, texts, flight_use, {});
+  hand_over(share, out);
+  for (;;) {
+    model::Source& source = *share.at(in.next<size_t>()).source;
+    SendingSink sink(out, in.next<bool>());
+    model::Problems problems;
+    source.emit(sink, problems);
+    out(Event::end, problems);
+    out.flush();
+  }
+} catch (const PeerLeft&) {
+  return;
+} catch (const std::exception& error) {
+  peers.send_failure(error);
+}
+
+}  // namespace warptape::cluster
