@@ -71,6 +71,7 @@ if(NOT WARPTAPE_SANITIZE STREQUAL "thread")
     converters/damage_test.cpp
     converters/diagnose_test.cpp
     converters/flight_dump_test.cpp
+    converters/mpi_test.cpp
     converters/npkit_test.cpp
     converters/profiles_test.cpp
     converters/stats_test.cpp
