@@ -19,7 +19,7 @@ void in_parallel(size_t count, const Job& job) {
     for (size_t index = next++; index < count; index = next++) job(index);
   };
   std::vector<std::jthread> helpers;
-  while (helpers.size() + 1 < std::min<size_t>({count, std::thread::hardware_concurrency(), 32}))
+  while (helpers.size() + 1 < std::min({count, size_t{std::thread::hardware_concurrency()}, size_t{32}}))
     helpers.emplace_back(work);
   work();
 }

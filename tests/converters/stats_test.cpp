@@ -74,7 +74,8 @@ TEST_F(Stats, KeepUsersTextAsText) {
 TEST_F(Stats, CoverOnlyWhatTheFiltersLetThrough) {
   EXPECT_EQ(row_of(stats_of({put_run("run", 100), "--from", "9.5ms", "--to", "0.02s"}), "INNER").at("count"), 11);
   EXPECT_EQ(row_of(stats_of({"samples/flight/nccl_healthy/json", "--rank", "0,2-3"}), "nccl:broadcast").at("count"), 9);
-  const Trace slice = trace_of({"samples/flight/nccl_ddp_with_kineto", "--collective", "10", "--rank", "1"});
+  const Trace slice = trace_of({"samples/flight/nccl_ddp_with_kineto/pickle",
+                                "samples/flight/nccl_ddp_with_kineto/kineto", "--collective", "10", "--rank", "1"});
   ASSERT_THAT(slice.of("collective"), testing::SizeIs(1));
   EXPECT_THAT(slice.of("kernel"), testing::Not(testing::IsEmpty()));
   for (const Event& event : slice.events)

@@ -17,6 +17,7 @@
 #include "support/collected_sample.hpp"
 #include "support/sample.hpp"
 #include "writers/chrome_json.hpp"
+#include "writers/diagnosis_report.hpp"
 #include "writers/perfetto.hpp"
 
 namespace warptape::test {
@@ -219,16 +220,22 @@ Sources open_some(FuzzedDataProvider& input, const readers::Context& context) {
 
 void convert_some(FuzzedDataProvider input) {
   model::Texts texts;
-  const int output = input.ConsumeIntegralInRange(0, 2);
+  const int output = input.ConsumeIntegralInRange(0, 3);
+  model::LogTables tables;
   Sources sources;
   try {
-    sources = open_some(input, {texts, [](const std::string& /*damage*/) {}});
+    sources = open_some(input, {texts, [](const std::string& /*damage*/) {}, output == 3 ? &tables : nullptr});
   } catch (const std::runtime_error&) {
     return;
   }
-  const model::Timeline timeline(std::move(sources), texts, {}, {});
+  model::Timeline timeline(std::move(sources), texts, {}, {});
   if (output == 0) {
     analysis::compute_stats(timeline, {.subtracts_cost = true});
+  } else if (output == 3) {
+    const analysis::Diagnosis diagnosis = analysis::diagnose(timeline);
+    writers::diagnosis_json(diagnosis);
+    writers::diagnosis_html(diagnosis);
+    analysis::mark_findings(diagnosis, timeline);
   } else {
     (output == 1 ? writers::write_chrome_json : writers::write_perfetto)(timeline, [](std::string_view /*bytes*/) {});
   }

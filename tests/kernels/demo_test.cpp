@@ -1,6 +1,8 @@
 // `warptape demo --fault`, on the GPU if there is one.
 #include <gmock/gmock.h>
 
+#include <nlohmann/json.hpp>
+
 #include "support/trace.hpp"
 #include "support/ward.hpp"
 
@@ -29,6 +31,13 @@ TEST_P(DemoFault, IsShownOnItsRankAndNoOther) {
     EXPECT_EQ(entry.unfinished(), stops && entry.number("sequence") == 4);
   EXPECT_EQ(trace.problem("captures_not_closed"), GetParam() == "trap" || GetParam() == "kill" ? 1 : 0);
   EXPECT_EQ(demo.output.find("wait for data  peer 1") != std::string::npos, stops);
+
+  const nlohmann::json found = nlohmann::json::parse(run_warptape({"diagnose", "--json", ward.captures.path}).output);
+  EXPECT_EQ(found.at("verdict"), GetParam() == "hang" ? "hang" : stops ? "crash" : "straggler") << found.dump(1);
+  EXPECT_EQ(found.at("culprits").dump(), "[1]");
+  const nlohmann::json& place =
+      stops ? found.at("findings").at(0).at("channels").at(0) : found.at("critical_path").at("steps");
+  EXPECT_THAT(place.dump(), testing::HasSubstr(trace.named("planted fault").at(0).args.at("source")));
 }
 
 INSTANTIATE_TEST_SUITE_P(, DemoFault, testing::Values("hang", "slow", "trap", "kill"),

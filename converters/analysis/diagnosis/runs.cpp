@@ -13,6 +13,8 @@ using model::Time;
 /// No job restarts faster.
 constexpr Time kRestartNs = 10'000'000'000;
 constexpr Time kLeastTimeoutNs = 60'000'000'000;
+/// PyTorch's default timeout, which a restart after a hang takes at least.
+constexpr Time kMostSkewNs = 600'000'000'000;
 
 /// PyTorch's own dumps name neither their job nor their attempt.
 class UnnamedRuns {
@@ -71,6 +73,7 @@ class UnnamedRuns {
 
   // Other ranks that stopped at the same collective are of the same run, on a host whose clock is wrong.
   [[nodiscard]] bool is_only_skewed(const JobRun& one, const JobRun& other) const {
+    if (other.end - one.end > kMostSkewNs) return false;
     std::set<int> ranks;
     for (const size_t index : one.sources) ranks.insert(source(index).summary.ranks.front());
     if (std::ranges::any_of(other.sources,

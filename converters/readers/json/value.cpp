@@ -15,27 +15,25 @@
 namespace warptape::readers {
 namespace {
 
-using Kind = Node::Kind;
-
-std::span<const Node> items_of(const Node& node, Kind kind) {
+std::span<const Node> items_of(const Node& node, Node::Kind kind) {
   return node.kind == kind && node.size != 0 ? std::span<const Node>(node.items, node.size) : std::span<const Node>();
 }
 
 void write_node(const Node& node, rapidjson::Writer<rapidjson::StringBuffer>& writer) {
   switch (node.kind) {
-    case Kind::null: writer.Null(); return;
-    case Kind::truth: writer.Bool(node.integer != 0); return;
-    case Kind::integer: writer.Int64(node.integer); return;
-    case Kind::real: std::isfinite(node.real) ? writer.Double(node.real) : writer.Null(); return;
-    case Kind::text: writer.String(node.size != 0 ? node.letters : "", node.size); return;
-    default: node.kind == Kind::list ? writer.StartArray() : writer.StartObject();
+    case Node::Kind::null: writer.Null(); return;
+    case Node::Kind::truth: writer.Bool(node.integer != 0); return;
+    case Node::Kind::integer: writer.Int64(node.integer); return;
+    case Node::Kind::real: std::isfinite(node.real) ? writer.Double(node.real) : writer.Null(); return;
+    case Node::Kind::text: writer.String(node.size != 0 ? node.letters : "", node.size); return;
+    default: node.kind == Node::Kind::list ? writer.StartArray() : writer.StartObject();
   }
   for (const Node& item : items_of(node, node.kind)) write_node(item, writer);
-  node.kind == Kind::list ? writer.EndArray() : writer.EndObject();
+  node.kind == Node::Kind::list ? writer.EndArray() : writer.EndObject();
 }
 
 uint64_t hash_of(const Node& node, uint64_t seed) {
-  if (node.kind == Kind::text) return XXH3_64bits_withSeed(node.letters, node.size, seed);
+  if (node.kind == Node::Kind::text) return XXH3_64bits_withSeed(node.letters, node.size, seed);
   uint64_t word = node.is_container() ? 0 : node.integer;
   if (node.is_container() && node.size != 0) {
     // A pickle's stacks share their frames, so each is hashed once.
@@ -98,7 +96,7 @@ void NodeStore::clear() {
 const Node Json::kNothing{};
 
 Json Json::operator[](std::string_view key) const {
-  const std::span<const Node> items = items_of(*node_, Kind::object);
+  const std::span<const Node> items = items_of(*node_, Node::Kind::object);
   for (size_t index = 0; index < items.size(); index += 2) {
     if (items[index].view() == key) return &items[index + 1];
   }
@@ -106,12 +104,12 @@ Json Json::operator[](std::string_view key) const {
 }
 
 Json Json::operator[](int index) const {
-  const std::span<const Node> items = items_of(*node_, Kind::list);
+  const std::span<const Node> items = items_of(*node_, Node::Kind::list);
   return static_cast<size_t>(index) < items.size() ? &items[index] : nullptr;
 }
 
 void Json::pick(std::span<const std::string_view> keys, std::span<Json> values) const {
-  const std::span<const Node> items = items_of(*node_, Kind::object);
+  const std::span<const Node> items = items_of(*node_, Node::Kind::object);
   size_t next = 0;
   for (size_t index = 0; index < items.size(); index += 2) {
     const std::string_view key = items[index].view();
@@ -125,8 +123,8 @@ void Json::pick(std::span<const std::string_view> keys, std::span<Json> values) 
 }
 
 std::optional<double> Json::real() const {
-  if (node_->kind == Kind::integer) return static_cast<double>(node_->integer);
-  return node_->kind == Kind::real ? std::optional(node_->real) : std::nullopt;
+  if (node_->kind == Node::Kind::integer) return static_cast<double>(node_->integer);
+  return node_->kind == Node::Kind::real ? std::optional(node_->real) : std::nullopt;
 }
 
 std::string Json::text() const {
@@ -139,13 +137,13 @@ std::string Json::text() const {
 
 std::vector<Json> Json::items() const {
   std::vector<Json> all;
-  for (const Node& item : items_of(*node_, Kind::list)) all.emplace_back(&item);
+  for (const Node& item : items_of(*node_, Node::Kind::list)) all.emplace_back(&item);
   return all;
 }
 
 std::vector<std::pair<std::string_view, Json>> Json::members() const {
   std::vector<std::pair<std::string_view, Json>> all;
-  const std::span<const Node> items = items_of(*node_, Kind::object);
+  const std::span<const Node> items = items_of(*node_, Node::Kind::object);
   for (size_t index = 0; index < items.size(); index += 2) all.emplace_back(items[index].view(), &items[index + 1]);
   return all;
 }
