@@ -149,7 +149,7 @@ Subject::Subject(const Evidence& evidence, const RankEvidence& rank, const model
 
 std::string Subject::text() const {
   return fmt::format("{}{} group \"{}\"{}", name, sequence ? fmt::format(" number {} of", *sequence) : " in", group,
-                     description.empty() ? "" : " (" + description + ")");
+                     description.empty() || description == group ? "" : " (" + description + ")");
 }
 
 std::string Subject::line() const {
