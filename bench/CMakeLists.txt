@@ -14,7 +14,8 @@ target_link_libraries(warptape-bench-offline PRIVATE warptape_capture warptape_s
 add_dependencies(warptape-bench-offline warptape)
 
 if(WARPTAPE_HAS_CUDA)
-  target_sources(warptape-bench PRIVATE host/hang_dump.cpp ../tests/support/program.cpp)
+  target_sources(warptape-bench PRIVATE host/hang_dump.cpp support/npkit.cpp ../tests/support/program.cpp)
+  target_link_libraries(warptape-bench PRIVATE warptape::npkit)
   set(kernels device/black_box_cost.cu device/collectives.cu device/open_close.cu device/record_cost.cu
     host/alignment.cu host/drain.cu)
   warptape_cuda_20(warptape-bench)
@@ -22,5 +23,5 @@ if(WARPTAPE_HAS_CUDA)
     list(APPEND kernels device/gemm.cu host/true_time.cu)
     target_link_libraries(warptape-bench PRIVATE CUDA::cublas warptape_gemm)
   endif()
-  warptape_cuda_sources(warptape-bench ${kernels})
+  warptape_gpu_sources(warptape-bench ${kernels})
 endif()

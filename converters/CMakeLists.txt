@@ -39,6 +39,7 @@ add_library(warptape_converters STATIC
   readers/capture/lean_times.cpp
   readers/capture/nccl.cpp
   readers/capture/nccl_proxy.cpp
+  readers/capture/npkit_contexts.cpp
   readers/capture/overview.cpp
   readers/capture/pairing.cpp
   readers/capture/reader.cpp
@@ -68,6 +69,7 @@ add_library(warptape_converters STATIC
   writers/output_file.cpp
   writers/perfetto.cpp
   writers/perfetto_tracks.cpp
+  writers/span_columns.cpp
   writers/table.cpp)
 target_include_directories(warptape_converters PUBLIC .)
 target_include_directories(warptape_converters SYSTEM PRIVATE ${WARPTAPE_RAPIDJSON_INCLUDE} ${WARPTAPE_XXHASH_INCLUDE})

@@ -17,6 +17,10 @@ target_include_directories(warptape_capture PUBLIC .)
 target_include_directories(warptape_capture SYSTEM PRIVATE ${WARPTAPE_PROTOZERO_INCLUDE} ${WARPTAPE_XXHASH_INCLUDE})
 target_link_libraries(warptape_capture PUBLIC warptape::device PRIVATE nlohmann_json::nlohmann_json ${WARPTAPE_ZSTD})
 
+add_library(warptape_headers INTERFACE)
+target_include_directories(warptape_headers INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_link_libraries(warptape_headers INTERFACE warptape::device)
+
 add_library(warptape_host STATIC
   flight/collective.cpp
   flight/dump_signal.cpp
@@ -37,6 +41,7 @@ add_library(warptape_host STATIC
   runtime/breaker.cpp
   runtime/capture_file.cpp
   runtime/clock_sync.cpp
+  runtime/compiled_sites.cpp
   runtime/core.cpp
   runtime/drain.cpp
   runtime/geometry.cpp
@@ -55,7 +60,6 @@ add_library(warptape::host ALIAS warptape_host)
 set_target_properties(warptape_host PROPERTIES UNITY_BUILD_BATCH_SIZE 14)
 # Collectors link another in its place.
 set_source_files_properties(flight/http_server.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-target_include_directories(warptape_host PUBLIC include)
 # Without it, GCC inlines no function of a file into another of position-independent code.
 target_compile_options(warptape_host PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
@@ -64,9 +68,8 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
 endif()
 target_compile_definitions(warptape_host PRIVATE WARPTAPE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(warptape_host
-  PUBLIC warptape::device Threads::Threads
-  PRIVATE warptape_capture fmt::fmt-header-only nlohmann_json::nlohmann_json warptape_backtrace ${WARPTAPE_EVENT_HTTP}
-    ${WARPTAPE_EVENT_CORE})
+  PUBLIC warptape_headers Threads::Threads
+  PRIVATE warptape_capture fmt::fmt-header-only nlohmann_json::nlohmann_json warptape_backtrace warptape_event)
 # Kernels in a library that is loaded later register their names through the two symbols.
 # MPI brings a libevent of its own, which must not meet ours.
 target_link_options(warptape_host INTERFACE
@@ -74,6 +77,7 @@ target_link_options(warptape_host INTERFACE
   $<HOST_LINK:LINKER:--export-dynamic-symbol=warptape_find_site>
   $<HOST_LINK:LINKER:--exclude-libs=libevent_core.a:libevent_extra.a:libbacktrace.a>)
 
+set(on_gpu runtime/gpu/calls.cu runtime/gpu/gpu_device.cu runtime/gpu/in_black_box.cu runtime/gpu/in_gpu_memory.cu)
 if(WARPTAPE_HAS_CUDA)
   # The library carries this program as data.
   add_executable(warptape_outside_reader runtime/cuda/outside_reader.cpp)
@@ -85,13 +89,19 @@ if(WARPTAPE_HAS_CUDA)
   set_source_files_properties(runtime/cuda/outside_read.cpp PROPERTIES
     COMPILE_DEFINITIONS WARPTAPE_OUTSIDE_READER="${CMAKE_CURRENT_BINARY_DIR}/warptape_outside_reader"
     OBJECT_DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/warptape_outside_reader)
-
   target_sources(warptape_host PRIVATE runtime/cuda/outside_read.cpp)
-  warptape_cuda_sources(warptape_host runtime/cuda/gpu_device.cu runtime/cuda/in_black_box.cu runtime/cuda/in_gpu_memory.cu)
-  target_link_libraries(warptape_host PRIVATE CUDA::cudart_static)
+  warptape_gpu_sources(warptape_host ${on_gpu} runtime/cuda/in_cuda_memory.cu)
   warptape_cuda_20(warptape_host)
+elseif(WARPTAPE_HIP)
+  warptape_gpu_sources(warptape_host ${on_gpu} runtime/hip/in_hip_memory.cu)
 else()
-  target_sources(warptape_host PRIVATE runtime/gpu_none.cpp)
+  target_sources(warptape_host PRIVATE runtime/gpu/none.cpp)
 endif()
 
-add_subdirectory(collectors)
+if(WARPTAPE_TOOLS OR WARPTAPE_INSTALL)
+  set(when_linked "")
+else()
+  set(when_linked EXCLUDE_FROM_ALL)
+endif()
+add_subdirectory(collectors ${when_linked})
+add_subdirectory(npkit ${when_linked})

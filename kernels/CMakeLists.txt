@@ -6,8 +6,7 @@ add_library(warptape_collectives STATIC
   group/plan.cpp
   group/process_group.cpp
   group/progress.cpp
-  group/store.cpp
-  group/$<IF:$<BOOL:${WARPTAPE_HAS_CUDA}>,gpu_machine.cu,no_gpu_machine.cpp>)
+  group/store.cpp)
 add_library(warptape::collectives ALIAS warptape_collectives)
 set_target_properties(warptape_collectives PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 target_include_directories(warptape_collectives PUBLIC include PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
@@ -16,9 +15,12 @@ target_link_libraries(warptape_collectives PUBLIC warptape::host PRIVATE fmt::fm
 add_library(warptape_trial STATIC trial/arena.cpp trial/runner.cpp)
 target_include_directories(warptape_trial PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(warptape_trial PUBLIC warptape::collectives)
-if(WARPTAPE_HAS_CUDA)
-  target_sources(warptape_trial PRIVATE trial/gpu_arena.cu)
-  target_compile_definitions(warptape_trial PRIVATE WARPTAPE_HAS_CUDA)
+if(WARPTAPE_HAS_GPU)
+  warptape_gpu_sources(warptape_collectives group/gpu_machine.cu)
+  warptape_gpu_sources(warptape_trial trial/gpu_arena.cu)
+else()
+  target_sources(warptape_collectives PRIVATE group/no_gpu_machine.cpp)
+  target_sources(warptape_trial PRIVATE trial/no_gpu_arena.cpp)
 endif()
 
 add_executable(warptape-trials trial/main.cpp)

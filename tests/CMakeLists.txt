@@ -39,6 +39,10 @@ add_executable(warptape-patient support/patient.cpp)
 target_include_directories(warptape-patient PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(warptape-patient PRIVATE warptape::host)
 
+add_executable(warptape-npkit-job npkit/job.cpp)
+target_include_directories(warptape-npkit-job PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(warptape-npkit-job PRIVATE warptape::npkit Threads::Threads)
+
 add_executable(warptape-tests
   collectors/activity_test.cpp
   collectors/nccl_test.cpp
@@ -60,7 +64,8 @@ add_executable(warptape-tests
   host/settings_test.cpp
   kernels/demo_test.cpp
   kernels/group_test.cpp
-  kernels/operations_test.cpp)
+  kernels/operations_test.cpp
+  npkit/drop_in_test.cpp)
 # These start no thread that the others do not.
 if(NOT WARPTAPE_SANITIZE STREQUAL "thread")
   target_sources(warptape-tests PRIVATE
@@ -75,6 +80,7 @@ if(NOT WARPTAPE_SANITIZE STREQUAL "thread")
     converters/npkit_test.cpp
     converters/profiles_test.cpp
     converters/stats_test.cpp
+    host/compiled_sites_test.cpp
     host/geometry_test.cpp
     host/torn_copy_test.cpp)
   target_link_libraries(warptape-tests PRIVATE warptape_simulator)
@@ -83,7 +89,8 @@ endif()
 target_compile_options(warptape-tests PRIVATE $<$<CONFIG:Release>:-O1>)
 target_compile_options(warptape_test_support PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_libraries(warptape-tests PRIVATE warptape_converters warptape_trial rapidcheck fmt::fmt-header-only ${CMAKE_DL_LIBS})
-add_dependencies(warptape-tests warptape warptape-nccl-player warptape-patient warptape-trials warptape_late_library)
+add_dependencies(warptape-tests warptape warptape-nccl-player warptape-npkit-job warptape-patient warptape-trials
+  warptape_late_library)
 # The kernel activity collectors find the tests' stand-ins for the vendors' libraries in the program itself.
 target_link_libraries(warptape-tests PRIVATE warptape_collector)
 target_link_options(warptape-tests PRIVATE
@@ -103,18 +110,22 @@ if(WARPTAPE_HAS_CUDA)
   add_executable(warptape-gpu-patient support/gpu_patient.cu)
   target_include_directories(warptape-gpu-patient PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(warptape-gpu-patient PRIVATE warptape::host)
+  add_executable(warptape-gpu-npkit-job npkit/gpu_job.cu)
+  target_include_directories(warptape-gpu-npkit-job PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(warptape-gpu-npkit-job PRIVATE warptape::npkit)
   add_executable(warptape-gpu-tests device/cuda_test.cu host/gpu_context_test.cu)
-  warptape_cuda_sources(warptape-gpu-tests
+  warptape_gpu_sources(warptape-gpu-tests
     device/on_gpu_test.cu host/gpu_failure_test.cu host/gpu_flight_test.cu kernels/gpu_group_test.cu)
   target_link_libraries(warptape-gpu-tests PRIVATE warptape_trial)
   set_source_files_properties(host/gpu_context_test.cu PROPERTIES COMPILE_OPTIONS --default-stream=per-thread)
   set_source_files_properties(device/cuda_test.cu PROPERTIES COMPILE_OPTIONS -rdc=true)
   set_target_properties(warptape-gpu-tests PROPERTIES CUDA_RESOLVE_DEVICE_SYMBOLS ON)
   warptape_add_tests(warptape-gpu-tests TEST_PREFIX gpu. PROPERTIES RESOURCE_LOCK gpu)
-  warptape_add_compile_checks(${CMAKE_CUDA_COMPILER} TracingThatIsOffLeavesNoInstruction TracingUsesNoLocalOrSharedMemory)
+  warptape_add_compile_checks(${CMAKE_CUDA_COMPILER} TheManualsCode TracingThatIsOffLeavesNoInstruction
+    TracingUsesNoLocalOrSharedMemory)
   if(TARGET CUDA::nvrtc)
     add_executable(warptape-nvrtc-tests compile/nvrtc_test.cpp)
-    target_link_libraries(warptape-nvrtc-tests PRIVATE CUDA::nvrtc)
+    target_link_libraries(warptape-nvrtc-tests PRIVATE CUDA::nvrtc CUDA::cudart_static warptape_capture)
     warptape_add_tests(warptape-nvrtc-tests)
   endif()
 endif()
@@ -122,7 +133,7 @@ endif()
 if(WARPTAPE_SANITIZE MATCHES "fuzzer")
   add_executable(warptape-fuzz-readers fuzz/readers_fuzzer.cpp)
   target_include_directories(warptape-fuzz-readers PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/host/include)
-  target_link_libraries(warptape-fuzz-readers PRIVATE warptape_converters)
+  target_link_libraries(warptape-fuzz-readers PRIVATE warptape_converters warptape::host)
   target_link_options(warptape-fuzz-readers PRIVATE -fsanitize=fuzzer)
   add_test(NAME Fuzz.Readers COMMAND warptape-fuzz-readers -seed=1 -max_total_time=20 -artifact_prefix=${PROJECT_BINARY_DIR}/
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})

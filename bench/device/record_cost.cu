@@ -27,11 +27,12 @@ class Loop {
   /// The median run's median warp.
   template <class Recorder, class Work>
   double cycles() {
+    NpKitEventCollectContext* const contexts = std::is_same_v<Recorder, NpkitDropIn> ? npkit_contexts() : nullptr;
     std::vector<double> runs;
     for (int run = 0; run < kRuns; ++run) {
-      timed_loop<Recorder, Work>
-          <<<gpu::processors(), threads_>>>({session_.probe("loop"), cursors_.get(), kCursorCapacity, input_.get(),
-                                             kInputCount - 1, results_.get(), cycles_.get(), kEventsPerWarp / 2});
+      timed_loop<Recorder, Work><<<gpu::processors(), threads_>>>({session_.probe("loop"), contexts, cursors_.get(),
+                                                                   kCursorCapacity, input_.get(), kInputCount - 1,
+                                                                   results_.get(), cycles_.get(), kEventsPerWarp / 2});
       gpu::wait();
       runs.push_back(median({cycles_.get(), cycles_.get() + warps_}));
     }
@@ -80,6 +81,8 @@ BENCHMARK(event<Compute, Pair>)->Apply(occupancies);
 BENCHMARK(event<Compute, Marks>)->Apply(occupancies);
 BENCHMARK(event<Compute, BareClock>)->Apply(occupancies);
 BENCHMARK(event<Compute, NpkitStyle>)->Apply(occupancies);
+// Its rings suffice for one warp on each SM, which is how NCCL records.
+BENCHMARK(event<Compute, NpkitDropIn>)->ArgName("warps")->Arg(1)->Iterations(1)->Unit(benchmark::kSecond);
 BENCHMARK(event<Memory, Scope>)->Apply(occupancies);
 BENCHMARK(event<Memory, LeanScope>)->Apply(occupancies);
 BENCHMARK(event<Memory, BareClock>)->Apply(occupancies);

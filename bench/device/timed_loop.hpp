@@ -3,6 +3,8 @@
 
 #include <warptape/device.hpp>
 
+#include "support/npkit.hpp"
+
 namespace warptape::bench {
 
 /// One warp's buffer and cursor, both in global memory, as NPKit keeps them.
@@ -13,6 +15,7 @@ struct GlobalCursor {
 
 struct LoopArguments {
   Probe probe;
+  NpKitEventCollectContext* contexts;
   GlobalCursor* cursors;
   u32 cursor_capacity;
   const float4* input;
@@ -69,6 +72,18 @@ struct NpkitStyle {
   }
   GlobalCursor* cursor;
   u32 mask;
+};
+
+/// NCCL's call sites, with a context for each warp.
+struct NpkitDropIn {
+  __device__ explicit NpkitDropIn(const LoopArguments& arguments) : context(arguments.contexts + global_warp()) {}
+  template <class Work>
+  __device__ void around(int index, Work work) {
+    if (threadIdx.x % 32 == 0) NpKit::CollectGpuEvent(kSpanEntry, index, 0, clock64(), context);
+    work();
+    if (threadIdx.x % 32 == 0) NpKit::CollectGpuEvent(kSpanExit, index, 0, clock64(), context);
+  }
+  NpKitEventCollectContext* context;
 };
 
 struct Traced {

@@ -10,6 +10,7 @@
 #include <warptape/device.hpp>
 
 #include "support/gpu.hpp"
+#include "support/npkit.hpp"
 #include "support/scratch.hpp"
 
 namespace warptape::bench {
@@ -89,6 +90,17 @@ __global__ void timed_spans(Probe probe, Spans spans) {
   }
 }
 
+__global__ void npkit_spans(NpKitEventCollectContext* context, Spans spans) {
+  for (u32 span = 0; span < spans.count; ++span) {
+    spin(200'000);
+    NpKit::CollectGpuEvent(kSpanEntry, 0, 0, clock64(), context);
+    *spans.edges = 2 * span + 1;
+    spin(spans.ns);
+    NpKit::CollectGpuEvent(kSpanExit, 0, 0, clock64(), context);
+    *spans.edges = 2 * span + 2;
+  }
+}
+
 /// Zero for a span of which the host, being interrupted, missed an edge.
 std::vector<double> watch(const u32* edges, u32 spans) {
   std::vector<u64> arrivals(2 * spans + 1);
@@ -140,6 +152,29 @@ void true_time(benchmark::State& state) {
     state.counters["by_sm_clock_%"] = median(cycle_errors);
   }
 }
+
+void npkit_true_time(benchmark::State& state) {
+  constexpr u32 kSpans = 1000;
+  const auto edges = gpu::allocate_shared<u32>(1);
+  const auto stream = gpu::make_stream();
+  NpKitEventCollectContext* const context = npkit_contexts();
+  npkit_spans<<<1, 1>>>(nullptr, {});
+  while (state.KeepRunning()) {
+    const Throttle throttle;
+    npkit_spans<<<1, 1, 0, stream.get()>>>(context, {edges.get(), nullptr, kSpans, 1'000'000, 1});
+    const std::vector<double> truth = watch(edges.get(), kSpans);
+    gpu::check(cudaStreamSynchronize(stream.get()));
+    const std::vector<double> lengths = newest_npkit_lengths(kSpans);
+    std::vector<double> errors;
+    for (size_t span = 0; span < kSpans; ++span) {
+      if (truth[span] != 0) errors.push_back(100 * std::abs(lengths.at(span) / truth[span] - 1));
+    }
+    state.counters["median_error_%"] = median(errors);
+    state.counters["p90_error_%"] = quantile(errors, 0.9);
+  }
+}
+
+BENCHMARK(npkit_true_time)->Iterations(1)->Unit(benchmark::kSecond);
 BENCHMARK(true_time<Mode::lean>)
     ->ArgNames({"ns", "anchor_every"})
     ->ArgsProduct({{100'000}, {1, 10, 2000}})

@@ -21,6 +21,9 @@ void convert(const Request& request, const std::filesystem::path& output);
 enum class Form : uint8_t { table, json, csv };
 void stats(const Request& request, const analysis::StatsOptions& options, Form form);
 
+/// `args` are the arguments that get a column.
+void spans(const Request& request, const std::vector<std::string>& args);
+
 struct DiffOptions {
   analysis::Metric metric = analysis::Metric::mean;
   std::optional<double> threshold_percent;

@@ -26,6 +26,7 @@ class CommandLine {
     add_diff(*app_.add_subcommand("diff", "Say what got slower or faster between two runs"));
     add_diagnose(*app_.add_subcommand("diagnose", "Name the ranks that made a job hang or slow down"));
     add_dump(*app_.add_subcommand("dump", "Have running or hung processes write out what they hold"));
+    add_spans(*app_.add_subcommand("spans", "Give every span as a row of a table, in JSON by columns"));
     add_scopes(*app_.add_subcommand("scopes", "Say which scopes were still open in a dump or a capture"));
     add_demo(*app_.add_subcommand("demo", "Run an instrumented collective, check it, and write its trace"));
     add_doctor(*app_.add_subcommand("doctor", "Say what can be recorded on this machine"));
@@ -177,6 +178,14 @@ class CommandLine {
     command.callback([this] { status_ = dump(dump_) ? 0 : 1; });
   }
 
+  void add_spans(CLI::App& command) {
+    add_input_flags(command, request_)->required();
+    command.add_option("--arg", span_args_, "Add a column for this argument")
+        ->allow_extra_args(false)
+        ->type_name("NAME");
+    command.callback([this] { spans(request_, span_args_); });
+  }
+
   void add_scopes(CLI::App& command) {
     add_input_flags(command, request_)->required();
     command.add_flag_callback("--json", [this] { form_ = Form::json; }, "Give each channel, as JSON");
@@ -215,6 +224,7 @@ class CommandLine {
   DiagnoseOptions diagnose_;
   ViewOptions view_;
   DumpOptions dump_;
+  std::vector<std::string> span_args_;
   DemoOptions demo_;
   RecordOptions record_;
   int status_ = 0;
@@ -223,6 +233,7 @@ class CommandLine {
 }  // namespace
 }  // namespace warptape::cli
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only the handlers could throw, with no memory left.
 int main(int argc, char** argv) try {
   // A limit on the size of files then fails a write, as a full disk does.
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));

@@ -1,4 +1,4 @@
-// `stats` and `diff`.
+// `stats`, `spans` and `diff`.
 #include <fmt/format.h>
 
 #include <cmath>
@@ -6,6 +6,7 @@
 #include "cli/console.hpp"
 #include "cli/job.hpp"
 #include "writers/json_text.hpp"
+#include "writers/span_columns.hpp"
 #include "writers/table.hpp"
 
 namespace warptape::cli {
@@ -69,6 +70,11 @@ std::string_view verdict_on(const analysis::Change& change, const DiffOptions& o
 }
 
 }  // namespace
+
+void spans(const Request& request, const std::vector<std::string>& args) {
+  Job job(request, "Reading");
+  job.finish(writers::write_span_columns(job.timeline(), args, print));
+}
 
 void stats(const Request& request, const analysis::StatsOptions& options, Form form) {
   Job job(request, "Counting");

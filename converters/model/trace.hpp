@@ -104,6 +104,8 @@ struct Mark {
 /// The name of the mark that ends a channel which has not closed. It comes right after the spans that are open in it,
 /// and its argument "open_spans" counts them.
 constexpr std::string_view kStillOpen = "still open";
+/// The name of the mark that stands for a gap in a channel. Its argument "records" says how long that is.
+constexpr std::string_view kRecordsLost = "records lost";
 
 class Sink {
  public:

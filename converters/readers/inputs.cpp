@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "capture/npkit.hpp"
 #include "readers/format_table.hpp"
 #include "readers/npkit/dump.hpp"
 
@@ -172,6 +173,10 @@ class Gatherer {
   }
 
   void pack_npkit(const fs::path& folder) {
+    const auto is_capture_here = [&](const auto& file) {
+      return file.second->add != nullptr && fs::canonical(file.first).parent_path() == folder;
+    };
+    if (fs::exists(folder / capture::kNpkitCopyMarker) && std::ranges::any_of(files_, is_capture_here)) return;
     std::optional<fs::path> header = options_.npkit_header;
     for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
       if (!header && is_npkit_header(entry)) header = entry;

@@ -121,6 +121,16 @@ std::string lateness_html(const analysis::Diagnosis& diagnosis, const std::vecto
   return html + "</svg>";
 }
 
+/// From the top middle of one box to that of another. `side` keeps it off the arrow that comes back.
+std::string arrow_html(size_t x, size_t y, size_t to_x, size_t to_y, size_t side) {
+  x += side;
+  to_x += side;
+  const std::string course =
+      to_y == y ? fmt::format("M{} {}Q{} {} {} {}", x, y, (x + to_x) / 2, y - 40 + side / 2, to_x, y)
+                : fmt::format("M{} {}L{} {}", x, to_y < y ? y : y + 48, to_x, to_y < y ? to_y + 48 : to_y);
+  return fmt::format(R"svg(<path d="{}" fill="none" stroke="#566" marker-end="url(#tip)"/>)svg", course);
+}
+
 std::string wait_graph_html(const analysis::Diagnosis& diagnosis) {
   const std::vector<analysis::WaitNode> nodes = analysis::wait_layers(diagnosis);
   if (nodes.empty()) return "<h2>Who waits for whom</h2><p>No rank is stuck waiting.</p>";
@@ -145,13 +155,7 @@ std::string wait_graph_html(const analysis::Diagnosis& diagnosis) {
       const auto [to_x, to_y] = places[other];
       // Between victims, only the arrows that lead straight towards a root are drawn.
       if (other == index || (to_y + 96 != y && nodes[index].layer != 0)) continue;
-      const size_t side = index < other ? 30 : 0;
-      const size_t from_x = x + kWidth / 2 + side;
-      const size_t end_x = to_x + kWidth / 2 + side;
-      const std::string course =
-          to_y == y ? fmt::format("M{} {}Q{} {} {} {}", from_x, y, (from_x + end_x) / 2, y - 40 + side / 2, end_x, y)
-                    : fmt::format("M{} {}L{} {}", from_x, to_y < y ? y : y + 48, end_x, to_y < y ? to_y + 48 : to_y);
-      html += fmt::format(R"svg(<path d="{}" fill="none" stroke="#566" marker-end="url(#tip)"/>)svg", course);
+      html += arrow_html(x + kWidth / 2, y, to_x + kWidth / 2, to_y, index < other ? 30 : 0);
     }
   }
   for (size_t index = 0; index < nodes.size(); ++index) {

@@ -56,14 +56,9 @@ void watch_forks() {
 }
 
 bool finds_gpu(Backend backend) {
-  if (backend == Backend::cpu) return false;
-  try {
-    current_gpu();
-    return true;
-  } catch (const std::runtime_error&) {
-    if (backend == Backend::gpu) throw;
-    return false;
-  }
+  // It throws with the reason.
+  if (backend == Backend::gpu) current_gpu();
+  return backend != Backend::cpu && has_gpu();
 }
 
 Settings checked(const Settings& settings) {
@@ -169,7 +164,7 @@ Probe Core::probe(const ProbeRequest& request) noexcept {
   if (!is_usable()) return probe;
   breaker_.guard([&] {
     capture::LaunchKind kind = request.kind;
-    const bool for_gpu = on_gpu_ && kind < capture::LaunchKind::host;
+    const bool for_gpu = on_gpu_ && (kind < capture::LaunchKind::host || request.is_for_kernels);
     if (for_gpu && is_capturing(request.stream)) kind = capture::LaunchKind::repeated;
     if (kind == capture::LaunchKind::single && !recording_) return;
     const std::shared_ptr<Attachment> target = attachment(for_gpu ? current_gpu() : PoolRequest::kHost);

@@ -25,6 +25,7 @@ class Core {
     std::optional<int> rank;
     flight::Ticket collective;
     bool ends_collective = false;
+    bool is_for_kernels = false;  ///< Though its kind is a collector's.
   };
   Probe probe(const ProbeRequest& request) noexcept;
 

@@ -68,7 +68,9 @@ class Device {
   virtual bool read_packed(std::span<const Range> /*ranges*/) { return false; }
 
   /// A copy of the pool that another process makes. It needs no call to the driver in this one.
-  virtual std::unique_ptr<capture::Mapping> read_from_outside() const { throw std::logic_error("the pool is at hand"); }
+  virtual std::unique_ptr<capture::Mapping> read_from_outside() const {
+    throw std::runtime_error("no other process can read this kind of GPU");
+  }
 
   virtual void write(size_t offset, std::span<const u32> words) = 0;
 
@@ -99,8 +101,9 @@ struct PoolRequest {
 
 std::unique_ptr<Device> open_host_device(const PoolRequest& request);
 
-// The vendor's folder defines these.
+// The folder `gpu` defines these.
 
+bool has_gpu();
 /// The calling thread's GPU. Throws, with the reason, if there is none.
 int current_gpu();
 /// Whether the calling thread uses a GPU already, and current_gpu() is more than a default.
@@ -108,5 +111,10 @@ bool has_chosen_gpu();
 std::unique_ptr<Device> open_gpu(const PoolRequest& request);
 /// Whether work put on the stream goes into a graph.
 bool is_capturing(Stream stream);
+/// Neither is ever freed. The first is on the calling thread's GPU. The host and every GPU reach the second.
+void* allocate_on_gpu(size_t bytes);
+void* allocate_pinned(size_t bytes);
+/// It waits for no kernel.
+void copy_to_gpu(void* to, const void* from, size_t bytes);
 
 }  // namespace warptape::runtime

@@ -61,7 +61,7 @@ RingPool::Progress Drain::poll(bool may_pack) {
   });
   lookout_.report(harvest_.lost_events > 0 || pool_.refusals().channels != refusals_before_.channels);
   read_until_ = began;
-  has_open_channels_ = progress.leased_rings != 0;
+  has_open_channels_ = progress.rings_of_kernels != 0;
   if (last_seen_empty_ && progress.unread_rings == 0) last_seen_empty_ = began;
   has_news_ = has_news_ || progress.unread_rings != 0 || progress.leased_rings != 0;
   return progress;
@@ -75,7 +75,7 @@ void Drain::read_everything() {
 
 void Drain::wait_for_kernels() {
   const u64 began = platform::now();
-  while (poll(false).leased_rings != 0 && since(began, platform::now()) < kLastKernelsPatience) {
+  while (poll(false).rings_of_kernels != 0 && since(began, platform::now()) < kLastKernelsPatience) {
     std::this_thread::sleep_for(kFirstInterval);
   }
 }

@@ -97,6 +97,9 @@ RingPool::Progress RingPool::plan_reads() {
     const auto [cursor, overhead] = device_->mirror->leases[slot];
     if (cursor == read_cursors_[slot] && overhead == read_overheads_[slot]) continue;
     progress.leased_rings += cursor & detail::kLeased;
+    const u32 place = detail::data_of(device_->mirror->owners[slot].records[0].site);
+    if (detail::unpack_place(place).unit != detail::Unit::context)
+      progress.rings_of_kernels += cursor & detail::kLeased;
     const Silence& silence = silences_[index];
     if (silence.polls >= kSilentPolls && silence.goes_on(mirrored(head_of(rings[index]).offset), cursor)) {
       silent_.push_back(index);

@@ -23,7 +23,8 @@ class RingPool {
   struct Progress {
     size_t unread_rings = 0;  ///< When the poll began. A leased one counts unless it is silent.
     size_t leased_rings = 0;
-    double fill = 0;  ///< The largest share of a ring that had been written since the last poll.
+    size_t rings_of_kernels = 0;  ///< Those of them that will be given back when their kernel ends.
+    double fill = 0;              ///< The largest share of a ring that had been written since the last poll.
   };
 
   /// Reads what is new in every ring, calling `after_ring` after each. `may_pack` allows a kernel to help.

@@ -6,6 +6,16 @@ namespace warptape {
 
 using capture::LaunchKind;
 
+Probe probe_from_bytes(std::string_view bytes) noexcept {
+  Probe probe;
+  if (bytes.size() == sizeof probe) {
+    std::memcpy(static_cast<void*>(&probe), bytes.data(), sizeof probe);
+  } else if (static std::atomic_flag has_warned; !bytes.empty() && !has_warned.test_and_set()) {
+    runtime::warn("a kernel is not traced, because it was given bytes that are no probe of this version");
+  }
+  return probe;
+}
+
 Session::Session() noexcept {
   runtime::Breaker().guard([&] { core_ = runtime::Core::open(Settings::from_environment()); });
 }

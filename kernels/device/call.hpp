@@ -64,6 +64,7 @@ struct Call {
   Byte world_ranks[kMaxRanks];
   Byte* inboxes[kMaxRanks];
   Part parts[kMaxRanks];
+  u64 ticks_per_ms;
 
   [[nodiscard]] WARPTAPE_INLINE u32 ranks() const { return layout.ranks; }
   /// `steps` is at most the number of ranks.

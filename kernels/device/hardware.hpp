@@ -1,4 +1,4 @@
-// What the collectives need of the hardware, for CUDA and for CPU threads.
+// What the collectives need of the hardware, for CUDA, HIP and CPU threads.
 //
 // A block has a leader, which waits, signals and records, and movers, which touch the data. On the CPU they are one
 // thread.
@@ -6,10 +6,16 @@
 
 #include <warptape/device/platform.hpp>
 
-#if defined(__CUDACC__)
+#if defined(__HIP__)
+#define WARPTAPE_DEVICE __device__ inline __attribute__((always_inline))
+#define WARPTAPE_DEVICE_CALL __device__ inline __attribute__((noinline))
+#define WARPTAPE_UNROLLED _Pragma("unroll")
+#define WARPTAPE_GRID_CONSTANT
+#elif defined(__CUDACC__)
 #define WARPTAPE_DEVICE __device__ __forceinline__
 #define WARPTAPE_DEVICE_CALL __device__ __noinline__ inline
 #define WARPTAPE_UNROLLED _Pragma("unroll")
+#define WARPTAPE_GRID_CONSTANT __grid_constant__
 #else
 #define WARPTAPE_DEVICE inline
 #define WARPTAPE_DEVICE_CALL inline
@@ -39,12 +45,57 @@ enum class Reach : u32 { gpu, system };
 //   load_pack, store_pack    the inboxes
 //   fence, then post         a flag whose reader, through acquire, sees all that the block did before
 //   peek, post_line, peek_line    flags that vouch for nothing but themselves
-#if defined(__CUDACC__)
+//   role_index               the thread's index, for telling the leader from the movers
+#if defined(__HIP__)
+inline namespace on_gpu {
+
+/// A barrier counts waves, whatever their lanes do. So the leader is alone in its wave, and its branch is the wave's.
+constexpr u32 kMovers = 256;
+constexpr u32 kBlockThreads = kMovers + 1;
+constexpr bool kLeaderMoves = false;
+
+WARPTAPE_DEVICE u32 role_index() { return __builtin_amdgcn_readfirstlane(platform::thread_index()); }
+
+// The leader's fence does not wait for the stores of other waves, so each waits for its own.
+WARPTAPE_DEVICE void sync_block() {
+  asm volatile("s_waitcnt vmcnt(0)" ::: "memory");
+  __syncthreads();
+}
+
+WARPTAPE_DEVICE Pack load_pack(const Byte* from) {
+  const cpu::RecordBits bits = __builtin_nontemporal_load(reinterpret_cast<const cpu::RecordBits*>(from));
+  return {{bits[0], bits[1], bits[2], bits[3]}};
+}
+WARPTAPE_DEVICE void store_pack(Byte* to, Pack pack) {
+  __builtin_nontemporal_store(cpu::RecordBits{pack.words[0], pack.words[1], pack.words[2], pack.words[3]},
+                              reinterpret_cast<cpu::RecordBits*>(to));
+}
+WARPTAPE_DEVICE Pack load_once(const Byte* from) { return load_pack(from); }
+WARPTAPE_DEVICE void store_once(Byte* to, Pack pack) { store_pack(to, pack); }
+
+WARPTAPE_DEVICE void fence(Reach reach) { reach == Reach::gpu ? __threadfence() : __threadfence_system(); }
+WARPTAPE_DEVICE void post(u64& flag, u64 value) { __atomic_store_n(&flag, value, __ATOMIC_RELAXED); }
+WARPTAPE_DEVICE u64 peek(const u64& flag) { return __atomic_load_n(&flag, __ATOMIC_RELAXED); }
+WARPTAPE_DEVICE u64 acquire(const u64& flag, Reach /*reach*/) { return __atomic_load_n(&flag, __ATOMIC_ACQUIRE); }
+WARPTAPE_DEVICE void post_line(Line& to, Line line) {
+  post(to.halves[0], line.halves[0]);
+  post(to.halves[1], line.halves[1]);
+}
+WARPTAPE_DEVICE Line peek_line(const Line& from) { return {{peek(from.halves[0]), peek(from.halves[1])}}; }
+
+WARPTAPE_DEVICE float half_to_float(u16 bits) { return static_cast<float>(__builtin_bit_cast(_Float16, bits)); }
+WARPTAPE_DEVICE u16 float_to_half(float value) { return __builtin_bit_cast(u16, static_cast<_Float16>(value)); }
+
+}  // namespace on_gpu
+#elif defined(__CUDACC__)
 inline namespace on_gpu {
 
 /// The leader is the first thread of a warp after them.
 constexpr u32 kMovers = 256;
+constexpr u32 kBlockThreads = kMovers + 32;
 constexpr bool kLeaderMoves = false;
+
+WARPTAPE_DEVICE u32 role_index() { return platform::thread_index(); }
 
 // Unlike __syncthreads(), the threads may come to it in different places.
 WARPTAPE_DEVICE void sync_block() { asm volatile("barrier.sync 0;" ::: "memory"); }
@@ -97,6 +148,7 @@ inline namespace on_cpu {
 constexpr u32 kMovers = 1;
 constexpr bool kLeaderMoves = true;
 
+inline u32 role_index() { return 0; }
 inline void sync_block() {}
 
 inline Pack load_pack(const Byte* from) {

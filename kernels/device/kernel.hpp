@@ -11,11 +11,11 @@ namespace warptape::kernels {
 
 template <class AnyChannel>
 WARPTAPE_DEVICE bool run_fault(const Call& call, AnyChannel& tape) {
-  constexpr u64 kSlowTicks = 30'000'000;
+  const u64 slow_ticks = 30 * call.ticks_per_ms;
   WARPTAPE_SCOPE(tape, "planted fault", value(call.fault));
   const u64 began = platform::now();
   const bool is_over =
-      spin_until(call, call.rank, [&] { return call.fault != Fault::hang && platform::now() - began > kSlowTicks; });
+      spin_until(call, call.rank, [&] { return call.fault != Fault::hang && platform::now() - began > slow_ticks; });
   if (call.fault == Fault::trap) platform::trap();
   return is_over;
 }
@@ -44,8 +44,8 @@ WARPTAPE_DEVICE void run_block(const Call& call, const Probe& probe, BlockState&
   bool is_sound = peek(*call.has_given_up) == 0;
   const u64 turn = is_small ? peek(turns_of(call, channel)) + 1 : 0;
   if (!is_small && thread < kMovers) fetch_counters(call, state, channel);
-  if (!kLeaderMoves && thread != kMovers) {
-    if (thread > kMovers) return;
+  if (!kLeaderMoves && role_index() != kMovers) {
+    if (role_index() > kMovers) return;
     if (starts_together) sync_block();
     if (!is_small) return serve_moves(state);
     if (starts_together ? !state.is_over : is_sound) serve_letters(letters_of(call, channel, turn));

@@ -6,7 +6,7 @@
 namespace warptape::kernels {
 
 /// How long after its timeout a kernel gives up by itself, in case the host never tells it to.
-constexpr u64 kGraceTicks = 60'000'000'000;
+constexpr u64 kGraceMs = 60'000;
 
 WARPTAPE_DEVICE void report(const Call& call, Trouble trouble, u32 peer) {
   if (peek(call.status->trouble) != 0) return;
@@ -36,7 +36,8 @@ WARPTAPE_DEVICE bool spin_until(const Call& call, u32 peer, const Holds& holds) 
     const u64 now = platform::now();
     if (began == 0) began = now;
     if (now - began > call.timeout_ticks) report(call, Trouble::timeout, peer);
-    if (peek(call.status->abort) != 0 || now - began > call.timeout_ticks + kGraceTicks) return give_up(call);
+    if (peek(call.status->abort) != 0 || now - began > call.timeout_ticks + kGraceMs * call.ticks_per_ms)
+      return give_up(call);
   }
   return true;
 }

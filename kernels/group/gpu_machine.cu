@@ -4,6 +4,7 @@
 #include <mutex>
 #include <stdexcept>
 #include <vector>
+#include <warptape/detail/vendor.hpp>
 
 #include "device/kernel.hpp"
 #include "group/machine.hpp"
@@ -11,153 +12,152 @@
 namespace warptape::kernels {
 namespace {
 
-constexpr int kThreads = kMovers + 32;
 constexpr int kBlocksPerProcessor = 2;
 
 template <Mode kMode>
-__global__ __launch_bounds__(kThreads, kBlocksPerProcessor) void collective(const __grid_constant__ Call call,
-                                                                            const __grid_constant__ Probe probe) {
+__global__ __launch_bounds__(kBlockThreads,
+                             kBlocksPerProcessor) void collective(const WARPTAPE_GRID_CONSTANT Call call,
+                                                                  const WARPTAPE_GRID_CONSTANT Probe probe) {
   __shared__ BlockState state;
   run_block<kMode>(call, probe, state);
 }
 
-void check(cudaError_t result, const char* doing) {
-  if (result == cudaSuccess) return;
-  static_cast<void>(cudaGetLastError());
-  throw std::runtime_error(std::string("cannot ") + doing + ": " + cudaGetErrorString(result));
+void check(vendor::Result result, const char* doing) {
+  if (!vendor::succeeded(result))
+    throw std::runtime_error(std::string("cannot ") + doing + ": " + WARPTAPE_GPU(GetErrorString)(result));
 }
+
+vendor::Stream native(Stream stream) { return static_cast<vendor::Stream>(stream.handle()); }
 
 /// It also loads the kernel. At a first launch, that could wait for a peer's kernel, which waits for this one.
 template <Mode kMode>
 u32 blocks_per_processor() {
   int blocks = 0;
-  cudaFuncAttributes attributes{};
-  check(cudaFuncGetAttributes(&attributes, collective<kMode>), "load the kernel");
-  check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, collective<kMode>, kThreads, 0), "load the kernel");
+  vendor::load(vendor::address_of(collective<kMode>), "loading the kernel");
+  check(WARPTAPE_GPU(OccupancyMaxActiveBlocksPerMultiprocessor)(&blocks, vendor::address_of(collective<kMode>),
+                                                                kBlockThreads, 0),
+        "load the kernel");
   return static_cast<u32>(blocks);
 }
 
 u32 hardware_queues() {
-  const char* const set = std::getenv("CUDA_DEVICE_MAX_CONNECTIONS");  // NOLINT(concurrency-mt-unsafe)
+  const char* const set = std::getenv(vendor::kQueuesVariable);  // NOLINT(concurrency-mt-unsafe)
   const long count = set == nullptr ? 0 : std::strtol(set, nullptr, 10);
-  return count > 0 ? static_cast<u32>(std::min(count, 32L)) : 8;
+  return count > 0 ? static_cast<u32>(std::min(count, 32L)) : vendor::kUsualQueues;
 }
 
-using Event = std::shared_ptr<CUevent_st>;
+using Event = std::shared_ptr<std::remove_pointer_t<vendor::Event>>;
 
 Event make_event() {
-  cudaEvent_t event = nullptr;
-  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "create an event");
-  return {event, cudaEventDestroy};
+  vendor::Event event = nullptr;
+  check(WARPTAPE_GPU(EventCreateWithFlags)(&event, WARPTAPE_GPU(EventDisableTiming)), "create an event");
+  return {event, WARPTAPE_GPU(EventDestroy)};
 }
 
 class GpuMachine final : public Machine {
  public:
   explicit GpuMachine(std::optional<int> device) {
-    check(cudaGetDevice(&hardware_.ordinal), "use a GPU");
+    check(WARPTAPE_GPU(GetDevice)(&hardware_.ordinal), "use a GPU");
     hardware_.ordinal = device.value_or(hardware_.ordinal);
     const auto entered = enter();
-    cudaDeviceProp properties{};
-    check(cudaGetDeviceProperties(&properties, hardware_.ordinal), "use the GPU");
+    vendor::Properties properties{};
+    check(WARPTAPE_GPU(GetDeviceProperties)(&properties, hardware_.ordinal), "use the GPU");
     hardware_.name = properties.name;
-    for (const char byte : properties.uuid.bytes) hardware_.id += std::to_string(byte & 255) + ".";
+    hardware_.id = vendor::uuid_text(vendor::uuid_of(hardware_.ordinal, properties));
+    hardware_.ticks_per_ms = vendor::ticks_per_second(hardware_.ordinal, properties) / 1000;
     hardware_.resident_blocks = properties.multiProcessorCount *
                                 std::min(blocks_per_processor<Mode::off>(), blocks_per_processor<Mode::keep_newest>());
     hardware_.queues = hardware_queues();
+    hardware_.queues_variable = vendor::kQueuesVariable;
     hardware_.usual_channels = 64;
 
-    cudaStream_t stream = nullptr;
-    check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
-    stream_ = {stream, cudaStreamDestroy};
+    vendor::Stream stream = nullptr;
+    check(WARPTAPE_GPU(StreamCreateWithFlags)(&stream, WARPTAPE_GPU(StreamNonBlocking)), "create a stream");
+    stream_ = {stream, WARPTAPE_GPU(StreamDestroy)};
     edge_ = make_event();
     void* status = nullptr;
-    check(cudaHostAlloc(&status, sizeof(Status), cudaHostAllocPortable | cudaHostAllocMapped), "pin memory");
-    status_ = {new (status) Status{}, cudaFreeHost};
+    check(vendor::allocate_pinned(&status, sizeof(Status)), "pin memory");
+    status_ = {new (status) Status{}, vendor::free_pinned};
   }
 
   [[nodiscard]] const Hardware& hardware() const override { return hardware_; }
 
   [[nodiscard]] std::shared_ptr<void> enter() const override {
     int before = 0;
-    check(cudaGetDevice(&before), "use a GPU");
+    check(WARPTAPE_GPU(GetDevice)(&before), "use a GPU");
     if (before == hardware_.ordinal) return {};
-    check(cudaSetDevice(hardware_.ordinal), "use the rank's GPU");
-    return {nullptr, [before](void* /*nothing*/) { static_cast<void>(cudaSetDevice(before)); }};
+    check(WARPTAPE_GPU(SetDevice)(hardware_.ordinal), "use the rank's GPU");
+    return {nullptr, [before](void* /*nothing*/) { static_cast<void>(WARPTAPE_GPU(SetDevice)(before)); }};
   }
 
   Region allocate(size_t bytes) override {
-    Byte* memory = nullptr;
-    check(cudaMalloc(&memory, bytes), "allocate an inbox");
-    Region region{{memory, cudaFree}, {}};
-    check(cudaMemsetAsync(memory, 0, bytes, stream_.get()), "clear an inbox");
-    check(cudaStreamSynchronize(stream_.get()), "clear an inbox");
+    void* memory = nullptr;
+    check(vendor::allocate_coherent(&memory, bytes), "allocate an inbox");
+    Region region{{static_cast<Byte*>(memory), WARPTAPE_GPU(Free)}, {}};
+    check(WARPTAPE_GPU(MemsetAsync)(memory, 0, bytes, stream_.get()), "clear an inbox");
+    check(WARPTAPE_GPU(StreamSynchronize)(stream_.get()), "clear an inbox");
     // Ranks of one process need no handle, so only map() minds if there is none.
-    cudaIpcMemHandle_t handle{};
-    if (cudaIpcGetMemHandle(&handle, memory) == cudaSuccess) region.handle.assign(handle.reserved, sizeof handle);
-    static_cast<void>(cudaGetLastError());
+    WARPTAPE_GPU(IpcMemHandle_t) handle{};
+    if (vendor::succeeded(WARPTAPE_GPU(IpcGetMemHandle)(&handle, memory)))
+      region.handle.assign(handle.reserved, sizeof handle);
     return region;
   }
 
   std::shared_ptr<Byte> map(const std::string& text, size_t /*bytes*/) override {
-    cudaIpcMemHandle_t handle{};
+    WARPTAPE_GPU(IpcMemHandle_t) handle{};
     if (text.copy(handle.reserved, sizeof handle) != sizeof handle)
-      throw std::runtime_error("a peer's GPU has no CUDA IPC");
+      throw std::runtime_error("a peer's GPU cannot share its memory between processes");
     void* memory = nullptr;
-    check(cudaIpcOpenMemHandle(&memory, handle, cudaIpcMemLazyEnablePeerAccess), "map a peer's inbox");
-    return {static_cast<Byte*>(memory), cudaIpcCloseMemHandle};
+    check(WARPTAPE_GPU(IpcOpenMemHandle)(&memory, handle, WARPTAPE_GPU(IpcMemLazyEnablePeerAccess)),
+          "map a peer's inbox");
+    return {static_cast<Byte*>(memory), WARPTAPE_GPU(IpcCloseMemHandle)};
   }
 
   void reach(int ordinal) override {
     if (ordinal == hardware_.ordinal) return;
-    const cudaError_t result = cudaDeviceEnablePeerAccess(ordinal, 0);
-    static_cast<void>(cudaGetLastError());
-    if (result != cudaErrorPeerAccessAlreadyEnabled) check(result, "reach a peer's GPU");
+    const vendor::Result result = WARPTAPE_GPU(DeviceEnablePeerAccess)(ordinal, 0);
+    static_cast<void>(WARPTAPE_GPU(GetLastError)());
+    if (result != WARPTAPE_GPU(ErrorPeerAccessAlreadyEnabled)) check(result, "reach a peer's GPU");
   }
 
-  [[nodiscard]] bool can_access(const void* address) const override {
-    cudaPointerAttributes attributes{};
-    check(cudaPointerGetAttributes(&attributes, address), "look up a buffer");
-    return attributes.type != cudaMemoryTypeUnregistered && attributes.devicePointer == address;
-  }
+  [[nodiscard]] bool can_access(const void* address) const override { return vendor::can_reach(address); }
 
   Status& status() override { return *status_; }
   [[nodiscard]] Stream stream() const override { return stream_.get(); }
 
   [[nodiscard]] bool is_capturing() const override {
-    cudaStreamCaptureStatus capture{};
-    check(cudaStreamIsCapturing(stream_.get(), &capture), "use the group's stream");
-    return capture != cudaStreamCaptureStatusNone;
+    WARPTAPE_GPU(StreamCaptureStatus) capture{};
+    check(WARPTAPE_GPU(StreamIsCapturing)(stream_.get(), &capture), "use the group's stream");
+    return capture != WARPTAPE_GPU(StreamCaptureStatusNone);
   }
 
   void order(Stream first, Stream second) override {
-    check(cudaEventRecord(edge_.get(), static_cast<cudaStream_t>(first.handle())), "order two streams");
-    check(cudaStreamWaitEvent(static_cast<cudaStream_t>(second.handle()), edge_.get()), "order two streams");
+    check(WARPTAPE_GPU(EventRecord)(edge_.get(), native(first)), "order two streams");
+    check(WARPTAPE_GPU(StreamWaitEvent)(native(second), edge_.get(), 0), "order two streams");
   }
 
   void launch(const Call& call, const std::optional<Probe>& probe) override {
     Probe given = probe.value_or(Probe{});
     void* arguments[] = {const_cast<Call*>(&call), &given};
-    check(cudaLaunchKernel(probe ? collective<Mode::keep_newest> : collective<Mode::off>, call.blocks, kThreads,
-                           arguments, 0, stream_.get()),
+    check(WARPTAPE_GPU(LaunchKernel)(vendor::address_of(probe ? collective<Mode::keep_newest> : collective<Mode::off>),
+                                     call.blocks, kBlockThreads, arguments, 0, stream_.get()),
           "launch the kernel");
   }
 
   void mark() override {
     const Event event = spare_event();
-    check(cudaEventRecord(event.get(), stream_.get()), "record an event");
+    check(WARPTAPE_GPU(EventRecord)(event.get(), stream_.get()), "record an event");
     const std::lock_guard lock(mutex_);
     marks_.push_back(event);
   }
 
   bool take_mark() override {
-    // In the default mode, a query would spoil a graph that another thread is capturing.
-    cudaStreamCaptureMode relaxed = cudaStreamCaptureModeRelaxed;
-    check(cudaThreadExchangeStreamCaptureMode(&relaxed), "ask about a kernel");
+    const vendor::BesideCapture relaxed;
     std::unique_lock lock(mutex_);
     const Event oldest = marks_.front();
     lock.unlock();
-    const cudaError_t result = cudaEventQuery(oldest.get());
-    if (result == cudaErrorNotReady) return false;
+    const vendor::Result result = WARPTAPE_GPU(EventQuery)(oldest.get());
+    if (result == WARPTAPE_GPU(ErrorNotReady)) return false;
     check(result, "finish a kernel");
     lock.lock();
     marks_.pop_front();
@@ -175,7 +175,7 @@ class GpuMachine final : public Machine {
   }
 
   Hardware hardware_;
-  std::shared_ptr<CUstream_st> stream_;
+  std::shared_ptr<std::remove_pointer_t<vendor::Stream>> stream_;
   std::shared_ptr<Status> status_;
   Event edge_;
   std::mutex mutex_;
@@ -187,9 +187,7 @@ class GpuMachine final : public Machine {
 
 std::optional<int> current_gpu() {
   int device = 0;
-  if (cudaGetDevice(&device) == cudaSuccess) return device;
-  static_cast<void>(cudaGetLastError());
-  return std::nullopt;
+  return vendor::succeeded(WARPTAPE_GPU(GetDevice)(&device)) ? std::optional(device) : std::nullopt;
 }
 
 std::unique_ptr<Machine> gpu_machine(std::optional<int> device) { return std::make_unique<GpuMachine>(device); }

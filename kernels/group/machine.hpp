@@ -18,6 +18,8 @@ struct Hardware {
   u32 resident_blocks = 0;
   u32 queues = 0;  ///< How many streams of a process can make progress side by side.
   u32 usual_channels = 0;
+  const char* queues_variable = "";  ///< The setting for `queues`.
+  u64 ticks_per_ms = 1'000'000;      ///< Of platform::now() in a kernel.
 };
 
 /// Memory, and what another process needs to reach it.

@@ -98,7 +98,7 @@ Member::Member(std::shared_ptr<Store> shared, int own_rank, int size, ProcessGro
     world.refuse(error.what());
     throw GroupFailure(error.what());
   }
-  progress.emplace(*machine, *store, world.prefix(), rank, options.session);
+  progress = std::make_unique<Progress>(*machine, *store, world.prefix(), rank, options.session);
 }
 
 // Every rank works this out from the same cards.
@@ -113,12 +113,12 @@ void Member::agree(int size) {
     const auto sharing =
         static_cast<u32>(std::ranges::count_if(cards_, [&](const Card& other) { return are_neighbours(card, other); }));
     if (sharing > hardware.queues) {
-      throw GroupFailure(fmt::format(
-          "{} ranks of one process share a GPU that runs {} streams side by side; raise CUDA_DEVICE_MAX_CONNECTIONS",
-          sharing, hardware.queues));
+      throw GroupFailure(fmt::format("{} ranks of one process share a GPU that runs {} streams side by side; raise {}",
+                                     sharing, hardware.queues, hardware.queues_variable));
     }
     if (options.channels == 0)
-      channels = std::max(std::min({channels, hardware.usual_channels, hardware.resident_blocks / sharing}), 1U);
+      channels =
+          std::max(std::min({channels, hardware.usual_channels, hardware.resident_blocks / std::max(sharing, 1U)}), 1U);
     if (sharing * std::max(channels, kFewestBlocks) > hardware.resident_blocks) {
       throw GroupFailure(
           fmt::format("{} ranks of {} channels cannot be resident at once on a device that holds {} blocks; use fewer",

@@ -45,7 +45,7 @@ class Member {
   std::mutex mutex;  ///< For the machine's stream, and what follows.
   u64 launches = 0;
   Fault fault = Fault::none;
-  std::optional<Progress> progress;
+  std::unique_ptr<Progress> progress;
 
  private:
   void agree(int size);

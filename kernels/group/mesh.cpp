@@ -12,9 +12,9 @@ namespace {
 
 constexpr u32 kMaxMailChannels = 8;
 
-u64 ticks_of(std::chrono::milliseconds time) {
+u64 whole_ms(std::chrono::milliseconds time) {
   constexpr std::chrono::milliseconds kLongest = std::chrono::hours(24 * 365);
-  return static_cast<u64>(std::chrono::nanoseconds(std::min(time, kLongest)).count());
+  return static_cast<u64>(std::min(time, kLongest).count());
 }
 
 std::shared_future<void> ended(const std::optional<std::string>& failure) {
@@ -53,7 +53,8 @@ void Mesh::connect(const Meeting& meeting) {
   shared_.rank = static_cast<u32>(std::ranges::find(ranks_, member_->rank) - ranks_.begin());
   shared_.piece_bytes = shared_.layout.slot_bytes;
   shared_.reach = member_->is_one_device(ranks_) ? Reach::gpu : Reach::system;
-  shared_.timeout_ticks = ticks_of(member_->options.timeout);
+  shared_.ticks_per_ms = member_->machine->hardware().ticks_per_ms;
+  shared_.timeout_ticks = whole_ms(member_->options.timeout) * shared_.ticks_per_ms;
   shared_.status = &member_->machine->status();
   shared_.has_given_up = member_->has_given_up;
   std::ranges::copy(ranks_, shared_.world_ranks);
@@ -69,7 +70,7 @@ void Mesh::check_health() {
   std::shared_future<void> done;
   for (int round = 0; round < 2; ++round) {
     Plan plan = Planner(shared_, *member_->machine, "health check", DataType::int32).barrier(shared_.layout.channels);
-    plan.launches.front().timeout_ticks = ticks_of(member_->options.setup_timeout);
+    plan.launches.front().timeout_ticks = whole_ms(member_->options.setup_timeout) * shared_.ticks_per_ms;
     done = launch(plan, round + 1, nullptr);
   }
   done.get();

@@ -1,7 +1,6 @@
 #include "trial/arena.hpp"
 
 #include <cstddef>
-#include <stdexcept>
 #include <vector>
 
 namespace warptape::trial {
@@ -29,12 +28,6 @@ class CpuArena final : public Arena {
 
 }  // namespace
 
-std::unique_ptr<Arena> make_arena(bool on_gpu) {
-#if defined(WARPTAPE_HAS_CUDA)
-  if (on_gpu) return gpu_arena();
-#endif
-  if (on_gpu) throw std::runtime_error("this build has no CUDA");
-  return std::make_unique<CpuArena>();
-}
+std::unique_ptr<Arena> make_arena(bool on_gpu) { return on_gpu ? gpu_arena() : std::make_unique<CpuArena>(); }
 
 }  // namespace warptape::trial

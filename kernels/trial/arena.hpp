@@ -18,7 +18,7 @@ class Arena {
 };
 
 std::unique_ptr<Arena> make_arena(bool on_gpu);
-/// Only in a build with CUDA.
+/// Throws in a build with no GPU toolkit.
 std::unique_ptr<Arena> gpu_arena();
 
 }  // namespace warptape::trial

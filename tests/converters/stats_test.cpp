@@ -130,5 +130,27 @@ TEST(Distribution, CoarsePercentilesStayClose) {
   }));
 }
 
+using SpanColumns = InputTest;
+
+TEST_F(SpanColumns, HaveARowForEachSpanAndNullForAMissingArgument) {
+  const std::string dump = put_npkit(
+      "dump", {{kCpuSync, kNpkitStart}, {kGpuSync, 0}, {kOuterEntry, 10}, {kInnerEntry, 20}, {kInnerExit, 50, 8}});
+  const Outcome outcome = run_warptape({"spans", "--arg", "size", "--arg", "rank", "--arg", "a\"b", dump});
+  ASSERT_EQ(outcome.status, 0) << outcome.errors;
+  const auto pair = [](const nlohmann::json& first, const nlohmann::json& second) {
+    return nlohmann::json::array({first, second});
+  };
+  EXPECT_EQ(nlohmann::json::parse(outcome.output).at("columns"),
+            (nlohmann::json{{"rank", pair(0, 0)},
+                            {"track", pair("GPU / buffer 0", "GPU / buffer 0")},
+                            {"category", pair("device", "device")},
+                            {"name", pair("INNER", "OUTER")},
+                            {"start_ns", pair(kNpkitStart + 20, kNpkitStart + 10)},
+                            {"duration_ns", pair(30, 40)},
+                            {"unfinished", pair(false, true)},
+                            {"size", pair(8, nullptr)},
+                            {"a\"b", pair(nullptr, nullptr)}}));
+}
+
 }  // namespace
 }  // namespace warptape::test

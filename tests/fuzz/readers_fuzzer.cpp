@@ -5,6 +5,8 @@
 
 #include <array>
 #include <warptape/device.hpp>
+#include <warptape/npkit/record.hpp>
+#include <warptape/session.hpp>
 
 #include "analysis/stats.hpp"
 #include "capture/black_box.hpp"
@@ -174,6 +176,29 @@ void add_npkit(Sources& sources, FuzzedDataProvider& input, model::Texts& texts)
       files, std::make_shared<readers::NpkitEvents>(readers::parse_npkit_header(header, texts)), texts));
 }
 
+/// Any records at all, in two of NPKit's buffers. A site comes through the parser of compiled kernels' symbols.
+std::string capture_of_npkit(FuzzedDataProvider& input) {
+  register_sites(edited("4SiteILj1ELj2ELy3ELj4EJLy5ELy6EEE", input));
+  const capture::Notes notes{
+      .processes = {{.writer = "fuzzer"}},
+      .sites = {{npkit::kHeaderSite,
+                 {"#define NPKIT_EVENT_A_ENTRY 1\n#define NPKIT_EVENT_A_EXIT 2\n#define NPKIT_EVENT_B 3"}}},
+      .launches = {{1, capture::LaunchKind::collector}}};
+  capture::EventBlock block;
+  while (input.ConsumeBool()) {
+    const auto ring = input.ConsumeIntegralInRange<u32>(0, 1);
+    const capture::Channel channel{
+        .ring = ring, .probe = 1, .unit = detail::Unit::context, .role = ring * npkit::kOfProxy};
+    block.runs.push_back(
+        {channel, input.ConsumeIntegralInRange<u64>(0, 3), 0, 0, input.ConsumeIntegralInRange<u64>(0, 1)});
+    for (; input.ConsumeBool(); ++block.runs.back().count) {
+      const auto site = input.ConsumeIntegral<u32>();
+      block.events.push_back({input.ConsumeIntegral<u64>() >> site % 64, site & 0x81f, input.ConsumeIntegral<u32>()});
+    }
+  }
+  return capture::file_header() + seal(encode(notes, 0, 1)) + seal(encode(block));
+}
+
 Sources open_some(FuzzedDataProvider& input, const readers::Context& context) {
   static const std::string kPickle = sample_text("flight/nccl_missing_rank/pickle/nccl_trace_rank_0");
   static const std::string kJsonDump = sample_text("flight/gloo_healthy/json/trace_1.json");
@@ -184,7 +209,7 @@ Sources open_some(FuzzedDataProvider& input, const readers::Context& context) {
       {"ph": "s", "id": 4, "pid": 1, "tid": 1, "ts": 900000000}, {"ph": "C", "name": "c", "ts": 5, "args": {"a": 1.5}},
       {"ph": "X", "cat": "kernel", "name": "ncclAllReduce", "ts": 900000005, "dur": 9, "args": {"correlation": 4, "Process Group Name": "0", "Seq": 7}}]})";
   Sources sources;
-  switch (input.ConsumeIntegralInRange(0, 7)) {
+  switch (input.ConsumeIntegralInRange(0, 8)) {
     case 0:
       sources.push_back(readers::open_session({readers::file_in_memory("", edited_capture(input))}, context));
       break;
@@ -209,6 +234,9 @@ Sources open_some(FuzzedDataProvider& input, const readers::Context& context) {
       sources.push_back(readers::open_session({readers::file_in_memory("", edited_collected(input))}, context));
       sources.push_back(readers::open_flight_dump(
           readers::file_in_memory("0", edited(CollectedSample::flight_dump(), input)), context));
+      break;
+    case 7:
+      sources.push_back(readers::open_session({readers::file_in_memory("", capture_of_npkit(input))}, context));
       break;
     default:
       for (const char* rank : {"0", "1"})

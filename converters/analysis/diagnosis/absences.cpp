@@ -22,6 +22,12 @@ std::set<int> neighbours_of(const std::set<int>& held, const Evidence& evidence,
   return neighbours;
 }
 
+// A host's ranks are numbered in a row, and fail together.
+bool is_in_row(const std::set<int>& absent, int64_t rank) {
+  const auto lacks = [&](int64_t step) { return absent.contains(static_cast<int>(rank + step)); };
+  return lacks(-1) ? lacks(-2) || lacks(1) : lacks(1) && lacks(2);
+}
+
 }  // namespace
 
 // A rank is suspected if some wait lacks only ranks like it. It is cleared if it could itself be waiting, unseen, for
@@ -45,16 +51,11 @@ std::map<size_t, std::set<int>> blame_absent(const Evidence& evidence, const Wai
   std::map<size_t, std::set<int>> blamed;
   std::set<int> causes;
   std::set<int> cleared = neighbours_of(reach.behind(roots), evidence, graph);
-  // A host's ranks are numbered in a row, and fail together.
-  const auto is_in_row = [&](int64_t rank) {
-    const auto lacks = [&](int64_t step) { return absent.contains(static_cast<int>(rank + step)); };
-    return lacks(-1) ? lacks(-2) || lacks(1) : lacks(1) && lacks(2);
-  };
   for (const size_t index : sole) {
     const Wait& wait = graph.waits[index];
     if (std::ranges::any_of(wait.absent, [&](int rank) { return causes.contains(rank); })) continue;
     for (const int rank : wait.absent) {
-      if (!cleared.contains(rank) || is_in_row(rank)) blamed[index].insert(rank);
+      if (!cleared.contains(rank) || is_in_row(absent, rank)) blamed[index].insert(rank);
     }
     if (!blamed.contains(index)) continue;
     causes.insert(blamed[index].begin(), blamed[index].end());

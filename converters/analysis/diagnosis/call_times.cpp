@@ -144,6 +144,7 @@ class CallTimes {
     for_each_row(parts, [&](Row row) {
       const bool resumes = follows_a_block(parts, row);
       std::vector<float> times;
+      times.reserve(row.size());
       for (size_t index = 0; index < row.size(); ++index) {
         times.push_back(static_cast<float>(resumes ? static_cast<double>(row[index]->arrived - row[0]->arrived) -
                                                          hosts_[parts[index].member].offset_ns

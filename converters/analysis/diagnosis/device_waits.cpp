@@ -51,8 +51,10 @@ class WaitSink final : public DeviceSink {
  private:
   void take(int rank, const model::Span& span) override {
     if (!is_wait(span.name)) return;
-    auto found = entries_.upper_bound({rank, span.start});
-    if (found == entries_.begin() || (--found)->first.first != rank || span.start > end_of(*found->second)) return;
+    const auto after = entries_.upper_bound({rank, span.start});
+    if (after == entries_.begin()) return;
+    const auto found = std::prev(after);
+    if (found->first.first != rank || span.start > end_of(*found->second)) return;
     const auto own_ns = static_cast<double>(span.end - span.start - span.inside.children_ns);
     found->second->waited_ns =
         std::max(found->second->waited_ns, 0.0F) + static_cast<float>(own_ns * span.share_of_collective);

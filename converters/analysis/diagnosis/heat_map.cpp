@@ -56,17 +56,21 @@ class HeatMapper {
         }
       }
     });
-    for (const Finding& finding : diagnosis_.findings) {
-      if (finding.kind == Finding::Kind::straggler || !finding.subject || finding.subject->group != group.name)
-        continue;
-      for (const int rank : finding.culprits)
-        paint(rank, finding.subject->sequence.value_or(UINT64_MAX), CellState::blamed, 0);
-    }
+    paint_culprits(group);
   }
 
   HeatMap map;
 
  private:
+  void paint_culprits(const GroupEvidence& group) {
+    for (const Finding& finding : diagnosis_.findings) {
+      if (finding.kind == Finding::Kind::straggler || !finding.subject || finding.subject->group != group.name)
+        continue;
+      const uint64_t sequence = finding.subject->sequence.value_or(UINT64_MAX);
+      for (const int rank : finding.culprits) paint(rank, sequence, CellState::blamed, 0);
+    }
+  }
+
   void paint(int rank, uint64_t sequence, CellState state, float late_ns) {
     const auto band = std::ranges::lower_bound(bands_, rank, {}, &RankBand::last);
     if (band == bands_.end() || sequence < map.first_sequence || sequence > last_) return;
@@ -97,8 +101,8 @@ std::vector<RankBand> bands_of(const Diagnosis& diagnosis) {
 }
 
 std::vector<HeatMap> heat_maps(const Diagnosis& diagnosis, const std::vector<RankBand>& bands) {
-  const Subject* const subject =
-      diagnosis.findings.empty() || !diagnosis.findings[0].subject ? nullptr : &*diagnosis.findings[0].subject;
+  const std::optional<Subject> blamed = diagnosis.findings.empty() ? std::nullopt : diagnosis.findings[0].subject;
+  const Subject* const subject = blamed ? &*blamed : nullptr;
   std::map<std::pair<size_t, std::string>, Family> families;
   for (const GroupEvidence& group : diagnosis.evidence.groups) {
     if (group.members.size() > 1 && last_number_in(group) != 0)

@@ -62,8 +62,8 @@ class MismatchFinder {
     report(group, std::move(sides));
   }
 
-  // Transfers pair off in order, so only logs that begin at the start can be compared.
-  void compare_transfers(uint32_t group) {
+  /// The sends and the receives from one rank to another. They pair off in order, so only whole logs count.
+  std::map<std::pair<int, int>, std::array<Side, 2>> links_of(uint32_t group) {
     std::map<std::pair<int, int>, std::array<Side, 2>> links;
     for (const Member& member : evidence_.groups[group].members) {
       if (member.lane < 0 || !member.evidence->log.is_whole) continue;
@@ -77,6 +77,11 @@ class MismatchFinder {
             part);
       }
     }
+    return links;
+  }
+
+  void compare_transfers(uint32_t group) {
+    const auto links = links_of(group);
     for (const auto& [sends, receives] : std::views::values(links)) {
       // Other back ends match by a tag, which no entry has.
       if (sends.empty() || !sends[0].call().name.starts_with("nccl:")) continue;

@@ -90,7 +90,7 @@ class UnnamedRuns {
   }
 
   // The sources come by their starts. One with no time joins the latest run.
-  [[nodiscard]] std::vector<JobRun> split_by_time(std::vector<size_t> sources) const {
+  [[nodiscard]] std::vector<JobRun> split_by_time(const std::vector<size_t>& sources) const {
     std::vector<JobRun> spells;
     std::vector<size_t> timeless;
     bool has_finished = false;

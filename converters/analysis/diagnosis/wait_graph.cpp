@@ -183,12 +183,12 @@ class GraphBuilder {
     std::map<uint32_t, int> lanes;
     for (size_t lane = 0; lane < peer.group_of_lane.size(); ++lane)
       lanes[peer.group_of_lane[lane]] = static_cast<int>(lane);
-    for (auto index = static_cast<size_t>(wait.entry - own.entries.data());
-         index-- > 0 && !own.entries[index].precedes_gap;) {
+    for (auto index = wait.entry - own.entries.data() - 1; index >= 0 && !own.entries[index].precedes_gap; --index) {
       const LogEntry& anchor = own.entries[index];
       const auto lane = lanes.find(wait.rank->group_of_lane[anchor.lane]);
       if (anchor.is_transfer || !anchor.is_finished() || lane == lanes.end()) continue;
-      for (size_t other = peer.log.entries.size(); other-- > 0 && !peer.log.entries[other].precedes_gap;) {
+      for (auto other = std::ssize(peer.log.entries) - 1; other >= 0 && !peer.log.entries[other].precedes_gap;
+           --other) {
         const LogEntry& entry = peer.log.entries[other];
         if (entry.lane == lane->second && !entry.is_transfer && entry.sequence == anchor.sequence)
           return std::pair(index, other);

@@ -78,4 +78,12 @@ void Catalog::add_problems(model::Problems& problems) const {
   problems["unknown_launches"] += unknown_launches;
 }
 
+std::vector<model::Arg> Catalog::still_open_args(size_t spans, bool has_lost) const {
+  std::vector<model::Arg> args = {{texts.intern("open_spans"), uint64_t{spans}},
+                                  {texts.intern("job"), texts.intern(process.job)},
+                                  {texts.intern("pid"), int64_t{process.pid}}};
+  if (has_lost) args.push_back({texts.intern("outer_scopes"), texts.intern("overwritten")});
+  return args;
+}
+
 }  // namespace warptape::readers

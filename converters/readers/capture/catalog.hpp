@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "capture/events.hpp"
 #include "model/clock_fit.hpp"
 #include "readers/capture/site_table.hpp"
 
@@ -42,6 +43,11 @@ struct Catalog {
   const capture::Launch& launch(u32 probe);
   const capture::Group& group(u32 id);
 
+  /// Whether the macros wrote it, and neither a collector nor NPKit's calls.
+  bool is_instrumented(const capture::Channel& channel) {
+    return channel.unit != detail::Unit::context && launch(channel.probe).kind != capture::LaunchKind::collector;
+  }
+
   [[nodiscard]] model::Time wall_time(int64_t steady) const {
     return steady + std::clamp<int64_t>(process.wall_time, 0, model::kLatestTime - 1) - steady_time(process.host_time);
   }
@@ -50,6 +56,8 @@ struct Catalog {
   [[nodiscard]] bool is_full() const { return devices.contains(0) && devices.at(0).problems.contains("captures_full"); }
 
   void add_problems(model::Problems& problems) const;
+  /// For the mark model::kStillOpen.
+  [[nodiscard]] std::vector<model::Arg> still_open_args(size_t spans, bool has_lost) const;
 
   model::Texts& texts;
   capture::Process process;

@@ -38,7 +38,7 @@ void CollectedPass::add(const capture::EventBlock& block) {
   for (const capture::Run& run : block.runs) {
     const std::span<const capture::Event> events = rest.first(run.count);
     rest = rest.subspan(run.count);
-    if (output_.catalog.launch(run.channel.probe).kind != capture::LaunchKind::collector) continue;
+    if (run.channel.unit == detail::Unit::context || output_.catalog.is_instrumented(run.channel)) continue;
     Partial& partial = partials_[run.channel.ring];
     if (partial.opened != run.channel.opened || partial.next_record != run.first) partial.wanted = 0;
     partial.opened = run.channel.opened;

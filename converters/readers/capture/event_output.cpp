@@ -162,11 +162,7 @@ void EventOutput::counter(const WholeEvent& event) {
 void EventOutput::still_open(int64_t time, size_t spans, bool has_lost) {
   model::Texts& texts = context_->catalog.texts;
   context_->args = place_;
-  context_->args.push_back({texts.intern("open_spans"), uint64_t{spans}});
-  const capture::Process& process = context_->catalog.process;
-  context_->args.push_back({texts.intern("job"), texts.intern(process.job)});
-  context_->args.push_back({texts.intern("pid"), int64_t{process.pid}});
-  if (has_lost) context_->args.push_back({texts.intern("outer_scopes"), texts.intern("overwritten")});
+  std::ranges::copy(context_->catalog.still_open_args(spans, has_lost), std::back_inserter(context_->args));
   context_->sink.mark(
       {{track_, 0}, category_, texts.intern(model::kStillOpen), time + context_->wall_offset, context_->args});
 }
@@ -176,7 +172,7 @@ void EventOutput::loss(int64_t time, u64 records) {
   context_->args = place_;
   context_->args.push_back({texts.intern("records"), uint64_t{records}});
   context_->sink.mark(
-      {{track_, 0}, category_, texts.intern("records lost"), time + context_->wall_offset, context_->args});
+      {{track_, 0}, category_, texts.intern(model::kRecordsLost), time + context_->wall_offset, context_->args});
 }
 
 }  // namespace warptape::readers

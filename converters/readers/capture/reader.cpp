@@ -6,6 +6,7 @@
 
 #include "model/worker.hpp"
 #include "readers/capture/collected.hpp"
+#include "readers/capture/npkit_contexts.hpp"
 #include "readers/capture/overview.hpp"
 #include "readers/capture/pairing.hpp"
 #include "readers/capture/splice.hpp"
@@ -46,13 +47,15 @@ class CaptureSource final : public model::Source {
     std::map<std::pair<u32, u32>, Pairing> open;
     Splice splice;
     CollectedPass collected(catalog_, sink.reads_args());
+    NpkitContexts npkit(catalog_, sink, problems);
     read_events(splice, [&](const capture::EventBlock& block) {
       collected.add(block);
       std::span<const capture::Event> rest = block.events;
       for (const capture::Run& run : block.runs) {
         const std::span<const capture::Event> events = rest.first(run.count);
         rest = rest.subspan(run.count);
-        if (catalog_.launch(run.channel.probe).kind == capture::LaunchKind::collector) continue;
+        if (run.channel.unit == detail::Unit::context) npkit.add(block.device, run, events);
+        if (!catalog_.is_instrumented(run.channel)) continue;
         const std::pair<u32, u32> ring(block.device, run.channel.ring);
         auto pairing = open.find(ring);
         if (pairing == open.end() || pairing->second.channel() != run.channel) {
@@ -65,23 +68,17 @@ class CaptureSource final : public model::Source {
         if (run.closed != 0) open.erase(pairing);
       }
     });
-    for (auto& [ring, pairing] : open) {
-      if ((catalog_.is_full() || catalog_.process.keeps_last) && !splice.is_in_dump(ring.first, ring.second)) {
-        pairing.end_unseen();
-      } else {
-        pairing.end_open();
-      }
-    }
+    const auto has_newest = [&](u32 device, u32 ring) {
+      return !(catalog_.is_full() || catalog_.process.keeps_last) || splice.is_in_dump(device, ring);
+    };
+    for (auto& [ring, pairing] : open) has_newest(ring.first, ring.second) ? pairing.end_open() : pairing.end_unseen();
+    npkit.finish(has_newest);
     overview_.emit_kernels(sink);
     HeldFile& found = collected.finish();
     std::move(found.trace).emit(sink);
     for (const auto& [name, count] : found.problems) problems[name] += count;
-    catalog_.add_problems(problems);
-    problems["damaged_chunks"] += damaged_chunks_;
     problems["records_overwritten"] += splice.records_overwritten();
-    if (!parts_.front().is_dump && !is_closed()) ++problems["captures_not_closed"];
-    if (parts_.back().is_dump && (parts_.front().is_dump || catalog_.process.keeps_last))
-      ++problems["last_moments_only"];
+    add_own_problems(problems);
   }
 
  private:
@@ -91,6 +88,14 @@ class CaptureSource final : public model::Source {
     size_t size = 0;  ///< When it was first read.
   };
   using Use = std::function<void(const capture::EventBlock&)>;
+
+  void add_own_problems(model::Problems& problems) const {
+    catalog_.add_problems(problems);
+    problems["damaged_chunks"] += damaged_chunks_;
+    if (!parts_.front().is_dump && !is_closed()) ++problems["captures_not_closed"];
+    if (parts_.back().is_dump && (parts_.front().is_dump || catalog_.process.keeps_last))
+      ++problems["last_moments_only"];
+  }
 
   void read_notes(Part& part) {
     capture::ChunkReader chunks([&, read = part.open()](char* buffer, size_t size) {
@@ -167,6 +172,7 @@ class CaptureSource final : public model::Source {
     std::set<int> ranks = {process.rank};
     for (const auto& [id, group] : catalog_.groups) ranks.insert(group.rank);
     for (const auto& [kernel, tracks] : survey_.kernels()) ranks.insert(kernel.rank);
+    for (const auto& [owner, ticks] : survey_.contexts()) ranks.insert(owner.rank);
     summary = {.format = "capture",
                .job = process.job,
                .attempt = process.attempt,
@@ -185,11 +191,11 @@ class CaptureSource final : public model::Source {
     }
 
     std::map<u32, double> errors;
-    for (const Execution* execution : survey_.executions()) {
-      const model::ClockFit& clock = catalog_.device(execution->device).clock;
-      double& error = errors[execution->device];
-      error = std::max(error, clock.worst_error_ns(execution->activity.begin, execution->activity.end));
-    }
+    const auto see = [&](u32 device, u64 first, u64 last) {
+      errors[device] = std::max(errors[device], catalog_.device(device).clock.worst_error_ns(first, last));
+    };
+    for (const Execution* each : survey_.executions()) see(each->device, each->activity.begin, each->activity.end);
+    for (const auto& [owner, ticks] : survey_.contexts()) see(owner.device, ticks.first, ticks.second);
     const auto whole_ns = [](double ns) { return static_cast<uint64_t>(std::min(std::ceil(ns), model::kLongestNs)); };
     for (const auto& [id, device] : catalog_.devices) {
       const capture::Device& noted = device.description;

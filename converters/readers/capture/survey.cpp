@@ -12,7 +12,13 @@ void Survey::add(const capture::EventBlock& block) {
   if (!block.runs.empty()) catalog_.see_ticks(block.device, block.runs.front().channel.opened);
   std::span<const capture::Event> rest = block.events;
   for (const capture::Run& run : block.runs) {
-    if (catalog_.launch(run.channel.probe).kind == LaunchKind::collector) {
+    if (run.channel.unit == detail::Unit::context && run.count != 0) {
+      const KernelName owner{catalog_.launch(run.channel.probe).rank, true, block.device, {}};
+      auto& [first, last] = contexts_.try_emplace(owner, rest[0].time, 0).first->second;
+      first = std::min(first, rest[0].time);
+      last = std::max({last, first, rest[run.count - 1].time});
+    }
+    if (!catalog_.is_instrumented(run.channel)) {
       rest = rest.subspan(run.count);
       continue;
     }

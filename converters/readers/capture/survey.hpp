@@ -48,6 +48,8 @@ class Survey {
   [[nodiscard]] const std::vector<Execution*>& executions() const { return in_order_; }
   [[nodiscard]] const std::vector<NamedWork>& named_work() const { return named_work_; }
   [[nodiscard]] std::map<KernelName, KernelTracks>& kernels() { return kernels_; }
+  /// The first and the last ticks in NPKit's buffers.
+  [[nodiscard]] const std::map<KernelName, std::pair<u64, u64>>& contexts() const { return contexts_; }
 
  private:
   struct OpenChannel {
@@ -72,6 +74,7 @@ class Survey {
   Catalog& catalog_;
   std::map<std::pair<u32, u32>, OpenChannel> open_;  ///< By device and ring.
   std::map<KernelName, KernelTracks> kernels_;
+  std::map<KernelName, std::pair<u64, u64>> contexts_;
   std::map<GridKey, Grid> grids_;
   std::unordered_map<uint64_t, std::pair<u64, u64>> latest_channels_;
   std::vector<Execution*> in_order_;

@@ -53,6 +53,7 @@ class Document {
   bool close();
   bool add(Node value);
   void close_all();
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): it is there until the document is taken.
   NodeStore& store() { return item_depth_ != 0 ? item_store_ : *whole_store_; }
 
   std::vector<std::string_view> lists_;

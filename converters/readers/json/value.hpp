@@ -67,8 +67,8 @@ class NodeStore {
 /// A value, or the lack of one. Asking for what it is not gives nothing.
 class Json {
  public:
-  Json(const Node* node = nullptr)
-      : node_(node != nullptr ? node : &kNothing) {}  // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  Json(const Node* node = nullptr) : node_(node != nullptr ? node : &kNothing) {}
 
   explicit operator bool() const { return node_->kind != Node::Kind::null; }
   Json operator[](std::string_view key) const;

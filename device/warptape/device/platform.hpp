@@ -2,17 +2,19 @@
 // NVRTC has no standard headers, so nothing that a kernel includes may need one.
 #pragma once
 
-#if defined(__CUDACC__) || defined(__HIP__)
-#define WARPTAPE_INLINE __host__ __device__ inline __attribute__((always_inline))
-#else
-#define WARPTAPE_INLINE inline __attribute__((always_inline))
-#endif
-
 #if defined(__CUDACC_RTC__)
-#undef WARPTAPE_INLINE
 #define WARPTAPE_INLINE __device__ __forceinline__
+#define WARPTAPE_OUTLINED __device__ __noinline__ inline
 #elif defined(__HIP__)
 #include <hip/hip_runtime.h>
+#define WARPTAPE_INLINE __host__ __device__ inline __attribute__((always_inline))
+#define WARPTAPE_OUTLINED __host__ __device__ inline __attribute__((noinline))
+#elif defined(__CUDACC__)
+#define WARPTAPE_INLINE __host__ __device__ inline __attribute__((always_inline))
+#define WARPTAPE_OUTLINED __host__ __device__ __noinline__ inline
+#else
+#define WARPTAPE_INLINE inline __attribute__((always_inline))
+#define WARPTAPE_OUTLINED inline
 #endif
 
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
@@ -213,7 +215,7 @@ WARPTAPE_INLINE u64 join(u32 low, u32 high) {
 #elif defined(__HIP_DEVICE_COMPILE__)
 
 WARPTAPE_INLINE bool on_gpu() { return true; }
-WARPTAPE_INLINE u32 warp_size() { return warpSize; }
+WARPTAPE_INLINE u32 warp_size() { return 64; }
 WARPTAPE_INLINE Dim3 block_index() { return {blockIdx.x, blockIdx.y, blockIdx.z}; }
 WARPTAPE_INLINE u64 now() { return __builtin_amdgcn_s_memrealtime(); }
 WARPTAPE_INLINE u64 cycles() { return __builtin_readcyclecounter(); }
@@ -222,15 +224,30 @@ WARPTAPE_INLINE u32 grid_id() { return static_cast<u32>(warptape_dispatch_id());
 WARPTAPE_INLINE u32 processor() { return __smid(); }
 // Bits 0 to 5 of HW_ID (register 4) are the wave's slot and its SIMD.
 WARPTAPE_INLINE u32 warp_slot() { return __builtin_amdgcn_s_getreg((5 << 11) | 4); }
+// A volatile store would wait until it has arrived. The s_nop keeps the next instruction off the store's registers.
 WARPTAPE_INLINE void store_if(bool wanted, u64 address, Record record) {
-  if (wanted) {
-    *reinterpret_cast<volatile cpu::RecordBits*>(address) =
-        cpu::RecordBits{record.low, record.high, record.site, record.payload};
-  }
+  const cpu::RecordBits bits{record.low, record.high, record.site, record.payload};
+#if defined(__gfx940__) || defined(__gfx941__) || defined(__gfx942__) || defined(__gfx950__)
+  if (wanted) asm volatile("global_store_dwordx4 %0, %1, off sc0 sc1\n\ts_nop 1" ::"v"(address), "v"(bits));
+#elif defined(__gfx900__) || defined(__gfx906__) || defined(__gfx908__) || defined(__gfx90a__)
+  if (wanted) asm volatile("global_store_dwordx4 %0, %1, off\n\ts_nop 1" ::"v"(address), "v"(bits));
+#else
+#error "Warptape knows the clock and the stores of AMD's gfx9 cards only, such as gfx90a and gfx942"
+#endif
 }
 WARPTAPE_INLINE Record load(const Record* from) {
   const cpu::RecordBits bits = *reinterpret_cast<const volatile cpu::RecordBits*>(from);
   return {bits[0], bits[1], bits[2], bits[3]};
+}
+// A release or an acquire would write back or drop the whole cache.
+WARPTAPE_INLINE void store(u32* to, u32 value) { __atomic_store_n(to, value, __ATOMIC_RELAXED); }
+// PCIe has no atomic or, and a black box lies across it.
+WARPTAPE_INLINE u32 fetch_or(u32* word, u32 bits) {
+  u32 before = __atomic_load_n(word, __ATOMIC_RELAXED);
+  while ((before & bits) != bits &&
+         !__atomic_compare_exchange_n(word, &before, before | bits, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
+  }
+  return before;
 }
 WARPTAPE_INLINE void sync_warp() { __builtin_amdgcn_wave_barrier(); }
 WARPTAPE_INLINE u32 first_lane_with(bool condition) { return __ffsll(static_cast<u64>(__ballot(condition))) - 1; }
@@ -255,6 +272,10 @@ WARPTAPE_INLINE void store_if(bool wanted, u64 address, Record record) {
   if (wanted) cpu::store_whole(reinterpret_cast<Record*>(address), record);
 }
 WARPTAPE_INLINE Record load(const Record* from) { return cpu::load_whole(from); }
+// NOLINTBEGIN(readability-non-const-parameter): the builtins write through these pointers.
+WARPTAPE_INLINE void store(u32* to, u32 value) { __atomic_store_n(to, value, __ATOMIC_RELEASE); }
+WARPTAPE_INLINE u32 fetch_or(u32* word, u32 bits) { return __atomic_fetch_or(word, bits, __ATOMIC_ACQUIRE); }
+// NOLINTEND(readability-non-const-parameter)
 WARPTAPE_INLINE void sync_warp() {}
 WARPTAPE_INLINE u32 first_lane_with(bool condition) { return condition ? 0 : kNoLane; }
 WARPTAPE_INLINE u32 word_of_lane(u32 word, u32 /*lane*/) { return word; }
@@ -279,9 +300,7 @@ WARPTAPE_INLINE u32 block_threads() { return blockDim.x * blockDim.y * blockDim.
 #if !defined(__CUDA_ARCH__)
 // NOLINTBEGIN(readability-non-const-parameter): the builtins write through these pointers.
 WARPTAPE_INLINE u32 load(const u32* from) { return __atomic_load_n(from, __ATOMIC_RELAXED); }
-WARPTAPE_INLINE void store(u32* to, u32 value) { __atomic_store_n(to, value, __ATOMIC_RELEASE); }
 WARPTAPE_INLINE void add(u32* word, u32 amount) { __atomic_fetch_add(word, amount, __ATOMIC_RELAXED); }
-WARPTAPE_INLINE u32 fetch_or(u32* word, u32 bits) { return __atomic_fetch_or(word, bits, __ATOMIC_ACQUIRE); }
 WARPTAPE_INLINE void add(u64* word, u64 amount) { __atomic_fetch_add(word, amount, __ATOMIC_RELAXED); }
 WARPTAPE_INLINE u32 load_acquire(const u32* from) { return __atomic_load_n(from, __ATOMIC_ACQUIRE); }
 WARPTAPE_INLINE void store_release(u32* to, u32 value) { __atomic_store_n(to, value, __ATOMIC_RELEASE); }
@@ -306,8 +325,13 @@ WARPTAPE_INLINE u32 block_warps() { return (block_threads() + warp_size() - 1) /
 
 // mention<Site>() makes the host run Site's registration before main, and emits no instruction.
 #if defined(__CUDACC_RTC__)
+// There is no host code. The variable's name stays in the cubin, where register_sites finds it.
 template <class Site>
-WARPTAPE_INLINE void mention() {}
+__device__ char shadow;
+template <class Site>
+WARPTAPE_INLINE void mention() {
+  asm volatile("" ::"l"(&shadow<Site>));
+}
 #elif defined(__NVCC__) && defined(__CUDACC__)
 // nvcc drops device code from its host pass, but keeps a shadow of each device variable that the code
 // names. The shadow's type names the registration, which the host compiler must then instantiate.

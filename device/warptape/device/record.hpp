@@ -55,8 +55,8 @@ enum LeanFlag : u32 {
 };
 constexpr u32 kLeanFlagBits = 4;
 
-/// What one channel stands for.
-enum class Unit : u32 { warp, block, thread };
+/// What one channel stands for. A context is one of NPKit's buffers, and outlives the kernels that write to it.
+enum class Unit : u32 { warp, block, thread, context };
 
 WARPTAPE_INLINE constexpr u32 site_word(u32 id, Kind kind) { return id << kKindBits | static_cast<u32>(kind); }
 WARPTAPE_INLINE constexpr u32 control_word(Control control, u32 data = 0) {

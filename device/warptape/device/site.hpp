@@ -72,14 +72,15 @@ WARPTAPE_INLINE constexpr u64 mix(u64 hash, u64 word) {
   return hash ^ hash >> 29;
 }
 
-template <u32 kSize>
-WARPTAPE_INLINE constexpr u32 site_id(const Source<kSize>& text, u64 schema) {
+template <class AnySource>
+WARPTAPE_INLINE constexpr u32 site_id(const AnySource& text, u64 schema) {
   u64 hash = mix(mix(1, text.line), schema);
   for (const u64 word : text.words) hash = mix(hash, word);
   return static_cast<u32>(mix(hash, 0) >> 32) & kSiteIdMask;
 }
 
 /// The whole description is in the type's name, so it is also in the symbol table of the compiled kernel.
+/// compiled_sites.cpp reads it there, also from kernels that an earlier release compiled.
 template <u32 kId, u32 kLine, u64 kSchema, u32 kSize, u64... kWords>
 struct Site {
 #if !defined(__CUDACC_RTC__)

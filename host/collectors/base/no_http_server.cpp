@@ -1,5 +1,4 @@
-// A collector serves no HTTP. Linked first, this keeps the real server out: Debian's static libevent cannot go into a
-// shared library.
+// A collector serves no HTTP. Linked first, this keeps the real server out, so that a job needs no libevent.
 #include "flight/http_server.hpp"
 
 namespace warptape::flight {

@@ -11,6 +11,13 @@ namespace collectors {
 class Collector;
 }
 
+/// Learns the names and lines of the events in a cubin or PTX that was compiled apart from the program: by NVRTC, or by
+/// `nvcc -cubin`. Call it any time before the session closes. Returns how many call sites the image has.
+std::size_t register_sites(std::string_view image) noexcept;
+
+/// The probe that Python's Session.probe gave as bytes. Other bytes give one that records nothing, and a message.
+Probe probe_from_bytes(std::string_view bytes) noexcept;
+
 /// Hands out probes and writes what they record to one capture file. Any thread may call any function.
 /// If something fails, the session says so once on standard error, and its probes record nothing from then on.
 class Session {

@@ -1,8 +1,8 @@
 // A GPU stream of any vendor.
 #pragma once
 
-// nvcc's --default-stream per-thread defines it.
-#if defined(CUDA_API_PER_THREAD_DEFAULT_STREAM)
+// nvcc's --default-stream per-thread defines the first, and clang's -fgpu-default-stream=per-thread the second.
+#if defined(CUDA_API_PER_THREAD_DEFAULT_STREAM) || defined(HIP_API_PER_THREAD_DEFAULT_STREAM)
 #define WARPTAPE_DETAIL_DEFAULT_STREAM reinterpret_cast<void*>(2)
 #else
 #define WARPTAPE_DETAIL_DEFAULT_STREAM nullptr
@@ -10,7 +10,8 @@
 
 namespace warptape {
 
-/// A cudaStream_t converts to it. The default is the default stream, and all that the CPU back end needs.
+/// A cudaStream_t or hipStream_t converts to it. The default is the default stream, and all that the CPU back end
+/// needs.
 class Stream {
  public:
   // NOLINTNEXTLINE(google-explicit-constructor)

@@ -3,15 +3,25 @@
 
 #include <mutex>
 
-#include "runtime/cuda/driver.hpp"
 #include "runtime/device.hpp"
+#include "runtime/gpu/driver.hpp"
 
 namespace warptape::runtime {
 
 /// GPU memory beside the rings: for packing, and for CUB's own use while it packs.
 constexpr size_t kScratchBytes = size_t{2} << 20;
 
-/// Returns where the GPU finds it.
+struct Gpu {
+  int ordinal;
+  vendor::Context context;
+  vendor::Properties properties;
+
+  [[nodiscard]] u32 warps_per_processor() const {
+    return static_cast<u32>(properties.maxThreadsPerMultiProcessor / properties.warpSize);
+  }
+};
+
+/// Returns where the GPU finds it. The memory is coherent, also on AMD.
 std::byte* pin(std::span<std::byte> memory);
 
 // Nothing is ever freed: a graph may hold a probe for as long as the process lives,
@@ -19,7 +29,7 @@ std::byte* pin(std::span<std::byte> memory);
 class GpuDevice : public Device, ClockLink, StreamTimer {
  public:
   /// In the context, like the constructors of those that derive from it.
-  GpuDevice(int ordinal, CUcontext context, const cudaDeviceProp& properties, Geometry plan);
+  GpuDevice(const Gpu& gpu, Geometry plan);
 
   [[nodiscard]] bool is_alive() const final;
   ClockLink* clock_link() final { return this; }
@@ -31,7 +41,7 @@ class GpuDevice : public Device, ClockLink, StreamTimer {
   /// `scratch` is where the GPU finds a record's worth of memory like that of the rings.
   void calibrate(void* scratch);
 
-  CUcontext context_;
+  vendor::Context context_;
 
  private:
   struct Shared {
@@ -50,14 +60,13 @@ class GpuDevice : public Device, ClockLink, StreamTimer {
 
   Shared* shared_;
   Shared* shared_on_gpu_;
-  cudaStream_t bursts_ = make_stream();
+  vendor::Stream bursts_ = make_stream();
   std::mutex events_mutex_;
   std::vector<Event> spare_events_;
 };
 
-std::unique_ptr<Device> open_in_gpu_memory(int ordinal, CUcontext context, const cudaDeviceProp& properties,
-                                           Geometry plan);
-std::unique_ptr<Device> open_in_black_box(int ordinal, CUcontext context, const cudaDeviceProp& properties,
-                                          Geometry plan, BoxPart part);
+/// The vendor's folder defines it.
+std::unique_ptr<Device> open_in_gpu_memory(const Gpu& gpu, Geometry plan);
+std::unique_ptr<Device> open_in_black_box(const Gpu& gpu, Geometry plan, BoxPart part);
 
 }  // namespace warptape::runtime

@@ -1,5 +1,5 @@
 // A GPU's pool in a black box. Kernels write across the bus, and reading needs no driver.
-#include "runtime/cuda/gpu_device.hpp"
+#include "runtime/gpu/gpu_device.hpp"
 #include "runtime/host_pool.hpp"
 
 namespace warptape::runtime {
@@ -12,8 +12,8 @@ __global__ void warptape_switch(detail::Pool* pool, u32 session) {
 
 class InBlackBox final : public GpuDevice {
  public:
-  InBlackBox(int ordinal, CUcontext context, const cudaDeviceProp& properties, Geometry plan, BoxPart part)
-      : GpuDevice(ordinal, context, properties, std::move(plan)),
+  InBlackBox(const Gpu& gpu, Geometry plan, BoxPart part)
+      : GpuDevice(gpu, std::move(plan)),
         on_gpu_(pin(part.bytes)),
         offset_(pool_offset(on_gpu_, geometry.alignment())),
         rings_(part.bytes.data() + offset_, geometry) {
@@ -22,9 +22,8 @@ class InBlackBox final : public GpuDevice {
     host_pool = rings_.pool();
     mirror = rings_.mirror();
     box_offset = part.offset + offset_;
-    cudaFuncAttributes attributes{};
-    check(cudaFuncGetAttributes(&attributes, warptape_switch), "loading the switch's kernel");
-    check(cudaEventCreateWithFlags(&never_recorded_, cudaEventDisableTiming), "creating an event");
+    vendor::load(vendor::address_of(warptape_switch), "loading the switch's kernel");
+    check(WARPTAPE_GPU(EventCreateWithFlags)(&never_recorded_, WARPTAPE_GPU(EventDisableTiming)), "creating an event");
     calibrate(pool);
     host_pool->owners[0] = {};
   }
@@ -37,8 +36,8 @@ class InBlackBox final : public GpuDevice {
     const InContext here(context_);
     require_alive();
     std::array<void*, 2> arguments = {static_cast<void*>(&pool), &session};
-    check(cudaLaunchKernel(warptape_switch, 1, detail::kSwitches, arguments.data(), 0,
-                           static_cast<cudaStream_t>(stream->handle())),
+    check(WARPTAPE_GPU(LaunchKernel)(vendor::address_of(warptape_switch), 1, detail::kSwitches, arguments.data(), 0,
+                                     native(*stream)),
           "starting or stopping the recording");
   }
 
@@ -46,11 +45,11 @@ class InBlackBox final : public GpuDevice {
   void check_health() override {
     const InContext here(context_);
     require_alive();
-    check(cudaEventQuery(never_recorded_), "a kernel");
+    check(WARPTAPE_GPU(EventQuery)(never_recorded_), "a kernel");
   }
 
  private:
-  cudaEvent_t never_recorded_ = nullptr;
+  vendor::Event never_recorded_ = nullptr;
   std::byte* on_gpu_;
   size_t offset_;
   HostPool rings_;
@@ -58,9 +57,8 @@ class InBlackBox final : public GpuDevice {
 
 }  // namespace
 
-std::unique_ptr<Device> open_in_black_box(int ordinal, CUcontext context, const cudaDeviceProp& properties,
-                                          Geometry plan, BoxPart part) {
-  return std::make_unique<InBlackBox>(ordinal, context, properties, std::move(plan), part);
+std::unique_ptr<Device> open_in_black_box(const Gpu& gpu, Geometry plan, BoxPart part) {
+  return std::make_unique<InBlackBox>(gpu, std::move(plan), part);
 }
 
 }  // namespace warptape::runtime

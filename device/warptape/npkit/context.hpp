@@ -1,0 +1,119 @@
+// Writes NPKit's events to the ring of their context.
+#pragma once
+
+#include <warptape/device/channel.hpp>
+#include <warptape/npkit/record.hpp>
+#include <warptape/npkit/types.hpp>
+
+namespace warptape::npkit {
+
+using Context = NpKitEventCollectContext;
+
+/// How many GetGpuEventCollectContexts() gives. One costs no ring until it is used.
+constexpr u32 kContexts = 8192;
+constexpr u32 kMostStaged = 256;
+
+/// What an array of contexts has in common.
+struct Shared {
+  NpKitEvent unread[kMostStaged];  ///< RCCL copies its staged events here.
+  Probe probe;
+};
+
+WARPTAPE_INLINE const detail::Launch& launch_of(const Context& context) {
+  return reinterpret_cast<const Shared*>(context.event_buffer)->probe.launch;
+}
+
+WARPTAPE_INLINE detail::Pool* pool_of(const Context& context) {
+  return platform::on_gpu() ? launch_of(context).gpu_pool : launch_of(context).cpu_pool;
+}
+
+WARPTAPE_INLINE void count_lost(const Context& context, u32 events) {
+  if (pool_of(context) != nullptr) platform::add(&pool_of(context)->refusals.events, u64{events});
+}
+
+WARPTAPE_INLINE detail::Tape tape_of(Head head, detail::Pool* pool = nullptr) {
+  return {pool, head.ring_low, head.ring_high, head.mask, head.cursor, 0, 0, 0, true, 0, 0};
+}
+
+/// For a context that has no ring. If it gets none, the events are counted as lost. Every call site reaches this, so
+/// it is kept out of line.
+WARPTAPE_OUTLINED bool find_ring(Context& context, u32 events) {
+  Head& head = context.event_buffer_head;
+  detail::Tape tape = tape_of(head, pool_of(context));
+  if (tape.pool != nullptr && head.mask == 0) {
+    // Contexts keep their rings, so the pool may be nearly full. They are all of one size.
+    const detail::Launch& launch = launch_of(context);
+    const detail::Tier tier = launch.tiers[detail::kTiers - 1];
+    u32 ring = platform::scale((context.role + launch.probe) * detail::kScatter, tier.count());
+    for (u32 left = tier.count(); left != 0; --left, ring = (ring + 1) % tier.count()) {
+      if ((platform::load(&tape.pool->leases[tier.first_slot() + ring].cursor) & detail::kLeased) == 0) break;
+    }
+    detail::lease_ring<Mode::keep_newest>(tape, {tier, tier.first_slot() + ring}, launch.probe, detail::Unit::context,
+                                          {detail::site_word(context.role, detail::Kind::mark)});
+    head = {tape.ring_low, tape.ring_high, tape.mask, tape.cursor};
+  }
+  if (!tape.has_ring()) count_lost(context, events);
+  return tape.has_ring();
+}
+
+/// Calls `write(tape)`, unless the context can get no ring for so many events.
+template <class Write>
+WARPTAPE_INLINE void with_ring(Context& context, u32 events, const Write& write) {
+  detail::Tape tape = tape_of(context.event_buffer_head);
+  if (!tape.has_ring()) {
+    if (!find_ring(context, events)) return;
+    tape = tape_of(context.event_buffer_head);
+  }
+  write(tape);
+  context.event_buffer_head.cursor = tape.cursor;
+}
+
+WARPTAPE_INLINE void append(detail::Tape& tape, u64 time, u32 type, u32 size, u32 reserved) {
+  if ((reserved & kReservedMask) > kMostPackedReserved)
+    tape.append(tape.stamped(time, kWideReserved, reserved & kReservedMask));
+  tape.append(tape.stamped(time, detail::site_word(reserved << kTypeBits | type, detail::Kind::mark), size));
+}
+
+/// RCCL passes the size of an empty slice as negative.
+WARPTAPE_INLINE u32 size_field(std::int64_t size) { return size < 0 ? 0 : static_cast<u32>(size); }
+
+WARPTAPE_INLINE void record(Context& context, u32 type, u32 size, u32 reserved) {
+  const u64 time = platform::now();
+  with_ring(context, 1, [&](detail::Tape& tape) { append(tape, time, type, size, reserved); });
+}
+
+/// Puts an event in shared memory, of which `count` places are taken. When all are, the last becomes an event of
+/// type zero whose size counts those that found no room, since RCCL copies as many as `count` says.
+template <u32 kPlaces>
+WARPTAPE_INLINE void stage(NpKitEvent* staged, u64 count, u64 time, u32 type, u32 size, u32 reserved) {
+  static_assert(kPlaces <= kMostStaged);
+  if (count < kPlaces) {
+    staged[count].bits[0] = type | u64{size} << kTypeBits | u64{reserved} << (kTypeBits + 32);
+    staged[count].bits[1] = time;
+  } else {
+    std::uint64_t& last = staged[kPlaces - 1].bits[0];
+    last = (static_cast<std::uint8_t>(last) == 0 ? last : 1U << kTypeBits) + (1U << kTypeBits);
+  }
+}
+
+/// Moves staged events to the context's ring. A time that is not of our clock is taken to be now.
+WARPTAPE_OUTLINED void store(Context& context, const NpKitEvent* staged, u32 count) {
+  if (count == 0) return;
+  with_ring(context, count, [&](detail::Tape& tape) {
+    constexpr u64 kOldest = u64{1} << 42;
+    const u64 now = platform::now();
+    for (const NpKitEvent* event = staged; event != staged + count; ++event) {
+      const u64 bits = event->bits[0];
+      const u64 time = now - event->bits[1] < kOldest ? event->bits[1] : now;
+      const auto size = static_cast<u32>(bits >> kTypeBits);
+      if (const u32 type = static_cast<std::uint8_t>(bits); type != 0) {
+        append(tape, time, type, size, static_cast<u32>(bits >> (kTypeBits + 32)));
+      } else {
+        count_lost(context, size);
+        tape.append(tape.stamped(time, kOverflow, size));
+      }
+    }
+  });
+}
+
+}  // namespace warptape::npkit

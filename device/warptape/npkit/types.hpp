@@ -1,0 +1,35 @@
+// Takes the place of NPKit's npkit_struct.h. See docs/npkit.md.
+#pragma once
+
+#include <cstdint>
+
+/// As NPKit's files have it, and as kernels stage it in shared memory.
+union NpKitEvent {
+  std::uint64_t bits[2];
+  struct {
+    std::uint64_t type : 8;
+    std::uint64_t size : 32;
+    std::uint64_t rsvd : 24;
+    std::uint64_t timestamp;
+  } fields;
+};
+
+namespace warptape::npkit {
+
+/// The part of a detail::Tape that an event needs, which one load brings. All zero until the first event.
+struct alignas(16) Head {
+  std::uint32_t ring_low;
+  std::uint32_t ring_high;
+  std::uint32_t mask;
+  std::uint32_t cursor;
+};
+
+}  // namespace warptape::npkit
+
+/// One of NPKit's buffers. Its first event leases a ring, which it keeps from launch to launch.
+/// One thread at a time may use it. RCCL's kernels name its first two members.
+struct NpKitEventCollectContext {
+  warptape::npkit::Head event_buffer_head;
+  NpKitEvent* event_buffer;  ///< The start of a warptape::npkit::Shared.
+  std::uint32_t role;
+};

@@ -1,0 +1,101 @@
+// The functions that libwarptape-npkit.so exports.
+#include <array>
+#include <atomic>
+#include <warptape/npkit/calls.hpp>
+
+#include "npkit/recording.hpp"
+#include "runtime/breaker.hpp"
+
+namespace warptape::npkit {
+namespace {
+
+std::mutex starting;
+std::atomic<Recording*> the_recording = nullptr;
+thread_local Context* own_contexts = nullptr;
+thread_local bool has_thread_ended = false;
+
+/// Runs `action(recording)` if there has been an Init. A failure costs only this call.
+template <class Action>
+bool attempt(const char* failure, const Action& action) noexcept {
+  try {
+    if (Recording* const recording = the_recording) action(*recording);
+    return true;
+  } catch (const std::exception& error) {
+    runtime::warn(failure, error.what());
+    return false;
+  }
+}
+
+/// Each host thread has contexts of its own, since the proxies of two communicators use the same channel numbers.
+class ThreadContexts {
+ public:
+  ThreadContexts() {
+    attempt("a thread's NPKit events are not recorded: ", [&](Recording& all) { shared_.probe = all.thread_probe(); });
+    for (u32 index = 0; index < contexts_.size(); ++index) contexts_[index] = {{}, shared_.unread, index | kOfProxy};
+  }
+  ThreadContexts(const ThreadContexts&) = delete;
+  ThreadContexts& operator=(const ThreadContexts&) = delete;
+  ~ThreadContexts() {
+    has_thread_ended = true;
+    for (const Context& context : contexts_) {
+      detail::Tape tape = tape_of(context.event_buffer_head, pool_of(context));
+      if (tape.has_ring()) detail::close_tape<Mode::keep_newest>(tape);
+    }
+  }
+
+  void collect(u32 type, u32 size, u32 reserved, u32 channel) {
+    channel < contexts_.size() ? record(contexts_[channel], type, size, reserved) : count_lost(contexts_[0], 1);
+  }
+
+ private:
+  Shared shared_{};
+  std::array<Context, 256> contexts_{};
+};
+
+}  // namespace
+}  // namespace warptape::npkit
+
+namespace npkit = warptape::npkit;
+
+bool warptape_npkit_init(int rank, const char* header, unsigned gpu_buffers, unsigned cpu_buffers, unsigned cpu_sync_id,
+                         unsigned gpu_sync_id) noexcept try {
+  if (const std::lock_guard lock(npkit::starting); npkit::the_recording == nullptr)
+    npkit::the_recording = new npkit::Recording(rank, {header, gpu_buffers, cpu_buffers, cpu_sync_id, gpu_sync_id});
+  npkit::Recording& recording = *npkit::the_recording;
+  if (recording.library().header != header)
+    warptape::runtime::warn(
+        "two libraries of this process use NPKit, and the events of both get the first one's names");
+  npkit::own_contexts = recording.add_communicator(rank);
+  return true;
+} catch (const std::exception& error) {
+  warptape::runtime::warn("NPKit cannot start: ", error.what());
+  return false;
+}
+
+void warptape_npkit_dump(const char* folder) noexcept {
+  npkit::attempt("NPKit's dump is not whole: ",
+                 [&](npkit::Recording& all) { all.dump(*folder != '\0' ? folder : "."); });
+}
+
+void warptape_npkit_shutdown() noexcept {
+  npkit::attempt("NPKit's shutdown failed: ", [](npkit::Recording& all) { all.remove_communicator(); });
+}
+
+NpKitEventCollectContext* warptape_npkit_contexts() noexcept {
+  npkit::Context* found = nullptr;
+  npkit::attempt("NPKit has no contexts: ", [&](npkit::Recording& all) { found = all.contexts(npkit::own_contexts); });
+  return found;
+}
+
+std::uint64_t* warptape_npkit_cpu_timestamp() noexcept {
+  static std::uint64_t before_init = 0;
+  const npkit::Recording* const recording = npkit::the_recording;
+  return recording != nullptr ? recording->timestamp() : &before_init;
+}
+
+void warptape_npkit_collect(unsigned type, unsigned size, unsigned reserved, int channel) noexcept {
+  if (npkit::the_recording == nullptr || npkit::has_thread_ended) return;
+  // On the heap, because a library's thread-local memory comes out of every thread's stack.
+  thread_local const std::unique_ptr<npkit::ThreadContexts> kOwn(new (std::nothrow) npkit::ThreadContexts);
+  if (kOwn != nullptr) kOwn->collect(type, size, reserved, static_cast<unsigned>(channel));
+}

@@ -1,0 +1,148 @@
+#include "npkit/recording.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include <ranges>
+#include <warptape/device/site.hpp>
+
+#include "capture/file.hpp"
+#include "runtime/core.hpp"
+
+namespace warptape::npkit {
+namespace {
+
+const char* first_set(std::initializer_list<const char*> variables) {
+  for (const char* variable : variables) {
+    const char* const text = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe): only setenv makes it unsafe.
+    if (text != nullptr && *text != '\0') return text;
+  }
+  return nullptr;
+}
+
+// Init is given a rank within its communicator. These name the process's rank in the job.
+bool has_job_rank() { return first_set({"WARPTAPE_RANK", "RANK"}) != nullptr; }
+
+Settings settings_for(int rank) {
+  Settings settings = Settings::from_environment();
+  if (!has_job_rank()) settings.rank = rank;
+  if (const char* const folder = first_set({"WARPTAPE_DIR", "NPKIT_DUMP_DIR", "MSCCLPP_NPKIT_DUMP_DIR"}))
+    settings.directory = folder;
+  // About 500 rings of 16,384 events.
+  if (first_set({"WARPTAPE_MEMORY_MIB"}) == nullptr) settings.memory_bytes = size_t{128} << 20;
+  if (settings.ring_bytes == 0) settings.ring_bytes = size_t{256} << 10;
+  // Nothing could start it.
+  if (settings.recording == warptape::Recording::stopped) settings.recording = warptape::Recording::off;
+  return settings;
+}
+
+bool wants_files() {
+  const char* const text = first_set({"WARPTAPE_NPKIT_FILES"});
+  const std::string_view word = text != nullptr ? text : "off";
+  if (word == "on" || word == "1") return true;
+  if (word != "off" && word != "0")
+    runtime::warn(fmt::format("ignoring WARPTAPE_NPKIT_FILES={}: expected on or off", word));
+  return false;
+}
+
+void copy_capture(const std::filesystem::path& from, const std::filesystem::path& to) {
+  constexpr size_t kPiece = 1 << 20;
+  const capture::File file(from, O_RDONLY);
+  capture::write_atomically(to, [&](const capture::Write& write) {
+    for (size_t offset = 0, size = file.size(); offset < size; offset += kPiece)
+      write(file.read(offset, std::min(kPiece, size - offset)));
+  });
+}
+
+/// The first of its kind goes without.
+std::string numbered(std::string_view kind, size_t number) {
+  return number == 1 ? "" : fmt::format("{} {}", kind, number);
+}
+
+}  // namespace
+
+Recording::Recording(int rank, Library library)
+    : library_(std::move(library)),
+      settings_(settings_for(rank)),
+      on_gpu_(settings_.backend != Backend::cpu && runtime::has_gpu()),
+      collector_("NPKit", false, settings_),
+      timestamp_(on_gpu_ ? new(runtime::allocate_pinned(sizeof *timestamp_)) std::uint64_t(0) : new std::uint64_t(0)) {
+  const std::string site = library_.header + '\0' + "npkit_event.h" + '\0';
+  warptape_register_site(kHeaderSite, 0, 0, site.data(), static_cast<unsigned>(site.size()));
+}
+
+int Recording::gpu() const { return on_gpu_ ? runtime::current_gpu() : runtime::PoolRequest::kHost; }
+
+Probe Recording::probe(const std::string& name, int rank, bool is_for_kernels) const {
+  if (collector_.core() == nullptr) return {};
+  return collector_.core()->probe(
+      {.name = name, .kind = capture::LaunchKind::collector, .rank = rank, .is_for_kernels = is_for_kernels});
+}
+
+Context* Recording::make_contexts(const Probe& probe) {
+  const auto staged = on_gpu_ ? std::make_unique<Contexts>() : nullptr;
+  Contexts& filled = on_gpu_ ? *staged : on_host_.emplace_back();
+  Contexts* const place = on_gpu_ ? static_cast<Contexts*>(runtime::allocate_on_gpu(sizeof filled)) : &filled;
+  filled.shared.probe = probe;
+  for (u32 index = 0; index < kContexts; ++index) filled.each[index] = {{}, place->shared.unread, index};
+  if (on_gpu_) runtime::copy_to_gpu(place, &filled, sizeof filled);
+  return place->each;
+}
+
+Context* Recording::add_communicator(int rank) {
+  const std::lock_guard lock(mutex_);
+  const int ordinal = gpu();
+  rank = ranks_.try_emplace(ordinal, ranks_.empty() && has_job_rank() ? settings_.rank : rank).first->second;
+  const auto is_here = [&](const Communicator& each) { return each.gpu == ordinal && each.rank == rank; };
+  auto spare =
+      std::ranges::find_if(communicators_, [&](const Communicator& each) { return is_here(each) && !each.is_used; });
+  if (spare == communicators_.end()) {
+    const std::string name = numbered("communicator", std::ranges::count_if(communicators_, is_here) + 1);
+    spare = communicators_.insert(spare, {ordinal, rank, make_contexts(probe(name, rank, true)), false});
+  }
+  spare->is_used = true;
+  ++living_;
+  return spare->contexts;
+}
+
+void Recording::remove_communicator() {
+  collector_.session().flush();
+  const std::lock_guard lock(mutex_);
+  if (living_ == 0 || --living_ != 0) return;
+  for (Communicator& each : communicators_) each.is_used = false;
+  ranks_.clear();
+}
+
+Context* Recording::contexts(Context* own) {
+  const int ordinal = gpu();
+  const std::lock_guard lock(mutex_);
+  Context* latest = nullptr;
+  for (const Communicator& each : communicators_) {
+    if (each.gpu != ordinal || !each.is_used) continue;
+    if (each.contexts == own) return own;
+    latest = each.contexts;
+  }
+  return latest;
+}
+
+Probe Recording::thread_probe() {
+  const int ordinal = gpu();
+  const std::lock_guard lock(mutex_);
+  const int rank = ranks_.contains(ordinal) ? ranks_.at(ordinal) : settings_.rank;
+  return probe(numbered("thread", ++threads_[rank]), rank, false);
+}
+
+void Recording::dump(const std::filesystem::path& folder) {
+  Session& session = collector_.session();
+  if (!session.is_recording()) return;
+  const std::lock_guard lock(dump_mutex_);
+  session.flush();
+  const std::filesystem::path evidence = settings_.keep == Keep::last ? session.dump("NPKit") : session.capture_path();
+  if (evidence.empty()) return;
+  std::error_code absent;
+  if (!std::filesystem::equivalent(evidence.parent_path(), folder, absent))
+    copy_capture(evidence, folder / evidence.filename());
+  if (wants_files()) write_npkit_files(evidence, folder, library_);
+}
+
+}  // namespace warptape::npkit

@@ -1,0 +1,66 @@
+// The one session that NPKit's calls record to, and the contexts of its communicators.
+#pragma once
+
+#include <deque>
+#include <filesystem>
+#include <map>
+#include <mutex>
+#include <warptape/npkit/context.hpp>
+
+#include "collectors/base/collector.hpp"
+#include "npkit/files.hpp"
+
+namespace warptape::npkit {
+
+/// It lasts from the first Init until the process exits, because kernels may hold its contexts that long.
+class Recording {
+ public:
+  Recording(int rank, Library library);
+
+  /// For a new communicator on the calling thread's GPU. Throws if there is no memory.
+  Context* add_communicator(int rank);
+  /// NPKit's Shutdown does not say which. So contexts are used again only once every communicator has gone.
+  void remove_communicator();
+  /// `own` if it is on the calling thread's GPU, or else the latest that is. Null if none is.
+  Context* contexts(Context* own);
+
+  /// For the events of the calling host thread.
+  Probe thread_probe();
+  void dump(const std::filesystem::path& folder);
+
+  [[nodiscard]] std::uint64_t* timestamp() const { return timestamp_; }
+  [[nodiscard]] const Library& library() const { return library_; }
+
+ private:
+  struct Communicator {
+    int gpu;
+    int rank;
+    Context* contexts;
+    bool is_used;
+  };
+  /// What kernels see of a communicator.
+  struct Contexts {
+    Shared shared;
+    Context each[kContexts];
+  };
+
+  [[nodiscard]] int gpu() const;
+  Probe probe(const std::string& name, int rank, bool is_for_kernels) const;
+  Context* make_contexts(const Probe& probe);
+
+  Library library_;
+  Settings settings_;
+  bool on_gpu_;
+  collectors::Collector collector_;
+  std::uint64_t* timestamp_;
+
+  std::mutex mutex_;
+  std::vector<Communicator> communicators_;
+  size_t living_ = 0;
+  std::map<int, int> ranks_;    ///< By GPU.
+  std::map<int, u32> threads_;  ///< How many each rank has had.
+  std::deque<Contexts> on_host_;
+  std::mutex dump_mutex_;
+};
+
+}  // namespace warptape::npkit

@@ -1,0 +1,117 @@
+"""Recording: sessions, host scopes and probes."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Protocol
+
+from warptape import _core
+
+_MOST_SITES = 1 << 14
+_sites: dict[tuple[str, str, int, bool], int] = {}
+
+
+class Stream(Protocol):
+    """Such as a torch.cuda.Stream."""
+
+    @property
+    def cuda_stream(self) -> int: ...
+
+
+def _site(name: str, file: str, line: int, has_step: bool) -> int:
+    key = (name, file, line, has_step)
+    if key not in _sites and len(_sites) >= _MOST_SITES:
+        key = ("(too many names)", file, line, has_step)
+    if key not in _sites:
+        _sites[key] = _core.site(_utf8(key[0]), _utf8(file), line, has_step)
+    return _sites[key]
+
+
+def _utf8(text: str) -> str:
+    """Without the lone surrogates that a file's name can have."""
+    return text.encode(errors="replace").decode()
+
+
+class Scope:
+    """A span on the calling thread, for a `with` statement."""
+
+    __slots__ = ("_session", "_site", "_step")
+
+    def __init__(self, session: _core.Session, site: int, step: int) -> None:
+        self._session, self._site, self._step = session, site, step
+
+    def __enter__(self) -> None:
+        self._session.begin_scope(self._site, self._step)
+
+    def __exit__(self, *_: object) -> None:
+        self._session.end_scope()
+
+
+class Session:
+    """Hands out probes, and writes what they record to one capture. The WARPTAPE_* variables give its settings.
+
+    If something fails, it says so once on standard error and records nothing more.
+    """
+
+    def __init__(
+        self, directory: str | os.PathLike[str] = "", *, rank: int | None = None, recording: bool | None = None
+    ) -> None:
+        self._core = _core.Session(os.fsencode(directory), rank, recording)
+
+    def __enter__(self) -> "Session":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def scope(self, name: str, *, step: int | None = None) -> Scope:
+        """The scopes of a thread must nest, so keep none open across an `await` or a `yield`."""
+        caller = sys._getframe(1)
+        return Scope(self._core, _site(name, caller.f_code.co_filename, caller.f_lineno, step is not None), step or 0)
+
+    def probe(self, name: str, stream: int | Stream = 0) -> bytes:
+        """For one launch on that stream. These are the bytes of a warptape::Probe."""
+        return self._core.probe(name, stream if isinstance(stream, int) else stream.cuda_stream)
+
+    def standing_probe(self, name: str) -> bytes:
+        """For any number of launches on the calling thread's GPU."""
+        return self._core.standing_probe(name)
+
+    def start(self) -> None:
+        self._core.start()
+
+    def stop(self) -> None:
+        """Probes made from now on, and scopes that begin outside any other, record nothing."""
+        self._core.stop()
+
+    def flush(self) -> bool:
+        """Writes out what has been recorded so far. Returns whether all of it reached the file."""
+        return self._core.flush()
+
+    def dump(self) -> Path | None:
+        """Writes what the rings hold now as a capture of its own, also while a kernel hangs."""
+        return _path(self._core.dump())
+
+    def close(self) -> None:
+        self._core.close()
+
+    @property
+    def is_recording(self) -> bool:
+        return self._core.is_recording()
+
+    @property
+    def on_gpu(self) -> bool:
+        return self._core.on_gpu()
+
+    @property
+    def capture_path(self) -> Path | None:
+        return _path(self._core.capture_path())
+
+
+def _path(name: bytes) -> Path | None:
+    return Path(os.fsdecode(name)) if name else None
+
+
+def register_sites(image: bytes | os.PathLike[str]) -> int:
+    """Learns the names and lines of the events in a cubin or PTX. Returns how many call sites it has."""
+    return _core.register_sites(image if isinstance(image, bytes) else Path(image).read_bytes())

@@ -1,0 +1,2 @@
+// The same job, with its kernels on the GPU.
+#include "npkit/job.cpp"

@@ -1,0 +1,14 @@
+// The events of the library in job.cpp, in the form that NPKit's users have.
+#pragma once
+
+#define NPKIT_EVENT_INVALID 0x0
+#define NPKIT_EVENT_TIME_SYNC_GPU 0x1
+#define NPKIT_EVENT_TIME_SYNC_CPU 0x2
+#define NPKIT_EVENT_RING_ENTRY 0x3
+#define NPKIT_EVENT_RING_EXIT 0x4
+#define NPKIT_EVENT_WAIT_PEER_ENTRY 0x5
+#define NPKIT_EVENT_WAIT_PEER_EXIT 0x6
+#define NPKIT_EVENT_NET_SEND_ENTRY 0x7
+#define NPKIT_EVENT_NET_SEND_EXIT 0x8
+#define NPKIT_EVENT_EXECUTOR_OP_BASE_ENTRY 0x10
+#define NPKIT_EVENT_EXECUTOR_OP_BASE_EXIT 0x2E
