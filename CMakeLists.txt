@@ -8,6 +8,7 @@ option(WARPTAPE_TESTS "Build the tests" ${WARPTAPE_TOOLS})
 option(WARPTAPE_BENCH "Build the benchmarks" ${WARPTAPE_TOOLS})
 option(WARPTAPE_INSTALL "Build the shared library, and have install rules" ${PROJECT_IS_TOP_LEVEL})
 option(WARPTAPE_WERROR "Treat compiler warnings as errors" OFF)
+option(WARPTAPE_FUZZ "Build the fuzzer, with Clang" OFF)
 set(WARPTAPE_SANITIZE "" CACHE STRING "Passed to -fsanitize=")
 
 include(cmake/toolchain.cmake)

@@ -86,8 +86,8 @@ if(NOT WARPTAPE_SANITIZE STREQUAL "thread")
   target_link_libraries(warptape-tests PRIVATE warptape_simulator)
 endif()
 # Optimizing the frameworks' templates takes minutes, and saves seconds.
-target_compile_options(warptape-tests PRIVATE $<$<CONFIG:Release>:-O1>)
-target_compile_options(warptape_test_support PRIVATE $<$<CONFIG:Release>:-O1>)
+target_compile_options(warptape-tests PRIVATE $<$<CONFIG:Release>:-Og>)
+target_compile_options(warptape_test_support PRIVATE $<$<CONFIG:Release>:-Og>)
 target_link_libraries(warptape-tests PRIVATE warptape_converters warptape_trial rapidcheck fmt::fmt-header-only ${CMAKE_DL_LIBS})
 add_dependencies(warptape-tests warptape warptape-nccl-player warptape-npkit-job warptape-patient warptape-trials
   warptape_late_library)
@@ -130,7 +130,11 @@ if(WARPTAPE_HAS_CUDA)
   endif()
 endif()
 
-if(WARPTAPE_SANITIZE MATCHES "fuzzer")
+if(WARPTAPE_FUZZ)
+  # It is guided by the branches of what reads. Tracing comparisons would make every test of the readers slow.
+  foreach(target warptape_capture warptape_converters)
+    target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp)
+  endforeach()
   add_executable(warptape-fuzz-readers fuzz/readers_fuzzer.cpp)
   target_include_directories(warptape-fuzz-readers PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/host/include)
   target_link_libraries(warptape-fuzz-readers PRIVATE warptape_converters warptape::host)

@@ -21,7 +21,8 @@ def spans(*inputs: str | os.PathLike[str], args: Iterable[str] = ()) -> dict[str
     The columns are rank, track, category, name, start_ns, duration_ns and unfinished, and one for each of `args`.
     """
     flags = [f"--arg={name}" for name in ([args] if isinstance(args, str) else args)]
-    done = subprocess.run([COMMAND, "spans", *flags, *map(os.path.abspath, inputs)], capture_output=True, check=False)
+    paths = [os.path.abspath(each) for each in inputs]
+    done = subprocess.run([COMMAND, "spans", *flags, *paths], capture_output=True, check=False)
     messages = done.stderr.decode(errors="replace").strip()
     if done.returncode != 0:
         raise InputError(messages or f"warptape spans ended with status {done.returncode}")
