@@ -41,6 +41,7 @@ target_link_libraries(warptape-patient PRIVATE warptape::host)
 
 add_executable(warptape-npkit-job npkit/job.cpp)
 target_include_directories(warptape-npkit-job PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(warptape-npkit-job PRIVATE WARPTAPE_NPKIT_ON_CPU=1)
 target_link_libraries(warptape-npkit-job PRIVATE warptape::npkit Threads::Threads)
 
 add_executable(warptape-tests

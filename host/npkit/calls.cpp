@@ -1,10 +1,13 @@
 // The functions that libwarptape-npkit.so exports.
+#include <pthread.h>
+
 #include <array>
 #include <atomic>
 #include <warptape/npkit/calls.hpp>
 
 #include "npkit/recording.hpp"
 #include "runtime/breaker.hpp"
+#include "runtime/device.hpp"
 
 namespace warptape::npkit {
 namespace {
@@ -13,6 +16,17 @@ std::mutex starting;
 std::atomic<Recording*> the_recording = nullptr;
 thread_local Context* own_contexts = nullptr;
 thread_local bool has_thread_ended = false;
+
+/// On a page of its own, which stays the host's also after a reset of the GPU.
+struct alignas(4096) Timestamp {
+  std::uint64_t word = 0;
+} timestamp_page;
+
+// A forked child has none of its parent's threads, which may hold the locks.
+void forget_parent() {
+  the_recording = nullptr;
+  new (&starting) std::mutex;
+}
 
 /// Runs `action(recording)` if there has been an Init. A failure costs only this call.
 template <class Action>
@@ -31,7 +45,7 @@ class ThreadContexts {
  public:
   ThreadContexts() {
     attempt("a thread's NPKit events are not recorded: ", [&](Recording& all) { shared_.probe = all.thread_probe(); });
-    for (u32 index = 0; index < contexts_.size(); ++index) contexts_[index] = {{}, shared_.unread, index | kOfProxy};
+    for (u32 index = 0; index < contexts_.size(); ++index) contexts_[index] = {{}, shared_.unread, index | kOfProxy, 0};
   }
   ThreadContexts(const ThreadContexts&) = delete;
   ThreadContexts& operator=(const ThreadContexts&) = delete;
@@ -43,8 +57,12 @@ class ThreadContexts {
     }
   }
 
-  void collect(u32 type, u32 size, u32 reserved, u32 channel) {
-    channel < contexts_.size() ? record(contexts_[channel], type, size, reserved) : count_lost(contexts_[0], 1);
+  void collect(u32 type, u32 size, u32 reserved, u64 timestamp, u32 channel) {
+    // RCCL passes a time that it took a call earlier. An old one is from a pointer to the word that was kept.
+    constexpr u64 kOldestNs = 10'000'000;
+    const u64 now = platform::now();
+    const u64 time = now - timestamp < kOldestNs ? timestamp : now;
+    channel < contexts_.size() ? record(contexts_[channel], time, type, size, reserved) : count_lost(contexts_[0], 1);
   }
 
  private:
@@ -57,12 +75,15 @@ class ThreadContexts {
 
 namespace npkit = warptape::npkit;
 
-bool warptape_npkit_init(int rank, const char* header, unsigned gpu_buffers, unsigned cpu_buffers, unsigned cpu_sync_id,
-                         unsigned gpu_sync_id) noexcept try {
-  if (const std::lock_guard lock(npkit::starting); npkit::the_recording == nullptr)
-    npkit::the_recording = new npkit::Recording(rank, {header, gpu_buffers, cpu_buffers, cpu_sync_id, gpu_sync_id});
+bool warptape_npkit_init(int rank, npkit::Library library) noexcept try {
+  static std::once_flag once;
+  std::call_once(once, pthread_atfork, nullptr, nullptr, npkit::forget_parent);
+  const std::lock_guard lock(npkit::starting);
+  if (!library.runs_on_cpu)
+    warptape::runtime::keep_pinned(std::as_writable_bytes(std::span(&npkit::timestamp_page, 1)));
+  if (npkit::the_recording == nullptr) npkit::the_recording = new npkit::Recording(rank, library);
   npkit::Recording& recording = *npkit::the_recording;
-  if (recording.library().header != header)
+  if (recording.library().header != library.header)
     warptape::runtime::warn(
         "two libraries of this process use NPKit, and the events of both get the first one's names");
   npkit::own_contexts = recording.add_communicator(rank);
@@ -88,14 +109,14 @@ NpKitEventCollectContext* warptape_npkit_contexts() noexcept {
 }
 
 std::uint64_t* warptape_npkit_cpu_timestamp() noexcept {
-  static std::uint64_t before_init = 0;
-  const npkit::Recording* const recording = npkit::the_recording;
-  return recording != nullptr ? recording->timestamp() : &before_init;
+  __atomic_store_n(&npkit::timestamp_page.word, warptape::platform::now(), __ATOMIC_RELAXED);
+  return &npkit::timestamp_page.word;
 }
 
-void warptape_npkit_collect(unsigned type, unsigned size, unsigned reserved, int channel) noexcept {
+void warptape_npkit_collect(unsigned type, unsigned size, unsigned reserved, std::uint64_t timestamp,
+                            int channel) noexcept {
   if (npkit::the_recording == nullptr || npkit::has_thread_ended) return;
   // On the heap, because a library's thread-local memory comes out of every thread's stack.
   thread_local const std::unique_ptr<npkit::ThreadContexts> kOwn(new (std::nothrow) npkit::ThreadContexts);
-  if (kOwn != nullptr) kOwn->collect(type, size, reserved, static_cast<unsigned>(channel));
+  if (kOwn != nullptr) kOwn->collect(type, size, reserved, timestamp, static_cast<unsigned>(channel));
 }

@@ -2,18 +2,9 @@
 #pragma once
 
 #include <filesystem>
-#include <string>
+#include <warptape/npkit/calls.hpp>
 
 namespace warptape::npkit {
-
-/// The one that calls NPKit.
-struct Library {
-  std::string header;  ///< The text of its npkit_event.h.
-  unsigned gpu_buffers;
-  unsigned cpu_buffers;
-  unsigned cpu_sync_id;
-  unsigned gpu_sync_id;
-};
 
 /// As in NPKit, a file has its buffer's first events, without a gap and up to NPKit's capacity.
 /// All times are nanoseconds since 1970. Throws std::runtime_error.

@@ -23,8 +23,9 @@ const char* first_set(std::initializer_list<const char*> variables) {
 // Init is given a rank within its communicator. These name the process's rank in the job.
 bool has_job_rank() { return first_set({"WARPTAPE_RANK", "RANK"}) != nullptr; }
 
-Settings settings_for(int rank) {
+Settings settings_for(int rank, const Library& library) {
   Settings settings = Settings::from_environment();
+  settings.backend = library.runs_on_cpu ? Backend::cpu : Backend::gpu;
   if (!has_job_rank()) settings.rank = rank;
   if (const char* const folder = first_set({"WARPTAPE_DIR", "NPKIT_DUMP_DIR", "MSCCLPP_NPKIT_DUMP_DIR"}))
     settings.directory = folder;
@@ -61,17 +62,13 @@ std::string numbered(std::string_view kind, size_t number) {
 
 }  // namespace
 
-Recording::Recording(int rank, Library library)
-    : library_(std::move(library)),
-      settings_(settings_for(rank)),
-      on_gpu_(settings_.backend != Backend::cpu && runtime::has_gpu()),
-      collector_("NPKit", false, settings_),
-      timestamp_(on_gpu_ ? new(runtime::allocate_pinned(sizeof *timestamp_)) std::uint64_t(0) : new std::uint64_t(0)) {
-  const std::string site = library_.header + '\0' + "npkit_event.h" + '\0';
+Recording::Recording(int rank, const Library& library)
+    : library_(library), settings_(settings_for(rank, library)), collector_("NPKit", false, settings_) {
+  const std::string site = std::string(library.header) + '\0' + "npkit_event.h" + '\0';
   warptape_register_site(kHeaderSite, 0, 0, site.data(), static_cast<unsigned>(site.size()));
 }
 
-int Recording::gpu() const { return on_gpu_ ? runtime::current_gpu() : runtime::PoolRequest::kHost; }
+int Recording::gpu() const { return library_.runs_on_cpu ? runtime::PoolRequest::kHost : runtime::current_gpu(); }
 
 Probe Recording::probe(const std::string& name, int rank, bool is_for_kernels) const {
   if (collector_.core() == nullptr) return {};
@@ -80,25 +77,35 @@ Probe Recording::probe(const std::string& name, int rank, bool is_for_kernels) c
 }
 
 Context* Recording::make_contexts(const Probe& probe) {
-  const auto staged = on_gpu_ ? std::make_unique<Contexts>() : nullptr;
-  Contexts& filled = on_gpu_ ? *staged : on_host_.emplace_back();
-  Contexts* const place = on_gpu_ ? static_cast<Contexts*>(runtime::allocate_on_gpu(sizeof filled)) : &filled;
+  const bool on_gpu = !library_.runs_on_cpu;
+  const auto staged = on_gpu ? std::make_unique<Contexts>() : nullptr;
+  Contexts& filled = on_gpu ? *staged : on_host_.emplace_back();
+  Contexts* const place = on_gpu ? static_cast<Contexts*>(runtime::allocate_on_gpu(sizeof filled)) : &filled;
   filled.shared.probe = probe;
-  for (u32 index = 0; index < kContexts; ++index) filled.each[index] = {{}, place->shared.unread, index};
-  if (on_gpu_) runtime::copy_to_gpu(place, &filled, sizeof filled);
+  for (u32 index = 0; index < kContexts; ++index) filled.each[index] = {{}, place->shared.unread, index, 0};
+  if (on_gpu) runtime::copy_to_gpu(place, &filled, sizeof filled);
   return place->each;
 }
 
 Context* Recording::add_communicator(int rank) {
-  const std::lock_guard lock(mutex_);
   const int ordinal = gpu();
+  std::unique_lock lock(mutex_);
   rank = ranks_.try_emplace(ordinal, ranks_.empty() && has_job_rank() ? settings_.rank : rank).first->second;
   const auto is_here = [&](const Communicator& each) { return each.gpu == ordinal && each.rank == rank; };
-  auto spare =
-      std::ranges::find_if(communicators_, [&](const Communicator& each) { return is_here(each) && !each.is_used; });
+  const std::string name = numbered("communicator", std::ranges::count_if(communicators_, is_here) + 1);
+  lock.unlock();
+
+  // There is no probe after a reset of the GPU, which frees the old contexts.
+  const Probe fresh = probe(name, rank, true);
+  lock.lock();
+  auto spare = std::ranges::find_if(communicators_, [&](const Communicator& each) {
+    return fresh.launch.probe != 0 && is_here(each) && !each.is_used;
+  });
   if (spare == communicators_.end()) {
-    const std::string name = numbered("communicator", std::ranges::count_if(communicators_, is_here) + 1);
-    spare = communicators_.insert(spare, {ordinal, rank, make_contexts(probe(name, rank, true)), false});
+    lock.unlock();
+    Context* const contexts = make_contexts(fresh);
+    lock.lock();
+    spare = communicators_.insert(communicators_.end(), {ordinal, rank, contexts, false});
   }
   spare->is_used = true;
   ++living_;
@@ -127,9 +134,11 @@ Context* Recording::contexts(Context* own) {
 
 Probe Recording::thread_probe() {
   const int ordinal = gpu();
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   const int rank = ranks_.contains(ordinal) ? ranks_.at(ordinal) : settings_.rank;
-  return probe(numbered("thread", ++threads_[rank]), rank, false);
+  const std::string name = numbered("thread", ++threads_[rank]);
+  lock.unlock();
+  return probe(name, rank, false);
 }
 
 void Recording::dump(const std::filesystem::path& folder) {

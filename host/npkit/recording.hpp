@@ -15,9 +15,10 @@ namespace warptape::npkit {
 /// It lasts from the first Init until the process exits, because kernels may hold its contexts that long.
 class Recording {
  public:
-  Recording(int rank, Library library);
+  Recording(int rank, const Library& library);
 
-  /// For a new communicator on the calling thread's GPU. Throws if there is no memory.
+  /// For a new communicator on the calling thread's GPU. Throws if there is no GPU or no memory.
+  /// One thread at a time calls it.
   Context* add_communicator(int rank);
   /// NPKit's Shutdown does not say which. So contexts are used again only once every communicator has gone.
   void remove_communicator();
@@ -28,7 +29,6 @@ class Recording {
   Probe thread_probe();
   void dump(const std::filesystem::path& folder);
 
-  [[nodiscard]] std::uint64_t* timestamp() const { return timestamp_; }
   [[nodiscard]] const Library& library() const { return library_; }
 
  private:
@@ -50,11 +50,9 @@ class Recording {
 
   Library library_;
   Settings settings_;
-  bool on_gpu_;
   collectors::Collector collector_;
-  std::uint64_t* timestamp_;
 
-  std::mutex mutex_;
+  std::mutex mutex_;  ///< Proxies and launches take it, so it is never held across a call to the driver.
   std::vector<Communicator> communicators_;
   size_t living_ = 0;
   std::map<int, int> ranks_;    ///< By GPU.

@@ -111,9 +111,10 @@ bool has_chosen_gpu();
 std::unique_ptr<Device> open_gpu(const PoolRequest& request);
 /// Whether work put on the stream goes into a graph.
 bool is_capturing(Stream stream);
-/// Neither is ever freed. The first is on the calling thread's GPU. The host and every GPU reach the second.
+/// On the calling thread's GPU. It is never freed.
 void* allocate_on_gpu(size_t bytes);
-void* allocate_pinned(size_t bytes);
+/// Lets every GPU reach these pages, unless it can already.
+void keep_pinned(std::span<std::byte> pages);
 /// It waits for no kernel.
 void copy_to_gpu(void* to, const void* from, size_t bytes);
 

@@ -26,7 +26,8 @@ class DropIn : public InputTest, public testing::WithParamInterface<Backend> {
   std::unique_ptr<Program> start(std::vector<std::string> words, std::vector<std::string> variables = {}) const {
     words.insert(words.begin(), job());
     variables.push_back("NPKIT_DUMP_DIR=" + path("dump"));
-    variables.emplace_back(GetParam() == Backend::gpu ? "WARPTAPE_BACKEND=gpu" : "WARPTAPE_BACKEND=cpu");
+    // Where the kernels run is the library's to say.
+    variables.emplace_back(GetParam() == Backend::gpu ? "WARPTAPE_BACKEND=cpu" : "WARPTAPE_BACKEND=gpu");
     return std::make_unique<Program>(std::move(words), std::move(variables));
   }
 
@@ -125,7 +126,7 @@ TEST_P(DropIn, EachCommunicatorHasItsOwnBuffersUnderTheFirstRank) {
                                  testing::Pair(HasSubstr("communicator 2 buffer 0"), 1)));
 }
 
-TEST_P(DropIn, TheLaunchersRankComesBeforeTheCommunicators) {
+TEST_P(DropIn, NeedsNoShutdownIgnoresAForkedChildAndPrefersTheLaunchersRank) {
   play({"no-shutdown", "1"}, {"RANK=9"});
   const Trace trace = dumped();
   ASSERT_EQ(trace.named("RING").size(), 2);

@@ -2,6 +2,7 @@
 //
 // Each of two blocks has a span RING, with STEPS spans in it. Those last 100 us, and their size is their number.
 #include <sys/prctl.h>
+#include <sys/wait.h>
 
 #include <csignal>
 #include <iostream>
@@ -101,6 +102,18 @@ void send() {
   collect(NPKIT_EVENT_NET_SEND_ENTRY, 0, -1);
 }
 
+void use_in_child() {
+  const pid_t child = fork();
+  if (child == 0) {
+    send();
+    NpKit::Dump("/proc/absent");
+    NpKit::Shutdown();
+    _exit(NpKit::GetGpuEventCollectContexts() == nullptr ? 0 : 1);
+  }
+  int status = 1;
+  if (waitpid(child, &status, 0) != child || status != 0) throw std::runtime_error("the child failed");
+}
+
 void play(const std::string& scene, int rank, u32 steps, const char* folder) {
   if (scene == "no-init") {
     send();
@@ -119,7 +132,7 @@ void play(const std::string& scene, int rank, u32 steps, const char* folder) {
   if (scene == "nccl" || scene == "no-shutdown" || scene == "flood") run(kernel);
   if (scene == "mscclpp") run(InMscclpp{kernel});
   if (scene == "rccl") run(InRccl{kernel});
-  if (scene == "no-shutdown") return;
+  if (scene == "no-shutdown") return use_in_child();
   if (scene == "nccl") {
     run(kernel);
     std::thread(send).join();

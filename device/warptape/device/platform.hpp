@@ -92,6 +92,7 @@ __attribute__((no_sanitize("thread"))) inline Record load_whole(const Record* fr
 //   grid_id                 tells launches apart, but not the replays of a graph
 //   processor, warp_slot    where the warp runs just now; it may move
 //   store_if, store, load   one indivisible access that the host can see while the kernel runs
+//   load_cached             one indivisible load, which may miss what other processors have stored
 //   afresh                  its argument, which the compiler may then not keep in a register from an earlier use
 //   keep_order              stops the compiler from overlapping the work on both sides, which takes more registers
 //   anything                a word that costs no instruction
@@ -163,6 +164,14 @@ WARPTAPE_INLINE Record load(const Record* from) {
   asm volatile("ld.relaxed.gpu.global.v4.u32 {%0, %1, %2, %3}, [%4];"
                : "=r"(record.low), "=r"(record.high), "=r"(record.site), "=r"(record.payload)
                : "l"(from));
+  return record;
+}
+WARPTAPE_INLINE Record load_cached(const Record* from) {
+  Record record;
+  asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(record.low), "=r"(record.high), "=r"(record.site), "=r"(record.payload)
+               : "l"(from)
+               : "memory");
   return record;
 }
 WARPTAPE_INLINE u32 load(const u32* from) {
@@ -309,6 +318,7 @@ template <class T>
 WARPTAPE_INLINE T afresh(T value) {
   return value;
 }
+WARPTAPE_INLINE Record load_cached(const Record* from) { return load(from); }
 WARPTAPE_INLINE u32 low_cycles() { return static_cast<u32>(cycles()); }
 WARPTAPE_INLINE void keep_order() {}
 WARPTAPE_INLINE void trap() { __builtin_trap(); }

@@ -35,12 +35,13 @@ WARPTAPE_INLINE detail::Tape tape_of(Head head, detail::Pool* pool = nullptr) {
   return {pool, head.ring_low, head.ring_high, head.mask, head.cursor, 0, 0, 0, true, 0, 0};
 }
 
-/// For a context that has no ring. If it gets none, the events are counted as lost. Every call site reaches this, so
-/// it is kept out of line.
-WARPTAPE_OUTLINED bool find_ring(Context& context, u32 events) {
-  Head& head = context.event_buffer_head;
-  detail::Tape tape = tape_of(head, pool_of(context));
-  if (tape.pool != nullptr && head.mask == 0) {
+/// For a context that seems to have no ring. If it gets none, the events are counted as lost. Every call site reaches
+/// this, so it is kept out of line. NCCL's send groups share a context, so the head is stored and loaded whole.
+WARPTAPE_OUTLINED Head find_ring(Context& context, u32 events) {
+  detail::Tape tape = tape_of({}, pool_of(context));
+  if (tape.pool == nullptr) return {};
+  auto* const head = reinterpret_cast<Record*>(&context.event_buffer_head);
+  if (platform::load(&context.is_claimed) == 0 && platform::fetch_or(&context.is_claimed, 1) == 0) {
     // Contexts keep their rings, so the pool may be nearly full. They are all of one size.
     const detail::Launch& launch = launch_of(context);
     const detail::Tier tier = launch.tiers[detail::kTiers - 1];
@@ -50,19 +51,23 @@ WARPTAPE_OUTLINED bool find_ring(Context& context, u32 events) {
     }
     detail::lease_ring<Mode::keep_newest>(tape, {tier, tier.first_slot() + ring}, launch.probe, detail::Unit::context,
                                           {detail::site_word(context.role, detail::Kind::mark)});
-    head = {tape.ring_low, tape.ring_high, tape.mask, tape.cursor};
+    platform::store_if(true, reinterpret_cast<u64>(head), {tape.ring_low, tape.ring_high, tape.mask, tape.cursor});
+  } else {
+    const Record words = platform::load(head);
+    tape = tape_of({words.low, words.high, words.site, words.payload});
   }
   if (!tape.has_ring()) count_lost(context, events);
-  return tape.has_ring();
+  return {tape.ring_low, tape.ring_high, tape.mask, tape.cursor};
 }
 
 /// Calls `write(tape)`, unless the context can get no ring for so many events.
 template <class Write>
 WARPTAPE_INLINE void with_ring(Context& context, u32 events, const Write& write) {
-  detail::Tape tape = tape_of(context.event_buffer_head);
+  const Record words = platform::load_cached(reinterpret_cast<const Record*>(&context.event_buffer_head));
+  detail::Tape tape = tape_of({words.low, words.high, words.site, words.payload});
   if (!tape.has_ring()) {
-    if (!find_ring(context, events)) return;
-    tape = tape_of(context.event_buffer_head);
+    tape = tape_of(find_ring(context, events));
+    if (!tape.has_ring()) return;
   }
   write(tape);
   context.event_buffer_head.cursor = tape.cursor;
@@ -77,8 +82,7 @@ WARPTAPE_INLINE void append(detail::Tape& tape, u64 time, u32 type, u32 size, u3
 /// RCCL passes the size of an empty slice as negative.
 WARPTAPE_INLINE u32 size_field(std::int64_t size) { return size < 0 ? 0 : static_cast<u32>(size); }
 
-WARPTAPE_INLINE void record(Context& context, u32 type, u32 size, u32 reserved) {
-  const u64 time = platform::now();
+WARPTAPE_INLINE void record(Context& context, u64 time, u32 type, u32 size, u32 reserved) {
   with_ring(context, 1, [&](detail::Tape& tape) { append(tape, time, type, size, reserved); });
 }
 

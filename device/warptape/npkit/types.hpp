@@ -27,9 +27,11 @@ struct alignas(16) Head {
 }  // namespace warptape::npkit
 
 /// One of NPKit's buffers. Its first event leases a ring, which it keeps from launch to launch.
-/// One thread at a time may use it. RCCL's kernels name its first two members.
+/// Threads that use it at once can overwrite each other's events, but do no other harm. RCCL's kernels name its first
+/// two members.
 struct NpKitEventCollectContext {
   warptape::npkit::Head event_buffer_head;
   NpKitEvent* event_buffer;  ///< The start of a warptape::npkit::Shared.
   std::uint32_t role;
+  std::uint32_t is_claimed;  ///< The thread that sets it leases the ring.
 };

@@ -1,6 +1,5 @@
 // What the runtime asks of a GPU apart from its pool.
-#include "runtime/device.hpp"
-#include "runtime/gpu/driver.hpp"
+#include "runtime/gpu/gpu_device.hpp"
 
 namespace warptape::runtime {
 
@@ -32,11 +31,9 @@ void* allocate_on_gpu(size_t bytes) {
   return memory;
 }
 
-void* allocate_pinned(size_t bytes) {
+void keep_pinned(std::span<std::byte> pages) {
   const vendor::BesideCapture relaxed;
-  void* memory = nullptr;
-  check(vendor::allocate_pinned(&memory, bytes), "pinning host memory");
-  return memory;
+  if (!vendor::is_pinned(pages.data())) pin(pages);
 }
 
 void copy_to_gpu(void* to, const void* from, size_t bytes) {

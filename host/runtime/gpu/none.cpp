@@ -16,7 +16,7 @@ bool has_chosen_gpu() { return false; }
 std::unique_ptr<Device> open_gpu(const PoolRequest& /*request*/) { lack_toolkit(); }
 bool is_capturing(Stream /*stream*/) { return false; }
 void* allocate_on_gpu(size_t /*bytes*/) { lack_toolkit(); }
-void* allocate_pinned(size_t /*bytes*/) { lack_toolkit(); }
+void keep_pinned(std::span<std::byte> /*pages*/) { lack_toolkit(); }
 void copy_to_gpu(void* /*to*/, const void* /*from*/, size_t /*bytes*/) { lack_toolkit(); }
 
 }  // namespace warptape::runtime

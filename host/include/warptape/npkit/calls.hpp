@@ -4,32 +4,52 @@
 #include <string>
 #include <warptape/npkit/context.hpp>
 
+namespace warptape::npkit {
+
+/// The one that calls NPKit.
+struct Library {
+  const char* header;  ///< The text of its npkit_event.h.
+  unsigned gpu_buffers;
+  unsigned cpu_buffers;
+  unsigned cpu_sync_id;
+  unsigned gpu_sync_id;
+  bool runs_on_cpu;
+};
+
+}  // namespace warptape::npkit
+
 // The whole interface of libwarptape-npkit.so.
 #pragma GCC visibility push(default)
 extern "C" {
-/// `header` is the text of npkit_event.h. Returns false if there was no memory even for the contexts.
-bool warptape_npkit_init(int rank, const char* header, unsigned gpu_buffers, unsigned cpu_buffers, unsigned cpu_sync_id,
-                         unsigned gpu_sync_id) noexcept;
+/// Returns false if the kernels cannot even be given contexts that record nothing.
+bool warptape_npkit_init(int rank, warptape::npkit::Library library) noexcept;
 void warptape_npkit_dump(const char* folder) noexcept;
 void warptape_npkit_shutdown() noexcept;
 NpKitEventCollectContext* warptape_npkit_contexts() noexcept;
 std::uint64_t* warptape_npkit_cpu_timestamp() noexcept;
-void warptape_npkit_collect(unsigned type, unsigned size, unsigned reserved, int channel) noexcept;
+void warptape_npkit_collect(unsigned type, unsigned size, unsigned reserved, std::uint64_t timestamp,
+                            int channel) noexcept;
 }
 #pragma GCC visibility pop
+
+#ifndef WARPTAPE_NPKIT_ON_CPU
+/// Define it as 1 for kernels that run through warptape::cpu::launch.
+#define WARPTAPE_NPKIT_ON_CPU 0
+#endif
 
 #define NPKIT_GET_GPU_TIMESTAMP ::warptape::platform::now
 
 /// Takes the place of all of npkit.cc. It defines NpKit::Init, and embeds the file that names the events, which the
 /// assembler looks for in the folders given with -I.
-#define WARPTAPE_DEFINE_NPKIT(event_header)                                                                  \
-  asm(".pushsection .rodata\n.globl warptape_npkit_header\n.hidden warptape_npkit_header\n"                  \
-      "warptape_npkit_header: .incbin \"" event_header "\"\n.byte 0\n.popsection");                          \
-  extern "C" __attribute__((visibility("hidden"))) const char warptape_npkit_header[];                       \
-  NpKit::Result NpKit::Init(int rank) {                                                                      \
-    return result(warptape_npkit_init(rank, warptape_npkit_header, kNumGpuEventBuffers, kNumCpuEventBuffers, \
-                                      NPKIT_EVENT_TIME_SYNC_CPU, NPKIT_EVENT_TIME_SYNC_GPU));                \
-  }                                                                                                          \
+#define WARPTAPE_DEFINE_NPKIT(event_header)                                                                \
+  asm(".pushsection .rodata\n.globl warptape_npkit_header\n.hidden warptape_npkit_header\n"                \
+      "warptape_npkit_header: .incbin \"" event_header "\"\n.byte 0\n.popsection");                        \
+  extern "C" __attribute__((visibility("hidden"))) const char warptape_npkit_header[];                     \
+  NpKit::Result NpKit::Init(int rank) {                                                                    \
+    return result(warptape_npkit_init(                                                                     \
+        rank, {warptape_npkit_header, kNumGpuEventBuffers, kNumCpuEventBuffers, NPKIT_EVENT_TIME_SYNC_CPU, \
+               NPKIT_EVENT_TIME_SYNC_GPU, WARPTAPE_NPKIT_ON_CPU != 0}));                                   \
+  }                                                                                                        \
   static_assert(true)
 
 namespace warptape::npkit {
@@ -53,17 +73,17 @@ class Calls {
   /// Of the communicator that this thread last passed to Init, or else of the latest on its GPU.
   static NpKitEventCollectContext* GetGpuEventCollectContexts() { return warptape_npkit_contexts(); }
 
-  /// A word that the host and the GPU can read. It never changes, since events read their own clock.
+  /// A word that the host and the GPU can read. It has the time of the last call of this function.
   static std::uint64_t* GetCpuTimestamp() { return warptape_npkit_cpu_timestamp(); }
 
-  static void CollectCpuEvent(std::uint8_t type, std::int64_t size, std::uint32_t rsvd, std::uint64_t /*timestamp*/,
+  static void CollectCpuEvent(std::uint8_t type, std::int64_t size, std::uint32_t rsvd, std::uint64_t timestamp,
                               int channel_id) {
-    warptape_npkit_collect(type, size_field(size), rsvd, channel_id);
+    warptape_npkit_collect(type, size_field(size), rsvd, timestamp, channel_id);
   }
 
   WARPTAPE_INLINE static void CollectGpuEvent(std::uint8_t type, std::int64_t size, std::uint32_t rsvd,
                                               std::uint64_t /*timestamp*/, NpKitEventCollectContext* ctx) {
-    record(*ctx, type, size_field(size), rsvd);
+    record(*ctx, platform::now(), type, size_field(size), rsvd);
   }
 
  protected:
