@@ -57,5 +57,6 @@ function(warptape_gpu_sources target)
     target_sources(${target} PRIVATE ${unit})
   endif()
   file(CONFIGURE OUTPUT ${unit} CONTENT "${includes}")
-  target_link_libraries(${target} PRIVATE ${WARPTAPE_GPU_RUNTIME})
+  # The C++ files are then compiled alike for every vendor.
+  target_link_libraries(${target} INTERFACE $<LINK_ONLY:${WARPTAPE_GPU_RUNTIME}>)
 endfunction()

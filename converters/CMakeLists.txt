@@ -5,6 +5,7 @@ add_library(warptape_converters STATIC
   analysis/diagnosis/device_waits.cpp
   analysis/diagnosis/diagnosis.cpp
   analysis/diagnosis/evidence.cpp
+  analysis/diagnosis/gloo_failures.cpp
   analysis/diagnosis/hangs.cpp
   analysis/diagnosis/heat_map.cpp
   analysis/diagnosis/lateness.cpp

@@ -20,7 +20,8 @@ struct Summary {
   int attempt = 0;
   std::string host;  ///< Empty if it is not known.
   int pid = 0;
-  std::vector<int> ranks;  ///< Ascending. Empty if the input does not say: the timeline then gives it one.
+  std::vector<int> ranks;      ///< Ascending. Empty if the input does not say: the timeline then gives it one.
+  bool rank_is_given = false;  ///< By the timeline, among several inputs.
   Time start = 0;
   std::vector<DeviceSummary> devices;
 

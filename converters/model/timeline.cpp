@@ -91,6 +91,7 @@ void Timeline::give_ranks() {
     while (taken.contains(next)) ++next;
     entry.placement.rank = next;
     entry.source->summary.ranks = {next++};
+    entry.source->summary.rank_is_given = entries_.size() > 1;
     if (entries_.size() > 1) ++problems_["inputs_without_rank"];
   }
 }

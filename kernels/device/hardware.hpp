@@ -59,7 +59,9 @@ WARPTAPE_DEVICE u32 role_index() { return __builtin_amdgcn_readfirstlane(platfor
 // The leader's fence does not wait for the stores of other waves, so each waits for its own.
 WARPTAPE_DEVICE void sync_block() {
   asm volatile("s_waitcnt vmcnt(0)" ::: "memory");
-  __syncthreads();
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+  __builtin_amdgcn_s_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
 }
 
 WARPTAPE_DEVICE Pack load_pack(const Byte* from) {
@@ -73,7 +75,10 @@ WARPTAPE_DEVICE void store_pack(Byte* to, Pack pack) {
 WARPTAPE_DEVICE Pack load_once(const Byte* from) { return load_pack(from); }
 WARPTAPE_DEVICE void store_once(Byte* to, Pack pack) { store_pack(to, pack); }
 
-WARPTAPE_DEVICE void fence(Reach reach) { reach == Reach::gpu ? __threadfence() : __threadfence_system(); }
+WARPTAPE_DEVICE void fence(Reach reach) {
+  if (reach == Reach::gpu) __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "agent");
+  if (reach == Reach::system) __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "");
+}
 WARPTAPE_DEVICE void post(u64& flag, u64 value) { __atomic_store_n(&flag, value, __ATOMIC_RELAXED); }
 WARPTAPE_DEVICE u64 peek(const u64& flag) { return __atomic_load_n(&flag, __ATOMIC_RELAXED); }
 WARPTAPE_DEVICE u64 acquire(const u64& flag, Reach /*reach*/) { return __atomic_load_n(&flag, __ATOMIC_ACQUIRE); }

@@ -208,6 +208,94 @@ TEST_F(Diagnose, RestartsAreKeptApart) {
   EXPECT_EQ(diagnosis_of({path("second")}).at("findings").at(0).at("kind"), "no_dump");
 }
 
+TEST_F(Diagnose, AStaleDumpIsLeftOutAlsoWhenTheRingsHaveWrapped) {
+  const auto wrap = [&](const std::string& file) {
+    json dump = json::parse(read_file(path(file)));
+    dump.at("entries").erase(0);
+    put(file, dump.dump());
+  };
+  put_job({{}, {stuck("0")}, {}}, "old");
+  const std::vector<Made> further(20);
+  put_job({further, further, further}, "job", kEpoch + 30 * kSecond);
+  std::filesystem::rename(path("old/rank_1"), path("job/rank_1"));
+  for (const char* file : {"job/rank_0", "job/rank_1", "job/rank_2"}) wrap(file);
+  EXPECT_EQ(answer_in(diagnosis_of({path("job")})), "healthy []");
+}
+
+TEST_F(Diagnose, EachHostOfEachAttemptMayHaveAFolder) {
+  put_job({{stuck("0")}, {}, {stuck("0")}}, "0");
+  put_job({{stuck("0")}, {stuck("0")}, {}}, "1", kEpoch + 120 * kSecond);
+  for (const std::string attempt : {"0", "1"}) {
+    put(attempt + "/other host/rank_2", read_file(path(attempt + "/rank_2")));
+    std::filesystem::remove(path(attempt + "/rank_2"));
+  }
+  EXPECT_EQ(expect_answer("hang [2]").at("kind"), "never_arrived");
+  EXPECT_EQ(answer_in(diagnosis_of({path(), "--attempt", "0"})), "hang [1]");
+}
+
+TEST_F(Diagnose, TheCollectiveThatIsNamedIsTheFirstThatTheCulpritMissed) {
+  put_job({{stuck("0")}, {stuck("12")}, {}});
+  EXPECT_EQ(expect_answer("hang [2]").at("collective").at("group"), "12");
+}
+
+TEST_F(Diagnose, AReceiveThatWasPostedAheadIsNoHang) {
+  std::vector<Made> calls(300);
+  put_job({calls, calls});
+  json dump = json::parse(read_file(path("job/rank_0")));
+  json receive = dump.at("entries").at(0);
+  receive.update({{"is_p2p", true},
+                  {"p2p_seq_id", 1},
+                  {"profiling_name", "nccl:recv 0<-1"},
+                  {"state", "started"},
+                  {"retired", false}});
+  dump.at("entries").insert(dump.at("entries").begin() + 1, receive);
+  int id = 0;
+  for (json& entry : dump.at("entries")) entry["record_id"] = id++;
+  put("job/rank_0", dump.dump());
+  EXPECT_THAT(expect_answer("healthy []").at("summary").get<std::string>(), HasSubstr("rank 1 had yet to make it"));
+}
+
+TEST_F(Diagnose, GlooThatWasDumpedAfterItsTimeoutIsNotCalledHealthy) {
+  for (const auto& file : files_in("samples/flight/gloo_missing_rank/json")) {
+    json dump = json::parse(read_file(file));
+    for (json& entry : dump.at("entries")) entry["retired"] = true;
+    put(file.filename(), dump.dump());
+  }
+  EXPECT_THAT(expect_answer("inconclusive []").at("summary").get<std::string>(),
+              HasSubstr("rank 1 never made all_reduce number 7"));
+}
+
+TEST_F(Diagnose, DumpsThatHaveLostTheirRanksBlameNobody) {
+  put_job({{stuck("0")}, {}});
+  std::filesystem::rename(path("job/rank_0"), path("job/b"));
+  std::filesystem::rename(path("job/rank_1"), path("job/a"));
+  EXPECT_THAT(expect_answer("inconclusive []").at("advice").get<std::string>(), HasSubstr("restore the names"));
+}
+
+TEST_F(Diagnose, EachSideOfAMismatchIsGivenItsOwnCall) {
+  put_job({{{}}, {{.size = 5}}, {{}}, {{.name = "broadcast"}}, {{}}});
+  const std::string summary = expect_answer("mismatch [1,3]").at("summary");
+  EXPECT_THAT(summary,
+              testing::AllOf(HasSubstr("rank 1 called all_reduce of 5"), HasSubstr("rank 3 called broadcast")));
+}
+
+TEST_F(Diagnose, AnExchangeAtStartUpHidesNoStraggler) {
+  for (const auto& file : files_in("samples/flight/nccl_straggler/json")) {
+    json dump = json::parse(read_file(file));
+    const int rank = file.stem().string().back() - '0';
+    json transfer = dump.at("entries").at(0);
+    transfer.update({{"is_p2p", true},
+                     {"p2p_seq_id", 1},
+                     {"record_id", 0},
+                     {"profiling_name", (rank % 2 == 0 ? "nccl:send " : "nccl:recv ") + std::to_string(rank) +
+                                            (rank % 2 == 0 ? "->" : "<-") + std::to_string(rank ^ 1)}});
+    for (json& entry : dump.at("entries")) entry["record_id"] = entry.at("record_id").get<int>() + 1;
+    dump.at("entries").insert(dump.at("entries").begin(), transfer);
+    put(file.filename(), dump.dump());
+  }
+  expect_answer("straggler [1]");
+}
+
 TEST_F(Diagnose, UsersTextStaysTextInTheExcludeListAndThePage) {
   const auto on = [](const char* host) { return json{{"job", "7"}, {"host", host}}; };
   const Made odd = stuck("0", "<script>\x1b[2J");

@@ -99,6 +99,5 @@ with sync_playwright() as playwright, tempfile.TemporaryDirectory() as folder:
     )
     samples, scratch = Path("samples"), Path(folder)
     recorded = [samples / name for name in ("version1.wtape", "rocprofv3.json", "npkit/ring_simple.tar.gz", "flight")]
-    check(chromium, [*recorded, dump_with_ties(scratch / "ties")], scratch)
     warptape("demo", "-o", scratch / "demo")
-    check(chromium, [scratch / "demo" / "captures"], scratch)
+    check(chromium, [*recorded, dump_with_ties(scratch / "ties"), scratch / "demo" / "captures"], scratch)

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "analysis/diagnosis/device_waits.hpp"
+#include "analysis/diagnosis/gloo_failures.hpp"
 #include "analysis/diagnosis/hangs.hpp"
 #include "analysis/diagnosis/lateness.hpp"
 #include "model/ranges.hpp"
@@ -45,10 +46,13 @@ std::optional<Finding> lack_in(const Evidence& evidence) {
         "the inputs have no numbered collective",
         "set TORCH_FR_BUFFER_SIZE=2000 and dump with all entries, or run the job under `warptape record --flight`");
   }
+  constexpr const char* kNames =
+      "a dump's rank is the last number in its file's name; restore the names, and give one job's files";
+  if (evidence.has_nameless_dumps) return lack("some dumps do not say whose they are", kNames);
   if (!evidence.strangers.empty()) {
     return lack(fmt::format("{}: the dump has entries of a group that does not list that rank",
                             model::ranks_text(evidence.strangers)),
-                "a dump's rank is the last number in its file's name; restore the names, and give one job's files");
+                kNames);
   }
   if (evidence.ranks.size() * 2 < evidence.world.size()) {
     return lack(fmt::format("only {} of {} ranks left a dump", evidence.ranks.size(), evidence.world.size()),
@@ -75,36 +79,61 @@ void deepen(Finding& finding, const OpenScopes& open) {
   }
 }
 
+void add_note(Diagnosis& diagnosis, std::string summary, std::string advice = {}) {
+  diagnosis.findings.push_back(
+      {.kind = Finding::Kind::note, .summary = std::move(summary), .advice = std::move(advice)});
+}
+
+void note_other_runs(Diagnosis& diagnosis) {
+  const Evidence& evidence = diagnosis.evidence;
+  if (!evidence.other_attempts.empty()) {
+    add_note(diagnosis,
+             fmt::format("this is attempt {}; the inputs also have {}", evidence.attempt,
+                         fmt::join(evidence.other_attempts, ", ")),
+             "choose one with --attempt");
+  }
+  if (evidence.other_runs > evidence.other_attempts.size())
+    add_note(diagnosis, "the inputs also have other jobs, which were left out", "give one job's files");
+}
+
+// It may yet be a hang, so the wait that is nearest to a cause is named.
+void note_under_way(Diagnosis& diagnosis, const WaitGraph& graph) {
+  const auto idle_in = [&](const Wait& wait) {
+    std::set<int> idle = wait.missing;
+    std::erase_if(idle, [&](int rank) { return graph.held_by.contains(rank); });
+    return idle;
+  };
+  const Wait& wait = *std::ranges::max_element(
+      graph.waits, {}, [&](const Wait& each) { return std::pair(!idle_in(each).empty(), each.age_ns); });
+  const std::set<int> idle = idle_in(wait);
+  constexpr int64_t kSecond = 1'000'000'000;
+  std::string summary = Subject(diagnosis.evidence, *wait.rank, *wait.entry).text() + " was under way";
+  if (wait.age_ns >= kSecond) summary += fmt::format(" for {} s", wait.age_ns / kSecond);
+  if (!idle.empty()) summary += ", and " + model::ranks_text(idle) + " had yet to make it";
+  add_note(diagnosis, summary + "; a job that runs can look the same",
+           wait.rank->log.lanes[wait.entry->lane].is_timed
+               ? "if the job does stand still, dump it again"
+               : "if the job does stand still, dump it again; with TORCH_NCCL_ENABLE_TIMING=1 a dump says how long it "
+                 "has waited");
+}
+
 void add_notes(Diagnosis& diagnosis, const WaitGraph& graph, bool has_stopped) {
   const Evidence& evidence = diagnosis.evidence;
-  const auto note = [&](std::string summary, std::string advice = {}) {
-    diagnosis.findings.push_back(
-        {.kind = Finding::Kind::note, .summary = std::move(summary), .advice = std::move(advice)});
-  };
   std::set<int> absent = ranks_without_dump(evidence);
   std::erase_if(absent, [&](int rank) { return diagnosis.culprits.contains(rank); });
-  if (!absent.empty()) note(model::ranks_text(absent) + " left no dump");
+  const bool is_awaited = has_stopped && std::ranges::any_of(graph.waits, [&](const Wait& wait) {
+                            return std::ranges::any_of(wait.absent, [&](int rank) { return absent.contains(rank); });
+                          });
+  if (!absent.empty())
+    add_note(diagnosis, model::ranks_text(absent) + " left no dump" + (is_awaited ? ", and may be at fault too" : ""));
   std::set<int> idle;
   for (const auto& [rank, own] : evidence.ranks) {
     if (has_stopped && !own.log.is_cut && !graph.held_by.contains(rank) && !diagnosis.culprits.contains(rank))
       idle.insert(rank);
   }
   if (!idle.empty() && !graph.waits.empty())
-    note("in no collective, and not seen to be waited for: " + model::ranks_text(idle));
-  if (!has_stopped && !graph.waits.empty()) {
-    const Wait& wait = graph.waits.front();
-    note(fmt::format("{} was under way, with no sign that it had stopped",
-                     Subject(evidence, *wait.rank, *wait.entry).text()),
-         "if the job does stand still, dump it again; with TORCH_NCCL_ENABLE_TIMING=1 a dump says how long it has "
-         "waited");
-  }
-  if (!evidence.other_attempts.empty()) {
-    note(fmt::format("this is attempt {}; the inputs also have {}", evidence.attempt,
-                     fmt::join(evidence.other_attempts, ", ")),
-         "choose one with --attempt");
-  }
-  if (evidence.other_runs > evidence.other_attempts.size())
-    note("the inputs also have other jobs, which were left out", "give one job's files");
+    add_note(diagnosis, "in no collective, and not seen to be waited for: " + model::ranks_text(idle));
+  if (!has_stopped && !graph.waits.empty()) note_under_way(diagnosis, graph);
 }
 
 void find_faults(Diagnosis& diagnosis, const model::Timeline& timeline, const DiagnosisOptions& options) {
@@ -119,6 +148,7 @@ void find_faults(Diagnosis& diagnosis, const model::Timeline& timeline, const Di
   findings.insert(findings.begin(), mismatches.findings.begin(), mismatches.findings.end());
   if (std::ranges::any_of(findings, [](const Finding& each) { return !each.culprits.empty(); }))
     std::erase_if(findings, [](const Finding& each) { return each.kind == Finding::Kind::unexplained; });
+  if (findings.empty()) findings = find_failed_gloo_calls(evidence);
   for (Finding& finding : findings) deepen(finding, open);
 
   const bool has_device_waits = findings.empty() && measure_waits(timeline, evidence);
@@ -173,6 +203,7 @@ Diagnosis diagnose(const model::Timeline& timeline, const DiagnosisOptions& opti
   } else {
     find_faults(diagnosis, timeline, options);
   }
+  note_other_runs(diagnosis);
   std::ranges::stable_sort(diagnosis.findings, {}, [](const Finding& each) { return verdict_of(each.kind); });
   if (!diagnosis.findings.empty()) diagnosis.verdict = verdict_of(diagnosis.findings.front().kind);
   return diagnosis;

@@ -87,6 +87,7 @@ void gather_ranks(Evidence& evidence, const model::Timeline& timeline) {
   }
   for (const size_t index : evidence.sources) {
     model::Source& source = timeline.source(index);
+    evidence.has_nameless_dumps = evidence.has_nameless_dumps || (source.log && source.summary.rank_is_given);
     for (const int rank : source.summary.ranks) {
       // A rank that has made no collective yet still has its capture.
       if (!source.log && source.summary.groups.empty()) continue;

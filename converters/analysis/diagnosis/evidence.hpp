@@ -49,6 +49,7 @@ struct Evidence {
   std::vector<GroupEvidence> groups;
   std::map<std::string, model::GroupNote> notes;  ///< Also of the groups that have no entry.
   std::set<int> strangers;                        ///< They have entries in a group that does not list them.
+  bool has_nameless_dumps = false;                ///< Their ranks were made up.
 };
 
 /// Of the latest run, or of that attempt. It takes the sources' logs away. Throws UsageError if there is no such

@@ -57,7 +57,7 @@ class HangFinder {
     for (const Wait& wait : graph_.waits) {
       if (wait.lacks_nobody() || !wait.unstarted.empty() || is_explained(wait)) judge_members(wait);
     }
-    for (const Wait& wait : graph_.waits) blame_idle(wait);
+    for (const Wait* wait : nearest_first()) blame_idle(*wait);
     const Reach reach(graph_, roots_);
     for (const std::set<int>& cycle : reach.cycles()) judge_cycle(reach, cycle);
     for (const auto& [index, ranks] : blame_absent(evidence_, graph_, reach, roots_)) {
@@ -215,11 +215,31 @@ class HangFinder {
     if (!is_old(wait)) finding.advice = "the dumps do not say how long it has waited; if the job runs, dump it again";
   }
 
+  /// A rank that has stopped is missed in many places. It stopped before the earliest that lacks no mere victim.
+  [[nodiscard]] std::vector<const Wait*> nearest_first() const {
+    std::vector<std::tuple<bool, model::Time, const Wait*>> order;
+    order.reserve(graph_.waits.size());
+    for (const Wait& wait : graph_.waits) {
+      order.emplace_back(std::ranges::any_of(wait.missing, [&](int rank) { return graph_.held_by.contains(rank); }),
+                         wait.entry->arrived, &wait);
+    }
+    std::ranges::sort(order);
+    const auto waits = std::views::elements<2>(order);
+    return {waits.begin(), waits.end()};
+  }
+
+  /// Such as a receive that was posted long before it is needed: its rank went on, and is not seen to have stopped.
+  [[nodiscard]] bool is_posted_ahead(const Wait& wait) const {
+    const model::FlightLog& log = wait.rank->log;
+    return wait.entry->is_transfer && graph_.loosely_held.contains(wait.rank->rank) && !wait.has_timed_out &&
+           log.dumped_at - log.last_time < patience_ns_ && !is_awaited(wait.waiting);
+  }
+
   void blame_idle(const Wait& wait) {
     if (std::ranges::all_of(wait.waiting, [&](int rank) { return roots_.contains(rank); })) return;
     const std::set<int> idle =
         those(wait.missing, [&](int rank) { return !graph_.held_by.contains(rank) && !roots_.contains(rank); });
-    if (!idle.empty() && is_hung(wait)) blame_late(idle, wait);
+    if (!idle.empty() && is_hung(wait) && !is_posted_ahead(wait)) blame_late(idle, wait);
   }
 
   void judge_cycle(const Reach& reach, const std::set<int>& ranks) {

@@ -20,6 +20,10 @@ class Pipelines {
   explicit Pipelines(const Evidence& evidence) {
     for (const auto& [rank, own] : evidence.ranks) {
       std::set<std::pair<uint32_t, uint16_t>> seen;
+      // An exchange at start-up makes no pipeline.
+      if (std::ranges::none_of(std::span(own.log.entries).subspan(own.log.entries.size() / 10),
+                               [](const LogEntry& each) { return each.is_transfer; }))
+        continue;
       for (const LogEntry& entry : own.log.entries) {
         if (!entry.is_transfer || !seen.emplace(entry.call, entry.lane).second) continue;
         const Member* const peer = peer_of(own, entry, evidence);

@@ -142,6 +142,20 @@ class MismatchFinder {
     return true;
   }
 
+  static std::string odd_calls_text(const std::vector<Side>& sides, const Side& model) {
+    constexpr size_t kMostShown = 3;
+    std::string text;
+    size_t shown = 0;
+    for (const Side& side : sides) {
+      if (&side == &model || ++shown > kMostShown) continue;
+      std::set<int> ranks;
+      for (const Part& part : side) ranks.insert(part.evidence->rank);
+      text += fmt::format("{}{} called {}", text.empty() ? "" : ", and ", model::ranks_text(ranks),
+                          call_text(side[0].call()));
+    }
+    return shown > kMostShown ? text + ", and others differ too," : text;
+  }
+
   void report(uint32_t group, std::vector<Side> sides) {
     if (repeats(sides)) return;
     std::ranges::stable_sort(sides, std::greater(), &Side::size);
@@ -164,11 +178,9 @@ class MismatchFinder {
     expected_ = &model[0].call();
     finding.differs_in = odd.call().dtype != expected_->dtype ? "dtype" : "size";
     if (odd.call().work != expected_->work) finding.differs_in = "operation";
-    std::set<int> odd_ones = finding.culprits;
-    std::erase_if(odd_ones, [&](int rank) { return others.contains(rank); });
-    finding.summary = fmt::format("{} called {} where {} called {}{}", model::ranks_text(odd_ones),
-                                  call_text(odd.call()), model::ranks_text(others), call_text(*expected_),
-                                  has_finished ? "; it completed, so its results are wrong" : "");
+    finding.summary =
+        fmt::format("{} where {} called {}{}", odd_calls_text(sides, model), model::ranks_text(others),
+                    call_text(*expected_), has_finished ? "; it completed, so its results are wrong" : "");
     if (usual == nullptr)
       finding.advice = "neither side has more ranks, and the job does both elsewhere, so both are named";
     found_.by_group[group].second.insert(finding.culprits.begin(), finding.culprits.end());

@@ -26,15 +26,42 @@ class UnnamedRuns {
     std::map<std::string, std::vector<size_t>> folders;
     for (const size_t index : sources) folders[by_folder ? source(index).summary.folder : ""].push_back(index);
     std::vector<JobRun> runs;
-    for (auto& [folder, own] : folders) std::ranges::move(split_by_time(std::move(own)), std::back_inserter(runs));
+    for (const auto& [folder, own] : folders) std::ranges::move(split_by_time(own), std::back_inserter(runs));
     std::ranges::stable_sort(runs, {}, &JobRun::end);
+    // Each host may have a folder of its own.
+    join(runs, [&](const JobRun& one, const JobRun& other) { return start_of(other) - one.end <= kRestartNs; });
+    join(runs, [&](const JobRun& one, const JobRun& other) { return is_only_skewed(one, other); });
     for (size_t index = 0; index < runs.size(); ++index) runs[index].attempt = static_cast<int>(index);
     return runs;
   }
 
  private:
-  /// The last number of each group.
-  using Frontier = std::map<std::string, int64_t>;
+  /// Where a run stands in a group: from the last collective that a rank has finished to the last that one has made.
+  struct Stretch {
+    int64_t finished = 0;
+    int64_t made = 0;
+  };
+  using Frontier = std::map<std::string, Stretch>;
+
+  [[nodiscard]] Time start_of(const JobRun& run) const { return source(run.sources.front()).summary.start; }
+
+  /// Joins each run to the one before, if they have no rank in common and belong together.
+  template <class Belongs>
+  void join(std::vector<JobRun>& runs, const Belongs& belongs) const {
+    std::vector<JobRun> joined;
+    std::set<int> ranks;
+    for (const JobRun& run : runs) {
+      const auto is_known = [&](size_t index) { return ranks.contains(source(index).summary.ranks.front()); };
+      if (joined.empty() || std::ranges::any_of(run.sources, is_known) || !belongs(joined.back(), run)) {
+        joined.emplace_back();
+        ranks.clear();
+      }
+      for (const size_t index : run.sources) ranks.insert(source(index).summary.ranks.front());
+      std::ranges::copy(run.sources, std::back_inserter(joined.back().sources));
+      joined.back().end = run.end;
+    }
+    runs = std::move(joined);
+  }
 
   [[nodiscard]] const model::Source& source(size_t index) const { return timeline_.source(index); }
   [[nodiscard]] const FlightLog* log_of(size_t index) const {
@@ -60,12 +87,17 @@ class UnnamedRuns {
     for (const size_t index : run.sources) {
       const FlightLog* const log = log_of(index);
       if (log == nullptr) continue;
-      std::vector<int64_t> last(log->lanes.size(), -1);
+      std::vector<Stretch> own(log->lanes.size());
       for (const model::LogEntry& entry : log->entries) {
-        if (!entry.is_transfer) last[entry.lane] = entry.sequence;
+        if (entry.is_transfer) continue;
+        Stretch& stretch = own[entry.lane];
+        if (entry.is_finished() || stretch.made == 0) stretch.finished = entry.sequence;
+        stretch.made = entry.sequence;
       }
-      for (size_t lane = 0; lane < last.size(); ++lane) {
-        if (last[lane] >= 0) frontier[log->lanes[lane].group] = std::max(frontier[log->lanes[lane].group], last[lane]);
+      for (size_t lane = 0; lane < own.size(); ++lane) {
+        if (own[lane].made == 0) continue;
+        Stretch& all = frontier[log->lanes[lane].group];
+        all = {std::max(all.finished, own[lane].finished), std::max(all.made, own[lane].made)};
       }
     }
     return frontier;
@@ -74,16 +106,12 @@ class UnnamedRuns {
   // Other ranks that stopped at the same collective are of the same run, on a host whose clock is wrong.
   [[nodiscard]] bool is_only_skewed(const JobRun& one, const JobRun& other) const {
     if (other.end - one.end > kMostSkewNs) return false;
-    std::set<int> ranks;
-    for (const size_t index : one.sources) ranks.insert(source(index).summary.ranks.front());
-    if (std::ranges::any_of(other.sources,
-                            [&](size_t index) { return ranks.contains(source(index).summary.ranks.front()); }))
-      return false;
     const Frontier own = frontier_of(one);
     bool shares_a_group = false;
-    for (const auto& [group, last] : frontier_of(other)) {
+    for (const auto& [group, its] : frontier_of(other)) {
       const auto found = own.find(group);
-      if (found != own.end() && std::abs(found->second - last) <= 1) return true;
+      if (found != own.end() && found->second.finished <= its.made + 1 && its.finished <= found->second.made + 1)
+        return true;
       shares_a_group = shares_a_group || found != own.end();
     }
     return !shares_a_group;
@@ -100,7 +128,9 @@ class UnnamedRuns {
         timeless.push_back(index);
         continue;
       }
-      const Time slack = log->is_whole && has_finished ? kRestartNs : std::max(log->timeout_ns, kLeastTimeoutNs);
+      const Time slack = has_finished && (log->is_whole || log->entries.front().is_finished())
+                             ? kRestartNs
+                             : std::max(log->timeout_ns, kLeastTimeoutNs);
       if (spells.empty() || source(index).summary.start - spells.back().end > slack) {
         spells.emplace_back();
         has_finished = false;
@@ -109,15 +139,9 @@ class UnnamedRuns {
       spells.back().end = std::max(spells.back().end, log->last_time);
       has_finished = has_finished || log->entries.front().is_finished();
     }
-    std::vector<JobRun> runs;
-    for (JobRun& spell : spells) {
-      if (runs.empty() || !is_only_skewed(runs.back(), spell)) runs.emplace_back();
-      std::ranges::copy(spell.sources, std::back_inserter(runs.back().sources));
-      runs.back().end = spell.end;
-    }
-    if (runs.empty()) runs.emplace_back();
-    std::ranges::copy(timeless, std::back_inserter(runs.back().sources));
-    return runs;
+    if (spells.empty()) spells.emplace_back();
+    std::ranges::copy(timeless, std::back_inserter(spells.back().sources));
+    return spells;
   }
 
   const model::Timeline& timeline_;
