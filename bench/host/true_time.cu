@@ -143,7 +143,7 @@ void true_time(benchmark::State& state) {
       if (truth[span] == 0) continue;
       signed_errors.push_back(static_cast<double>(readings.at(span).end - readings.at(span).start) - truth[span]);
       errors.push_back(std::abs(signed_errors.back()));
-      cycle_errors.push_back(100 * (static_cast<double>(cycles[span]) * 1e6 / nominal_khz / truth[span] - 1));
+      cycle_errors.push_back(100 * (static_cast<double>(cycles.get()[span]) * 1e6 / nominal_khz / truth[span] - 1));
     }
     state.counters["spans"] = static_cast<double>(errors.size());
     state.counters["median_error_ns"] = median(errors);

@@ -17,9 +17,8 @@ const std::filesystem::path& npkit_folder() {
 }  // namespace
 
 NpKitEventCollectContext* npkit_contexts() {
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing else changes the environment.
-  static const bool kHasStarted =
-      setenv("NPKIT_DUMP_DIR", npkit_folder().c_str(), 1) == 0 && NpKit::Init(0) == ncclSuccess;
+  setenv("NPKIT_DUMP_DIR", npkit_folder().c_str(), 1);  // NOLINT(concurrency-mt-unsafe): no other thread reads it.
+  static const bool kHasStarted = NpKit::Init(0) == ncclSuccess;
   if (!kHasStarted) throw std::runtime_error("NPKit did not start");
   return NpKit::GetGpuEventCollectContexts();
 }

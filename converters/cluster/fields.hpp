@@ -159,10 +159,10 @@ void serialize(Wire& wire, model::DeviceSummary& device) {
 
 template <class Wire>
 void serialize(Wire& wire, model::Summary& summary) {
-  auto& [format, job, attempt, host, pid, ranks, start, devices, clock, wall_offset, knows_date, fingerprint, folder,
-         capture, seen_until, has_died, has_timed_out, groups] = summary;
-  wire(format, job, attempt, host, pid, ranks, start, devices, clock, wall_offset, knows_date, fingerprint, folder,
-       capture, seen_until, has_died, has_timed_out, groups);
+  auto& [format, job, attempt, host, pid, ranks, rank_is_given, start, devices, clock, wall_offset, knows_date,
+         fingerprint, folder, capture, seen_until, has_died, has_timed_out, groups] = summary;
+  wire(format, job, attempt, host, pid, ranks, rank_is_given, start, devices, clock, wall_offset, knows_date,
+       fingerprint, folder, capture, seen_until, has_died, has_timed_out, groups);
 }
 
 template <class Wire>

@@ -36,11 +36,11 @@ void Lookout::see(std::span<const capture::Run> runs, std::span<const capture::E
     for (const capture::Event& event : events.first(run.count)) {
       if (!detail::is_control(event.site, detail::Control::collective)) continue;
       end_named(channel, event.time);
-      channel.named = whole;
-      channel.named->collective = {detail::data_of(event.site), event.payload};
+      Stint& named = channel.named.emplace(whole);
+      named.collective = {detail::data_of(event.site), event.payload};
       // Host threads have no replays.
-      if (device_ == 0 && run.channel.grid == 0) channel.named->opened = 0;
-      channel.named->begin = channel.named->end = event.time;
+      if (device_ == 0 && run.channel.grid == 0) named.opened = 0;
+      named.begin = named.end = event.time;
       has_news_ = true;
     }
     events = events.subspan(run.count);

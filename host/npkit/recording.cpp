@@ -115,7 +115,8 @@ Context* Recording::add_communicator(int rank) {
 void Recording::remove_communicator() {
   collector_.session().flush();
   const std::lock_guard lock(mutex_);
-  if (living_ == 0 || --living_ != 0) return;
+  living_ -= std::min<size_t>(living_, 1);
+  if (living_ != 0) return;
   for (Communicator& each : communicators_) each.is_used = false;
   ranks_.clear();
 }

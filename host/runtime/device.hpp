@@ -68,7 +68,7 @@ class Device {
   virtual bool read_packed(std::span<const Range> /*ranges*/) { return false; }
 
   /// A copy of the pool that another process makes. It needs no call to the driver in this one.
-  virtual std::unique_ptr<capture::Mapping> read_from_outside() const {
+  [[nodiscard]] virtual std::unique_ptr<capture::Mapping> read_from_outside() const {
     throw std::runtime_error("no other process can read this kind of GPU");
   }
 

@@ -25,7 +25,7 @@ void HostPool::read(std::span<const Range> first, std::span<const Range> then) {
 }
 
 void HostPool::write(size_t offset, std::span<const u32> words) {
-  u32* to = reinterpret_cast<u32*>(pool_) + offset / sizeof(u32);
+  u32* to = reinterpret_cast<u32*>(reinterpret_cast<std::byte*>(pool_) + offset);
   for (const u32 word : words) platform::store_release(to++, word);
 }
 

@@ -120,6 +120,7 @@ WARPTAPE_DEVICE void post(u64& flag, u64 value) {
   asm volatile("st.relaxed.sys.global.u64 [%0], %1;" ::"l"(&flag), "l"(value) : "memory");
 }
 WARPTAPE_DEVICE u64 peek(const u64& flag) { return *static_cast<const volatile u64*>(&flag); }
+// NOLINTBEGIN(misc-const-correctness): the assembly writes them.
 WARPTAPE_DEVICE u64 acquire(const u64& flag, Reach reach) {
   u64 value = 0;
   if (reach == Reach::gpu) asm volatile("ld.acquire.gpu.u64 %0, [%1];" : "=l"(value) : "l"(&flag) : "memory");
@@ -145,6 +146,7 @@ WARPTAPE_DEVICE u16 float_to_half(float value) {
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
   return bits;
 }
+// NOLINTEND(misc-const-correctness)
 
 }  // namespace on_gpu
 #else

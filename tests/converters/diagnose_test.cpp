@@ -239,7 +239,7 @@ TEST_F(Diagnose, TheCollectiveThatIsNamedIsTheFirstThatTheCulpritMissed) {
 }
 
 TEST_F(Diagnose, AReceiveThatWasPostedAheadIsNoHang) {
-  std::vector<Made> calls(300);
+  const std::vector<Made> calls(300);
   put_job({calls, calls});
   json dump = json::parse(read_file(path("job/rank_0")));
   json receive = dump.at("entries").at(0);

@@ -70,7 +70,7 @@ TEST_F(GpuFailure, NoProbeAfterAResetPointsAtTheFreedRings) {
   const auto probe_after_reset = [] {
     // In a thread that has no context, a reset does nothing.
     cudaFree(nullptr);
-    TestSession session(settings_for(kBackend));
+    const TestSession session(settings_for(kBackend));
     const bool had_rings = session.probe("before").launch.gpu_pool != nullptr;
     cudaDeviceReset();
     cudaFree(nullptr);

@@ -23,7 +23,7 @@ TEST_F(GpuGroups, AGraphReplaysItsCallsAndEachReplayIsTraced) {
   const gpu::Graph graph = gpu::capture_graph(stream.get(), [&] {
     for (ProcessGroup& group : groups) group.run_after(stream.get());
     for (ProcessGroup& group : groups) {
-      int* const own = &data[group.rank() * kLarge];
+      int* const own = data.get() + group.rank() * kLarge;
       group.all_reduce(own, own, kLarge, DataType::int32);
       EXPECT_TRUE(group.all_reduce(own, own, 1, DataType::int32).test());
     }

@@ -24,7 +24,7 @@ extern "C" void run_with_probe(const char* bytes, size_t size) {
 }
 
 extern "C" int run_in_session() {
-  warptape::Session session;
+  const warptape::Session session;
   const warptape::Probe probe = session.probe("outside kernel");
 #if defined(__CUDACC__)
   if (session.on_gpu()) {

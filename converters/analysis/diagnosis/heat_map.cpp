@@ -51,8 +51,8 @@ class HeatMapper {
           paint(member.rank, sequence, part->entry->is_finished() ? CellState::finished : CellState::unfinished,
                 late.empty() ? 0 : late[part - parts.begin()]);
           ++part;
-        } else if (member.evidence == nullptr || (is_open && is_known[index])) {
-          paint(member.rank, sequence, member.evidence == nullptr ? CellState::no_dump : CellState::not_made, 0);
+        } else {
+          paint_lacking(member, sequence, is_open && is_known[index]);
         }
       }
     });
@@ -62,6 +62,11 @@ class HeatMapper {
   HeatMap map;
 
  private:
+  void paint_lacking(const Member& member, uint32_t sequence, bool is_awaited) {
+    if (member.evidence == nullptr || is_awaited)
+      paint(member.rank, sequence, member.evidence == nullptr ? CellState::no_dump : CellState::not_made, 0);
+  }
+
   void paint_culprits(const GroupEvidence& group) {
     for (const Finding& finding : diagnosis_.findings) {
       if (finding.kind == Finding::Kind::straggler || !finding.subject || finding.subject->group != group.name)

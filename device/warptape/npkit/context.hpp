@@ -113,8 +113,9 @@ WARPTAPE_OUTLINED void store(Context& context, const NpKitEvent* staged, u32 cou
       if (const u32 type = static_cast<std::uint8_t>(bits); type != 0) {
         append(tape, time, type, size, static_cast<u32>(bits >> (kTypeBits + 32)));
       } else {
-        count_lost(context, size);
-        tape.append(tape.stamped(time, kOverflow, size));
+        const u32 lost = size;
+        count_lost(context, lost);
+        tape.append(tape.stamped(time, kOverflow, lost));
       }
     }
   });

@@ -33,7 +33,7 @@ void InGpuMemory::write(size_t offset, std::span<const u32> words) {
   const InDriver busy(in_driver_since);
   const InContext here(context_);
   require_alive();
-  std::copy(words.begin(), words.end(), outgoing().words.begin());
+  std::ranges::copy(words, outgoing().words.begin());
   check(WARPTAPE_GPU(MemcpyAsync)(pool_bytes() + offset, outgoing().words.data(), words.size_bytes(),
                                   WARPTAPE_GPU(MemcpyHostToDevice), copies_),
         "writing to the GPU");

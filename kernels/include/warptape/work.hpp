@@ -19,6 +19,7 @@ struct GroupFailure : std::runtime_error {
 /// It may outlive its group. That of a call which was captured into a graph has ended at once.
 class Work {
  public:
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): it is moved.
   Work(std::shared_future<void> future, std::uint64_t sequence) : future_(std::move(future)), sequence_(sequence) {}
 
   /// Whether it has ended, well or not.
