@@ -35,7 +35,7 @@ TEST_P(Groups, SubgroupsCountTheirOwnCallsAndNameWorldRanks) {
   options_.session = &session;
   std::vector<ProcessGroup> world = ProcessGroup::local(4, options_);
   auto joining = std::async(std::launch::async, [&] { return world[3].subgroup({3, 1}, "odd"); });
-  ProcessGroup second = world[1].subgroup({3, 1}, "odd");
+  const ProcessGroup second = world[1].subgroup({3, 1}, "odd");
   std::vector<ProcessGroup> odd = {joining.get(), second};
   EXPECT_EQ(second.rank(), 1);
   trial::Run(world).run({Op::all_to_all, 4, 300});
@@ -180,7 +180,7 @@ TEST_P(Groups, AnExceptionDoesNotWaitForTheOtherRanks) {
 
 TEST_P(Groups, ARankThatComesTooLateIsRefusedToo) {
   options_.setup_timeout = 1s;
-  std::vector<ProcessGroup> groups = ProcessGroup::local(2, options_);
+  const std::vector<ProcessGroup> groups = ProcessGroup::local(2, options_);
   for (const ProcessGroup& group : groups)
     EXPECT_THAT([&] { static_cast<void>(group.subgroup({0, 1}, "late")); },
                 ThrowsMessage<GroupFailure>(HasSubstr("rank 1 did not join")));

@@ -154,8 +154,8 @@ class GraphBuilder {
           standings.emplace_back(member.evidence != nullptr ? standing_of(member, wait) : Standing());
       has_started = has_started ||
                     (standing.entry != nullptr && !standing.is_past && standing.entry->progress == Progress::started);
-      is_unmade = is_unmade ||
-                  (member.lane >= 0 && !member.evidence->log.is_cut && standing.entry == nullptr && !standing.is_past);
+      is_unmade = is_unmade || (member.evidence != nullptr && member.lane >= 0 && !member.evidence->log.is_cut &&
+                                standing.entry == nullptr && !standing.is_past);
     }
     // A count may be that of the rank's transfers, so it does not outweigh most of the group.
     const auto is_counted = [](const Standing& each) { return each.is_counted; };
