@@ -16,7 +16,7 @@ using trial::Op;
 class Groups : public testing::TestWithParam<Backend> {
  protected:
   void SetUp() override {
-    if (GetParam() == Backend::gpu && why_no_gpu()) GTEST_SKIP() << *why_no_gpu();
+    if (GetParam() == Backend::gpu && why_no_gpu()) GTEST_SKIP() << why_no_gpu().value_or("");
   }
 
   /// Memory for that many int32, twice.

@@ -15,7 +15,7 @@ using trial::Trial;
 class Operations : public testing::TestWithParam<std::tuple<Backend, u32>> {
  protected:
   void SetUp() override {
-    if (backend_ == Backend::gpu && why_no_gpu()) GTEST_SKIP() << *why_no_gpu();
+    if (backend_ == Backend::gpu && why_no_gpu()) GTEST_SKIP() << why_no_gpu().value_or("");
   }
 
   const Backend backend_ = std::get<0>(GetParam());

@@ -15,6 +15,34 @@ struct Damage : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+class Stack {
+ public:
+  void push(Node node) {
+    if (room() == 0) grow();
+    *end_++ = node;
+  }
+  void end_at(Node* end) { end_ = end; }
+
+  [[nodiscard]] Node* end() const { return end_; }
+  [[nodiscard]] size_t size() const { return end_ - nodes_.data(); }
+  /// How many may be put at the end without push().
+  [[nodiscard]] size_t room() const { return nodes_.size() - size(); }
+  [[nodiscard]] Node front() const { return size() == 0 ? Node() : nodes_.front(); }
+  [[nodiscard]] std::span<Node> last(size_t count) const { return {end_ - count, count}; }
+
+ private:
+  __attribute__((noinline)) void grow() {
+    const size_t used = size();
+    if (used >= kMostPickleBytes / sizeof(Node))
+      throw std::runtime_error("its pickle has more than 16 million objects in one list");
+    nodes_.resize(2 * used);
+    end_ = nodes_.data() + used;
+  }
+
+  std::vector<Node> nodes_ = std::vector<Node>(256);
+  Node* end_ = nodes_.data();
+};
+
 class Unpickler {
  public:
   Unpickler(std::string_view bytes, NodeStore& store) : rest_(bytes), store_(store) {}
@@ -22,8 +50,7 @@ class Unpickler {
   /// Returns the damage. What came before it is kept.
   __attribute__((flatten)) std::string run() {
     try {
-      while (step(take(1)[0])) {
-      }
+      for (take_common_values(); step(take(1)[0]);) take_common_values();
       if (stack_.size() != 1 || !marks_.empty() || !rest_.empty()) throw Damage("its pickle ends too early");
       return {};
     } catch (const Damage& damage) {
@@ -32,7 +59,7 @@ class Unpickler {
     }
   }
 
-  [[nodiscard]] Node root() const { return stack_.empty() ? Node() : stack_.front(); }
+  [[nodiscard]] Node root() const { return stack_.front(); }
 
  private:
   using Kind = Node::Kind;
@@ -46,6 +73,29 @@ class Unpickler {
     size_t place;
     size_t key;
   };
+
+  // Two thirds of a flight dump's opcodes are these. This loop keeps its state in registers.
+  void take_common_values() {
+    constexpr size_t kLongest = 3;
+    const auto* next = reinterpret_cast<const unsigned char*>(rest_.data());
+    size_t left = std::min(rest_.size() / kLongest, stack_.room());
+    Node* top = stack_.end();
+    Memo* const memo = memo_.data();
+    for (const size_t keys = memo_.size(); left != 0; --left, ++top) {
+      if (next[0] == 'h' && next[1] < keys && memo[next[1]].is_set) {
+        memo[next[1]].is_recalled = true;
+        *top = memo[next[1]].node;
+        next += 2;
+      } else if (next[0] == 'M') {
+        *top = Node::of(Kind::integer, next[1] | next[2] << 8);
+        next += 3;
+      } else {
+        break;
+      }
+    }
+    stack_.end_at(top);
+    rest_.remove_prefix(reinterpret_cast<const char*>(next) - rest_.data());
+  }
 
   bool step(char opcode) {
     switch (opcode) {
@@ -115,10 +165,12 @@ class Unpickler {
     return number(size) << unused >> unused;
   }
 
-  void push(Node node) {
-    if (stack_.size() == kMostPickleBytes / sizeof(Node))
-      throw std::runtime_error("its pickle has more than 16 million objects in one list");
-    stack_.push_back(node);
+  void push(Node node) { stack_.push(node); }
+
+  /// Only one copy of a container may fill its spare room.
+  static Node shared(Node node) {
+    node.has_room = false;
+    return node;
   }
 
   // Picklers number what they remember from zero or one, with no gaps.
@@ -126,16 +178,15 @@ class Unpickler {
     if (unmarked() == 0 || key > memo_.size() + UINT8_MAX) throw Damage("its pickle is broken");
     if (key >= kMostPickleBytes / sizeof(Node)) throw std::runtime_error("its pickle has more than 16 million objects");
     if (key >= memo_.size()) memo_.resize(key + 1);
-    memo_[key] = {stack_.back(), true};
+    memo_[key] = {shared(stack_.end()[-1]), true};
     if (!unfilled_.empty() && unfilled_.back().place + 1 == stack_.size()) unfilled_.pop_back();
-    if (stack_.back().is_container()) unfilled_.push_back({stack_.size() - 1, key});
+    if (stack_.end()[-1].is_container()) unfilled_.push_back({stack_.size() - 1, key});
   }
 
   void recall(size_t key) {
     if (key >= memo_.size() || !memo_[key].is_set) throw Damage("its pickle is broken");
     memo_[key].is_recalled = true;
     push(memo_[key].node);
-    stack_.back().has_room = false;
   }
 
   [[nodiscard]] size_t unmarked() const { return stack_.size() - (marks_.empty() ? 0 : marks_.back()); }
@@ -149,20 +200,20 @@ class Unpickler {
   }
 
   void pop(size_t count) {
-    stack_.resize(stack_.size() - count);
+    stack_.end_at(stack_.end() - count);
     while (!unfilled_.empty() && unfilled_.back().place >= stack_.size()) unfilled_.pop_back();
   }
 
   void make_tuple(size_t count) {
     if (count > unmarked()) throw Damage("its pickle is broken");
     Node tuple = Node::of(Kind::list);
-    store_.append(tuple, std::span(stack_).last(count));
+    store_.append(tuple, stack_.last(count));
     pop(count);
     push(tuple);
   }
 
-  [[nodiscard]] Node* container_under(size_t count) {
-    Node* const node = count < unmarked() ? &stack_[stack_.size() - count - 1] : nullptr;
+  [[nodiscard]] Node* container_under(size_t count) const {
+    Node* const node = count < unmarked() ? stack_.end() - count - 1 : nullptr;
     return node != nullptr && node->is_container() ? node : nullptr;
   }
 
@@ -170,7 +221,7 @@ class Unpickler {
     Node* const container = container_under(count);
     if (container == nullptr || (container->kind == Kind::object && count % 2 != 0))
       throw Damage("its pickle is broken");
-    const std::span<Node> items = std::span(stack_).last(count);
+    const std::span<Node> items = stack_.last(count);
     for (size_t key = 0; container->kind == Kind::object && key < count; key += 2) {
       if (items[key].kind != Kind::text)
         items[key] = store_.copy(items[key].kind == Kind::integer ? std::to_string(items[key].integer) : "");
@@ -180,7 +231,7 @@ class Unpickler {
     if (unfilled_.empty() || unfilled_.back().place + 1 != stack_.size()) return;
     Memo& memo = memo_[unfilled_.back().key];
     if (memo.is_recalled) throw std::runtime_error("its pickle holds itself, and so is nested more than 64 deep");
-    memo.node = *container;
+    memo.node = shared(*container);
   }
 
   // The last item of a list may be unfinished, and so is dropped. That of a dictionary may be the list of entries.
@@ -195,7 +246,7 @@ class Unpickler {
 
   std::string_view rest_;
   NodeStore& store_;
-  std::vector<Node> stack_;
+  Stack stack_;
   std::vector<size_t> marks_;
   std::vector<Memo> memo_;
   std::vector<Unfilled> unfilled_;

@@ -59,6 +59,8 @@ void* NodeStore::allocate(size_t bytes) {
 }
 
 void NodeStore::append(Node& container, std::span<const Node> items) {
+  // Far past any limit, and yet a container's worth of them cannot overflow.
+  constexpr uint64_t kMostWeight = uint64_t{1} << 37;
   if (items.empty()) return;
   const size_t size = container.size + items.size();
   uint64_t weight = container.weight();
@@ -73,14 +75,14 @@ void NodeStore::append(Node& container, std::span<const Node> items) {
   Node* next = container.items + container.size;
   uint8_t depth = 0;
   for (const Node& item : items) {
-    weight = std::min(weight + item.weight(), uint64_t{1} << 62);
+    weight += item.weight();
     depth = std::max(depth, item.depth);
     std::construct_at(next++, item);
   }
   if (depth >= kMostDepth) throw std::runtime_error("it is nested more than 64 deep");
   container.depth = std::max<uint8_t>(container.depth, depth + 1);
   container.size = static_cast<uint32_t>(size);
-  container.head() = {weight, 0};
+  container.head() = {std::min(weight, kMostWeight), 0};
 }
 
 Node NodeStore::copy(std::string_view text) {
