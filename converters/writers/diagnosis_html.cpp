@@ -168,7 +168,7 @@ std::string wait_graph_html(const analysis::Diagnosis& diagnosis) {
         is_culprit ? "#c01c28" : "#5b8fd6");
     html += fmt::format(R"(<text x="{0}" y="{1}" font-weight="bold">{2}</text><text x="{0}" y="{3}">{4}</text></g>)",
                         x + 8, y + 19, model::ranks_text(node.ranks, node.ranks.size() > 4 ? 1 : 4), y + 37,
-                        escaped(fmt::format("{:.36}", printable(node.doing))));
+                        escaped(fmt::format("{:.32}{}", printable(node.doing), node.doing.size() > 32 ? "..." : "")));
   }
   return html + "</svg>";
 }
