@@ -5,6 +5,8 @@
 #include <warptape/device/platform.hpp>
 
 #if defined(__HIP__)
+// rocPRIM 5 uses it, and does not include it.
+#include <iostream>
 #include <rocprim/device/device_reduce.hpp>
 #include <rocprim/iterator/counting_iterator.hpp>
 #include <rocprim/iterator/transform_iterator.hpp>
