@@ -44,7 +44,7 @@ void run(const std::string& folder, const Job& job) {
             << (job.ranks == 1 ? " rank" : " ranks") << " on " << place_of(groups.front())
             << ". Every result is right.\n";
   if (job.mishap == Mishap::slow)
-    std::cout << "Rank " << job.mishap_rank << " spent 30 ms in \"planted fault\" before each.\n";
+    std::cout << "Rank " << job.mishap_rank << " spent 200 ms in \"planted fault\" before each.\n";
 }
 
 template <class Choice, size_t kCount>

@@ -11,7 +11,7 @@ namespace warptape::kernels {
 
 template <class AnyChannel>
 WARPTAPE_DEVICE bool run_fault(const Call& call, AnyChannel& tape) {
-  const u64 slow_ticks = 30 * call.ticks_per_ms;
+  const u64 slow_ticks = (call.fault == Fault::slow ? 200 : 30) * call.ticks_per_ms;
   WARPTAPE_SCOPE(tape, "planted fault", value(call.fault));
   const u64 began = platform::now();
   const bool is_over =

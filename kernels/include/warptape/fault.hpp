@@ -7,7 +7,7 @@ namespace warptape {
 enum class Fault : unsigned {
   none,
   hang,  ///< Until the group fails.
-  slow,  ///< For 30 ms.
+  slow,  ///< For 200 ms.
   trap,  ///< After 30 ms. It ends the GPU's context, or with CPU ranks the process.
 };
 
