@@ -85,7 +85,7 @@ void measure(Tracing kind, Results& results) {
   options.timeout = std::chrono::seconds(10);
   if (kind != kCompiledOut) options.session = &session.emplace(settings);
   std::vector<ProcessGroup> groups = ProcessGroup::local(kRanks, options);
-  if (kind == kSwitchedOff) session->stop();
+  if (kind == kSwitchedOff) options.session->stop();
   auto* const first = static_cast<cudaStream_t>(groups[0].stream().handle());
   Stopwatch watch;
   trial::Run run(groups);

@@ -8,7 +8,7 @@ namespace {
 class GpuGroups : public testing::Test {
  protected:
   void SetUp() override {
-    if (why_no_gpu()) GTEST_SKIP() << *why_no_gpu();
+    if (why_no_gpu()) GTEST_SKIP() << why_no_gpu().value_or("");
   }
 };
 

@@ -74,8 +74,10 @@ struct InRccl : InNccl {
     }
     rccl::NpKit::CollectGpuEventLDS(NPKIT_EVENT_RING_EXIT, 1, 3, NPKIT_GET_GPU_TIMESTAMP());
     NpKitEventCollectContext* const own = contexts + platform::block_index().x;
-    memcpy(own->event_buffer + own->event_buffer_head, ncclShmem.event_buffer,
-           sizeof(NpKitEvent) * ncclShmem.event_buffer_head);
+    // The blocks all copy to one place that nobody reads, which on the CPU would be a race.
+    if (platform::on_gpu() || own == contexts)
+      memcpy(own->event_buffer + own->event_buffer_head, ncclShmem.event_buffer,
+             sizeof(NpKitEvent) * ncclShmem.event_buffer_head);
     own->event_buffer_head += ncclShmem.event_buffer_head;
   }
 };
