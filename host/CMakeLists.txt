@@ -71,11 +71,11 @@ target_link_libraries(warptape_host
   PUBLIC warptape_headers Threads::Threads
   PRIVATE warptape_capture fmt::fmt-header-only nlohmann_json::nlohmann_json warptape_backtrace warptape_event)
 # Kernels in a library that is loaded later register their names through the two symbols.
-# MPI brings a libevent of its own, which must not meet ours.
+# MPI brings a libevent of its own, which must not meet ours. Debian's zstd goes into a shared library only if hidden.
 target_link_options(warptape_host INTERFACE
   $<HOST_LINK:LINKER:--export-dynamic-symbol=warptape_register_site>
   $<HOST_LINK:LINKER:--export-dynamic-symbol=warptape_find_site>
-  $<HOST_LINK:LINKER:--exclude-libs=libevent_core.a:libevent_extra.a:libbacktrace.a>)
+  $<HOST_LINK:LINKER:--exclude-libs=libevent_core.a:libevent_extra.a:libbacktrace.a:libzstd.a>)
 
 set(on_gpu runtime/gpu/calls.cu runtime/gpu/gpu_device.cu runtime/gpu/in_black_box.cu runtime/gpu/in_gpu_memory.cu)
 if(WARPTAPE_HAS_CUDA)
