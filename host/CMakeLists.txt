@@ -44,6 +44,7 @@ add_library(warptape_host STATIC
   runtime/compiled_sites.cpp
   runtime/core.cpp
   runtime/drain.cpp
+  runtime/environment.cpp
   runtime/geometry.cpp
   runtime/host_device.cpp
   runtime/host_pool.cpp

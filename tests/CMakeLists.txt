@@ -5,7 +5,7 @@ add_library(warptape_test_support STATIC
   support/files.cpp support/program.cpp support/sample.cpp support/tally.cpp support/trace.cpp)
 target_include_directories(warptape_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(warptape_test_support
-  PUBLIC warptape::host GTest::gmock_main
+  PUBLIC warptape::host warptape_capture GTest::gmock_main
   PRIVATE warptape_converters nlohmann_json::nlohmann_json)
 
 # Further arguments go to gtest_discover_tests.

@@ -36,7 +36,7 @@ class Callbacks {
  public:
   Callbacks() {
     // It is made before the plugin's session, and so removed after that has closed.
-    static const test::TemporaryFolder kFolder;
+    static const test::ScratchFolder kFolder;
     setenv("WARPTAPE_DIR", kFolder.path.c_str(), 1);  // NOLINT(concurrency-mt-unsafe)
     const auto path = std::filesystem::read_symlink("/proc/self/exe").parent_path() / "libwarptape-nccl.so";
     plugin_ = static_cast<nccl::ProfilerV5*>(dlsym(dlopen(path.c_str(), RTLD_NOW), "ncclProfiler_v5"));

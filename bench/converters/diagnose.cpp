@@ -20,7 +20,7 @@ struct Trial {
   long peak_kib = 0;
 
   explicit Trial(const simulator::Case& job) {
-    const test::TemporaryFolder folder;
+    const test::ScratchFolder folder;
     answer = simulator::run(job, [&](int rank, std::string_view pickle) {
       test::write_file(folder.path / ("rank_" + std::to_string(rank)), std::string(pickle));
     });

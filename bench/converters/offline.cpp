@@ -116,7 +116,7 @@ void write_captures(const fs::path& folder, u64 steps) {
 void offline(benchmark::State& state, void (*write_inputs)(const fs::path&, u64), const std::string& output) {
   const u64 steps = static_cast<u64>(state.range(0)) * 1'000'000 / (kRanks * kChannels * Steps::kRecords) + 1;
   const auto records = static_cast<double>(steps * kRanks * kChannels * Steps::kRecords);
-  const test::TemporaryFolder folder;
+  const test::ScratchFolder folder;
   write_inputs(folder.path, steps);
   const fs::path trace = folder.path / output;
   while (state.KeepRunning()) {

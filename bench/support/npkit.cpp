@@ -10,7 +10,7 @@ namespace warptape::bench {
 namespace {
 
 const std::filesystem::path& npkit_folder() {
-  static const test::TemporaryFolder kFolder;
+  static const test::ScratchFolder kFolder;
   return kFolder.path;
 }
 

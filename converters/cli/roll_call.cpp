@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include <fstream>
 #include <random>
 #include <thread>
 #include <utility>
@@ -34,11 +33,7 @@ void add_session(std::vector<Called>& sessions, const fs::path& path) {
 
 // Some network file systems keep their locks to one host.
 bool is_known_dead(const Called& session) try {
-  static const std::string kBoot = [] {
-    std::string line;
-    std::getline(std::ifstream("/proc/sys/kernel/random/boot_id"), line);
-    return line;
-  }();
+  static const std::string kBoot = capture::boot_id();
   return session.process.boot_id == kBoot && session.process.holds_lock &&
          !capture::File(session.live_file, kReading).may_be_locked();
 } catch (const std::system_error&) {

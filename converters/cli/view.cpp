@@ -18,7 +18,7 @@ void view(const Request& request, const ViewOptions& options) {
     throw model::UsageError("cannot serve " + options.ui.string() +
                             ": it has no index.html; give --ui the folder of a built Perfetto UI");
   }
-  const readers::ScratchFolder folder;
+  const capture::ScratchFolder folder;
   std::filesystem::path trace = folder.path / "trace.pftrace";
   if (request.inputs.size() == 1 && is_finished_trace(request.inputs[0]) &&
       request.options.timeline.filter.is_empty()) {

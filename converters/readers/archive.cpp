@@ -39,17 +39,6 @@ bool looks_like_archive(std::string_view start) {
   return start.size() > kMagicOffset && start.substr(kMagicOffset).starts_with("ustar");
 }
 
-ScratchFolder::ScratchFolder() {
-  std::string name = std::filesystem::temp_directory_path() / "warptape-XXXXXX";
-  if (mkdtemp(name.data()) == nullptr) throw std::system_error(errno, std::generic_category(), "cannot create " + name);
-  path = name;
-}
-
-ScratchFolder::~ScratchFolder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path, ignored);
-}
-
 std::string unpack(const Read& read, const std::filesystem::path& folder) {
   ArchiveInput input{read};
   const std::unique_ptr<archive, decltype(&archive_read_free)> reader(archive_read_new(), archive_read_free);

@@ -7,17 +7,6 @@ namespace warptape::readers {
 
 bool looks_like_archive(std::string_view start);
 
-/// A private folder that is removed with all that it holds.
-class ScratchFolder {
- public:
-  ScratchFolder();
-  ScratchFolder(const ScratchFolder&) = delete;
-  ScratchFolder& operator=(const ScratchFolder&) = delete;
-  ~ScratchFolder();
-
-  std::filesystem::path path;
-};
-
 /// Copies the archive's plain files into `folder`, and never outside it. Returns the damage that it stopped at, if any.
 std::string unpack(const Read& read, const std::filesystem::path& folder);
 

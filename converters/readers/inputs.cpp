@@ -4,6 +4,7 @@
 #include <set>
 
 #include "capture/npkit.hpp"
+#include "readers/archive.hpp"
 #include "readers/format_table.hpp"
 #include "readers/npkit/dump.hpp"
 
@@ -244,7 +245,7 @@ class Gatherer {
 
   model::Texts& texts_;
   const InputOptions& options_;
-  std::list<ScratchFolder> unpacked_;
+  std::list<capture::ScratchFolder> unpacked_;
   std::map<fs::path, fs::path> archives_;
   std::set<fs::path> seen_;
   uint64_t bytes_ = 0;

@@ -3,8 +3,8 @@
 
 #include <list>
 
+#include "capture/file.hpp"
 #include "model/timeline.hpp"
-#include "readers/archive.hpp"
 #include "readers/parcel.hpp"
 
 namespace warptape::readers {
@@ -20,7 +20,7 @@ struct InputOptions {
 };
 
 struct Inputs {
-  std::list<ScratchFolder> unpacked;
+  std::list<capture::ScratchFolder> unpacked;
   model::Timeline timeline;
   std::vector<std::string> warnings;  ///< Why files were left out, or read only in part.
 };

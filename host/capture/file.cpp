@@ -53,6 +53,19 @@ void File::fail(const char* doing) const {
   throw std::system_error(error, std::generic_category(), std::string("cannot ") + doing + " " + path_.string());
 }
 
+ScratchFolder::ScratchFolder(const std::filesystem::path& parent)
+    : path([&] {
+        std::string name = parent / "warptape-XXXXXX";
+        if (mkdtemp(name.data()) == nullptr)
+          throw std::system_error(errno, std::generic_category(), "cannot create " + name);
+        return name;
+      }()) {}
+
+ScratchFolder::~ScratchFolder() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path, ignored);
+}
+
 void write_atomically(const std::filesystem::path& path, const std::function<void(const Write&)>& produce) {
   std::error_code error;
   if (path.has_parent_path()) std::filesystem::create_directories(path.parent_path(), error);

@@ -41,6 +41,18 @@ class File {
   int descriptor_;
 };
 
+/// A private folder that is removed with all that it holds.
+class ScratchFolder {
+ public:
+  ScratchFolder() : ScratchFolder(std::filesystem::temp_directory_path()) {}
+  explicit ScratchFolder(const std::filesystem::path& parent);
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+  ~ScratchFolder();
+
+  const std::filesystem::path path;
+};
+
 /// Others see the old file or the whole new one. The folder is made if it is missing.
 void write_atomically(const std::filesystem::path& path, const std::function<void(const Write&)>& produce);
 

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <fstream>
 #include <nlohmann/json.hpp>
 
 namespace warptape::capture {
@@ -31,6 +32,12 @@ void read_line(const std::string& text, LiveLines& lines) try {
 }
 
 }  // namespace
+
+std::string boot_id() {
+  std::string id;
+  std::getline(std::ifstream("/proc/sys/kernel/random/boot_id"), id);
+  return id;
+}
 
 std::string line_of(const Process& process) { return encode({.processes = {process}}, 0, 0).content + '\n'; }
 

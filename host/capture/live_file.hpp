@@ -31,6 +31,9 @@ struct LiveLines {
   std::vector<Answer> answers;
 };
 
+/// Processes with the same one share a kernel, and so its clock and its locks.
+std::string boot_id();
+
 std::string line_of(const Process& process);
 std::string line_of(const Request& request);
 std::string line_of(const Answer& answer);

@@ -30,13 +30,11 @@ void forget_parent() {
 
 /// Runs `action(recording)` if there has been an Init. A failure costs only this call.
 template <class Action>
-bool attempt(const char* failure, const Action& action) noexcept {
+void attempt(const char* failure, const Action& action) noexcept {
   try {
     if (Recording* const recording = the_recording) action(*recording);
-    return true;
   } catch (const std::exception& error) {
     runtime::warn(failure, error.what());
-    return false;
   }
 }
 

@@ -8,42 +8,24 @@
 
 #include "capture/file.hpp"
 #include "runtime/core.hpp"
+#include "runtime/environment.hpp"
 
 namespace warptape::npkit {
 namespace {
 
-const char* first_set(std::initializer_list<const char*> variables) {
-  for (const char* variable : variables) {
-    const char* const text = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe): only setenv makes it unsafe.
-    if (text != nullptr && *text != '\0') return text;
-  }
-  return nullptr;
-}
-
-// Init is given a rank within its communicator. These name the process's rank in the job.
-bool has_job_rank() { return first_set({"WARPTAPE_RANK", "RANK"}) != nullptr; }
-
 Settings settings_for(int rank, const Library& library) {
   Settings settings = Settings::from_environment();
   settings.backend = library.runs_on_cpu ? Backend::cpu : Backend::gpu;
-  if (!has_job_rank()) settings.rank = rank;
-  if (const char* const folder = first_set({"WARPTAPE_DIR", "NPKIT_DUMP_DIR", "MSCCLPP_NPKIT_DUMP_DIR"}))
-    settings.directory = folder;
+  // Init is given a rank within its communicator.
+  if (!runtime::has_own_rank()) settings.rank = rank;
+  if (const auto folder = runtime::text_of({"WARPTAPE_DIR", "NPKIT_DUMP_DIR", "MSCCLPP_NPKIT_DUMP_DIR"}))
+    settings.directory = *folder;
   // About 500 rings of 16,384 events.
-  if (first_set({"WARPTAPE_MEMORY_MIB"}) == nullptr) settings.memory_bytes = size_t{128} << 20;
+  if (!runtime::text_of({"WARPTAPE_MEMORY_MIB"})) settings.memory_bytes = size_t{128} << 20;
   if (settings.ring_bytes == 0) settings.ring_bytes = size_t{256} << 10;
   // Nothing could start it.
   if (settings.recording == warptape::Recording::stopped) settings.recording = warptape::Recording::off;
   return settings;
-}
-
-bool wants_files() {
-  const char* const text = first_set({"WARPTAPE_NPKIT_FILES"});
-  const std::string_view word = text != nullptr ? text : "off";
-  if (word == "on" || word == "1") return true;
-  if (word != "off" && word != "0")
-    runtime::warn(fmt::format("ignoring WARPTAPE_NPKIT_FILES={}: expected on or off", word));
-  return false;
 }
 
 void copy_capture(const std::filesystem::path& from, const std::filesystem::path& to) {
@@ -90,7 +72,7 @@ Context* Recording::make_contexts(const Probe& probe) {
 Context* Recording::add_communicator(int rank) {
   const int ordinal = gpu();
   std::unique_lock lock(mutex_);
-  rank = ranks_.try_emplace(ordinal, ranks_.empty() && has_job_rank() ? settings_.rank : rank).first->second;
+  rank = ranks_.try_emplace(ordinal, ranks_.empty() && runtime::has_own_rank() ? settings_.rank : rank).first->second;
   const auto is_here = [&](const Communicator& each) { return each.gpu == ordinal && each.rank == rank; };
   const std::string name = numbered("communicator", std::ranges::count_if(communicators_, is_here) + 1);
   lock.unlock();
@@ -152,7 +134,7 @@ void Recording::dump(const std::filesystem::path& folder) {
   std::error_code absent;
   if (!std::filesystem::equivalent(evidence.parent_path(), folder, absent))
     copy_capture(evidence, folder / evidence.filename());
-  if (wants_files()) write_npkit_files(evidence, folder, library_);
+  if (runtime::switch_of("WARPTAPE_NPKIT_FILES").value_or(false)) write_npkit_files(evidence, folder, library_);
 }
 
 }  // namespace warptape::npkit

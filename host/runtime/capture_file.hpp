@@ -31,7 +31,6 @@ class CaptureFile {
   bool wait_until_written(Deadline deadline);
 
   [[nodiscard]] const std::filesystem::path& path() const { return file_.path(); }
-  [[nodiscard]] bool has_failed() const { return failed_; }
   [[nodiscard]] bool is_full() const { return full_; }
   [[nodiscard]] u64 refused(Content content) const { return refused_.at(static_cast<size_t>(content)); }
 

@@ -10,18 +10,15 @@
 #include <fstream>
 #include <sstream>
 
+#include "capture/live_file.hpp"
+
 namespace warptape::runtime {
 namespace {
 
-std::string first_line(const char* path) {
-  std::string line;
-  std::getline(std::ifstream(path), line);
-  return line;
-}
-
 // It is field 22 of /proc/self/stat. Field 2 is the program's name, in parentheses, and may hold spaces.
 u64 start_ticks() {
-  const std::string stat = first_line("/proc/self/stat");
+  std::string stat;
+  std::getline(std::ifstream("/proc/self/stat"), stat);
   std::istringstream fields(stat.substr(stat.rfind(')') + 1));
   std::string skipped;
   for (int field = 3; field < 22; ++field) fields >> skipped;
@@ -60,7 +57,7 @@ capture::Process describe_process(const Settings& settings) {
                            .attempt = settings.attempt,
                            .rank = settings.rank,
                            .host = host.data(),
-                           .boot_id = first_line("/proc/sys/kernel/random/boot_id"),
+                           .boot_id = capture::boot_id(),
                            .pid = getpid(),
                            .start_ticks = start_ticks(),
                            .keeps_last = settings.keep == Keep::last};

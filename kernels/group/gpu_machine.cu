@@ -22,12 +22,8 @@ __global__ __launch_bounds__(kBlockThreads,
   run_block<kMode>(call, probe, state);
 }
 
-void check(vendor::Result result, const char* doing) {
-  if (!vendor::succeeded(result))
-    throw std::runtime_error(std::string("cannot ") + doing + ": " + WARPTAPE_GPU(GetErrorString)(result));
-}
-
-vendor::Stream native(Stream stream) { return static_cast<vendor::Stream>(stream.handle()); }
+using vendor::check;
+using vendor::native;
 
 /// It also loads the kernel. At a first launch, that could wait for a peer's kernel, which waits for this one.
 template <Mode kMode>
@@ -36,7 +32,7 @@ u32 blocks_per_processor() {
   vendor::load(vendor::address_of(collective<kMode>), "loading the kernel");
   check(WARPTAPE_GPU(OccupancyMaxActiveBlocksPerMultiprocessor)(&blocks, vendor::address_of(collective<kMode>),
                                                                 kBlockThreads, 0),
-        "load the kernel");
+        "loading the kernel");
   return static_cast<u32>(blocks);
 }
 
@@ -50,18 +46,18 @@ using Event = std::shared_ptr<std::remove_pointer_t<vendor::Event>>;
 
 Event make_event() {
   vendor::Event event = nullptr;
-  check(WARPTAPE_GPU(EventCreateWithFlags)(&event, WARPTAPE_GPU(EventDisableTiming)), "create an event");
+  check(WARPTAPE_GPU(EventCreateWithFlags)(&event, WARPTAPE_GPU(EventDisableTiming)), "creating an event");
   return {event, WARPTAPE_GPU(EventDestroy)};
 }
 
 class GpuMachine final : public Machine {
  public:
   explicit GpuMachine(std::optional<int> device) {
-    check(WARPTAPE_GPU(GetDevice)(&hardware_.ordinal), "use a GPU");
+    check(WARPTAPE_GPU(GetDevice)(&hardware_.ordinal), "using a GPU");
     hardware_.ordinal = device.value_or(hardware_.ordinal);
     const auto entered = enter();
     vendor::Properties properties{};
-    check(WARPTAPE_GPU(GetDeviceProperties)(&properties, hardware_.ordinal), "use the GPU");
+    check(WARPTAPE_GPU(GetDeviceProperties)(&properties, hardware_.ordinal), "using the GPU");
     hardware_.name = properties.name;
     hardware_.id = vendor::uuid_text(vendor::uuid_of(hardware_.ordinal, properties));
     hardware_.ticks_per_ms = vendor::ticks_per_second(hardware_.ordinal, properties) / 1000;
@@ -72,11 +68,11 @@ class GpuMachine final : public Machine {
     hardware_.usual_channels = 64;
 
     vendor::Stream stream = nullptr;
-    check(WARPTAPE_GPU(StreamCreateWithFlags)(&stream, WARPTAPE_GPU(StreamNonBlocking)), "create a stream");
+    check(WARPTAPE_GPU(StreamCreateWithFlags)(&stream, WARPTAPE_GPU(StreamNonBlocking)), "creating a stream");
     stream_ = {stream, WARPTAPE_GPU(StreamDestroy)};
     edge_ = make_event();
     void* status = nullptr;
-    check(vendor::allocate_pinned(&status, sizeof(Status)), "pin memory");
+    check(vendor::allocate_pinned(&status, sizeof(Status)), "pinning memory");
     status_ = {new (status) Status{}, vendor::free_pinned};
   }
 
@@ -84,18 +80,18 @@ class GpuMachine final : public Machine {
 
   [[nodiscard]] std::shared_ptr<void> enter() const override {
     int before = 0;
-    check(WARPTAPE_GPU(GetDevice)(&before), "use a GPU");
+    check(WARPTAPE_GPU(GetDevice)(&before), "using a GPU");
     if (before == hardware_.ordinal) return {};
-    check(WARPTAPE_GPU(SetDevice)(hardware_.ordinal), "use the rank's GPU");
+    check(WARPTAPE_GPU(SetDevice)(hardware_.ordinal), "using the rank's GPU");
     return {nullptr, [before](void* /*nothing*/) { static_cast<void>(WARPTAPE_GPU(SetDevice)(before)); }};
   }
 
   Region allocate(size_t bytes) override {
     void* memory = nullptr;
-    check(vendor::allocate_coherent(&memory, bytes), "allocate an inbox");
+    check(vendor::allocate_coherent(&memory, bytes), "allocating an inbox");
     Region region{{static_cast<Byte*>(memory), WARPTAPE_GPU(Free)}, {}};
-    check(WARPTAPE_GPU(MemsetAsync)(memory, 0, bytes, stream_.get()), "clear an inbox");
-    check(WARPTAPE_GPU(StreamSynchronize)(stream_.get()), "clear an inbox");
+    check(WARPTAPE_GPU(MemsetAsync)(memory, 0, bytes, stream_.get()), "clearing an inbox");
+    check(WARPTAPE_GPU(StreamSynchronize)(stream_.get()), "clearing an inbox");
     // Ranks of one process need no handle, so only map() minds if there is none.
     WARPTAPE_GPU(IpcMemHandle_t) handle{};
     if (vendor::succeeded(WARPTAPE_GPU(IpcGetMemHandle)(&handle, memory)))
@@ -109,7 +105,7 @@ class GpuMachine final : public Machine {
       throw std::runtime_error("a peer's GPU cannot share its memory between processes");
     void* memory = nullptr;
     check(WARPTAPE_GPU(IpcOpenMemHandle)(&memory, handle, WARPTAPE_GPU(IpcMemLazyEnablePeerAccess)),
-          "map a peer's inbox");
+          "mapping a peer's inbox");
     return {static_cast<Byte*>(memory), WARPTAPE_GPU(IpcCloseMemHandle)};
   }
 
@@ -117,7 +113,7 @@ class GpuMachine final : public Machine {
     if (ordinal == hardware_.ordinal) return;
     const vendor::Result result = WARPTAPE_GPU(DeviceEnablePeerAccess)(ordinal, 0);
     static_cast<void>(WARPTAPE_GPU(GetLastError)());
-    if (result != WARPTAPE_GPU(ErrorPeerAccessAlreadyEnabled)) check(result, "reach a peer's GPU");
+    if (result != WARPTAPE_GPU(ErrorPeerAccessAlreadyEnabled)) check(result, "reaching a peer's GPU");
   }
 
   [[nodiscard]] bool can_access(const void* address) const override { return vendor::can_reach(address); }
@@ -127,13 +123,13 @@ class GpuMachine final : public Machine {
 
   [[nodiscard]] bool is_capturing() const override {
     WARPTAPE_GPU(StreamCaptureStatus) capture{};
-    check(WARPTAPE_GPU(StreamIsCapturing)(stream_.get(), &capture), "use the group's stream");
+    check(WARPTAPE_GPU(StreamIsCapturing)(stream_.get(), &capture), "using the group's stream");
     return capture != WARPTAPE_GPU(StreamCaptureStatusNone);
   }
 
   void order(Stream first, Stream second) override {
-    check(WARPTAPE_GPU(EventRecord)(edge_.get(), native(first)), "order two streams");
-    check(WARPTAPE_GPU(StreamWaitEvent)(native(second), edge_.get(), 0), "order two streams");
+    check(WARPTAPE_GPU(EventRecord)(edge_.get(), native(first)), "ordering two streams");
+    check(WARPTAPE_GPU(StreamWaitEvent)(native(second), edge_.get(), 0), "ordering two streams");
   }
 
   void launch(const Call& call, const std::optional<Probe>& probe) override {
@@ -141,12 +137,12 @@ class GpuMachine final : public Machine {
     void* arguments[] = {const_cast<Call*>(&call), &given};
     check(WARPTAPE_GPU(LaunchKernel)(vendor::address_of(probe ? collective<Mode::keep_newest> : collective<Mode::off>),
                                      call.blocks, kBlockThreads, arguments, 0, stream_.get()),
-          "launch the kernel");
+          "launching the kernel");
   }
 
   void mark() override {
     const Event event = spare_event();
-    check(WARPTAPE_GPU(EventRecord)(event.get(), stream_.get()), "record an event");
+    check(WARPTAPE_GPU(EventRecord)(event.get(), stream_.get()), "recording an event");
     const std::lock_guard lock(mutex_);
     marks_.push_back(event);
   }
@@ -158,7 +154,7 @@ class GpuMachine final : public Machine {
     lock.unlock();
     const vendor::Result result = WARPTAPE_GPU(EventQuery)(oldest.get());
     if (result == WARPTAPE_GPU(ErrorNotReady)) return false;
-    check(result, "finish a kernel");
+    check(result, "finishing a kernel");
     lock.lock();
     marks_.pop_front();
     spares_.push_back(oldest);

@@ -14,7 +14,7 @@ using detail::Kind;
 using detail::site_word;
 
 Trace convert_bytes(const std::vector<std::string>& captures) {
-  const TemporaryFolder folder;
+  const ScratchFolder folder;
   for (size_t i = 0; i < captures.size(); ++i) write_file(folder.path / std::to_string(i), captures[i]);
   return convert({folder.path});
 }

@@ -47,7 +47,7 @@ TEST(BlackBox, IsReadWhereItLiesOrAsACopy) {
   const Ward ward;
   kill_a_patient(ward);
   EXPECT_THAT(convert({ward.captures.path}).named("planted"), SizeIs(4));
-  const TemporaryFolder elsewhere;
+  const ScratchFolder elsewhere;
   std::filesystem::copy(files_in(ward.boxes.path).at(0), elsewhere.path / "copy");
   ASSERT_EQ(Program({"gzip", "-1", elsewhere.path / "copy"}).wait().status, 0);
   EXPECT_THAT(convert({elsewhere.path, ward.captures.path}).named("planted"), SizeIs(4));

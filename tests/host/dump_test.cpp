@@ -219,7 +219,7 @@ TEST(DumpCommand, ReachesAcrossPidAndMountNamespaces) {
   if (Program(in_container({"true"})).wait().status != 0) GTEST_SKIP() << "this system allows no namespaces";
   // Each rank has the folder at a path that others do not, and the same process id.
   const Ward ward;
-  const TemporaryFolder inside;
+  const ScratchFolder inside;
   std::vector<std::unique_ptr<Program>> ranks;
   ranks.reserve(2);
   for (int rank = 0; rank < 2; ++rank) {
@@ -238,7 +238,7 @@ TEST(DumpCommand, ReachesAcrossPidAndMountNamespaces) {
 }
 
 TEST(DumpCommand, RefusesWhatHasNoSession) {
-  const TemporaryFolder folder;
+  const ScratchFolder folder;
   write_file(folder.path / "notes.live", std::string(100'000, '[') + "\n{}\n");
   for (const auto& [target, cause] :
        std::map<std::string, std::string>{{folder.path, "no session is open there"},
@@ -265,7 +265,7 @@ TEST(Watchdog, HasTheRankThatNeverArrivedDumpToo) {
 
 TEST(Watchdog, GivesTorchfrtraceWhatItNeedsToNameTheMissingRank) {
   if (Program({"torchfrtrace", "--help"}).wait().status != 0) GTEST_SKIP() << "PyTorch's torchfrtrace is not in PATH";
-  const TemporaryFolder folder;
+  const ScratchFolder folder;
   Settings settings = settings_for(Backend::cpu, folder.path);
   settings.stacks = true;
   settings.timeout = std::chrono::milliseconds(500);

@@ -137,7 +137,7 @@ TEST(Flight, GivesTheCallersStackIfAskedTo) {
 }
 
 TEST(Flight, WritesEachRanksPickleToThePrefixOrToTheUsersWriter) {
-  const TemporaryFolder folder;
+  const ScratchFolder folder;
   Settings settings = settings_for(Backend::cpu);
   settings.flight_prefix = folder.path / "new" / "trace_";
   TestSession session(settings);
@@ -189,7 +189,7 @@ TEST(Watchdog, DumpsOnceAndOnlyForAnEntryThatIsStillAwaited) {
 }
 
 TEST(Watchdog, AsksTheOtherRanksAgainForALaterHang) {
-  const TemporaryFolder folder;
+  const ScratchFolder folder;
   Settings settings = settings_for(Backend::cpu, folder.path);
   settings.timeout = std::chrono::milliseconds(100);
   const Session other(settings);

@@ -46,7 +46,7 @@ TEST_F(GpuFailure, ATrapSwitchesTracingOff) {
 
 TEST_F(GpuFailure, AnExitWithTheSessionOpenStillWritesItsKernels) {
   // The child runs this test from its start, so the folder's name must come from the parent.
-  const TemporaryFolder own;
+  const ScratchFolder own;
   // NOLINTNEXTLINE(concurrency-mt-unsafe)
   setenv("WARPTAPE_DIR", own.path.c_str(), testing::internal::InDeathTestChild() ? 0 : 1);
   const auto leave = [&] {

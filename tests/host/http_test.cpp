@@ -49,7 +49,7 @@ class Http : public testing::Test {
     return Client(socket_).post("/handler/dump_nccl_trace_" + route);
   }
 
-  TemporaryFolder folder_;
+  ScratchFolder folder_;
   std::filesystem::path socket_ = folder_.path / "sockets" / "rank_0.sock";
 };
 

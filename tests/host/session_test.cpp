@@ -88,7 +88,7 @@ TEST(Session, MayCloseWhileOtherThreadsUseIt) {
 }
 
 TEST(Session, WhenOffLeavesNoFile) {
-  const TemporaryFolder folder;
+  const ScratchFolder folder;
   Settings settings = settings_for(Backend::cpu, folder.path);
   settings.recording = Recording::off;
   Session session(settings);
@@ -110,7 +110,7 @@ std::string complaint_about(const Settings& settings) {
 }
 
 TEST(Session, ThatCannotWorkSaysSoOnce) {
-  const TemporaryFolder folder;
+  const ScratchFolder folder;
   write_file(folder.path / "file", "");
   EXPECT_THAT(complaint_about(settings_for(Backend::cpu, folder.path / "file")),
               MatchesRegex("warptape: tracing is off: cannot create [^\n]*WARPTAPE_DIR[^\n]*\n"));
@@ -137,7 +137,7 @@ int in_child(const Body& body) {
 }
 
 TEST(Session, IsWrittenAtExitIfNeverClosed) {
-  const TemporaryFolder folder;
+  const ScratchFolder folder;
   const auto leak = [&] {
     static auto* const kLeaked = new Session(settings_for(Backend::cpu, folder.path));
     leave_mark(*kLeaked);
@@ -152,7 +152,7 @@ TEST(Session, IsWrittenAtExitIfNeverClosed) {
 }
 
 TEST(Session, KeepsWhatWasFlushedBeforeAKill) {
-  const TemporaryFolder folder;
+  const ScratchFolder folder;
   const auto die = [&] {
     Session session(settings_for(Backend::cpu, folder.path));
     leave_mark(session);
@@ -181,7 +181,7 @@ TEST(Session, DoesNothingInAForkedChild) {
 }
 
 TEST(Session, ThatWasClosedCanBeDestroyedInAForkedChild) {
-  const TemporaryFolder folder;
+  const ScratchFolder folder;
   auto session = std::make_unique<Session>(settings_for(Backend::cpu, folder.path));
   leave_mark(*session);
   session->close();
@@ -218,7 +218,7 @@ TEST(Session, ReadsAChannelThatWakesAfterASilence) {
 }
 
 TEST(Session, SurvivesADiskThatFills) {
-  const TemporaryFolder folder;
+  const ScratchFolder folder;
   const auto fill = [&] {
     Session session(settings_for(Backend::cpu, folder.path));
     leave_mark(session, 1);

@@ -190,7 +190,7 @@ INSTANTIATE_TEST_SUITE_P(, Groups, testing::Values(Backend::cpu, Backend::gpu),
                          [](const auto& each) { return name_of(each.param); });
 
 TEST(Launchers, ProcessesWithTheVariablesOfEitherFindOneAnother) {
-  const TemporaryFolder folder;
+  const ScratchFolder folder;
   for (const bool is_torchrun : {true, false}) {
     std::vector<std::unique_ptr<Program>> ranks;
     for (const std::string rank : {"0", "1"}) {

@@ -142,7 +142,7 @@ TEST_P(DropIn, AHangIsDumpedWithItsOpenSpans) {
 }
 
 TEST_P(DropIn, ABlackBoxOutlivesAKill) {
-  const TemporaryFolder boxes("/dev/shm");
+  const ScratchFolder boxes("/dev/shm");
   const auto hung = start({"hang", "0"}, {"WARPTAPE_BLACK_BOX=on", "WARPTAPE_MEMORY_MIB=8",
                                           "WARPTAPE_BLACK_BOX_DIR=" + boxes.path.string()});
   ASSERT_TRUE(hung->says("launched"));

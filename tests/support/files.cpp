@@ -6,17 +6,6 @@
 
 namespace warptape::test {
 
-TemporaryFolder::TemporaryFolder(const std::filesystem::path& parent) {
-  std::string name = parent / "warptape-test-XXXXXX";
-  if (mkdtemp(name.data()) == nullptr) throw std::system_error(errno, std::generic_category(), name);
-  path = name;
-}
-
-TemporaryFolder::~TemporaryFolder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path, ignored);
-}
-
 std::vector<std::filesystem::path> files_in(const std::filesystem::path& folder, const std::string& ending) {
   std::vector<std::filesystem::path> files;
   for (const std::filesystem::path& path : std::filesystem::directory_iterator(folder)) {

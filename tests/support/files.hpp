@@ -5,18 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "capture/file.hpp"
+
 namespace warptape::test {
 
-class TemporaryFolder {
- public:
-  TemporaryFolder() : TemporaryFolder(std::filesystem::temp_directory_path()) {}
-  explicit TemporaryFolder(const std::filesystem::path& parent);
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder();
-
-  std::filesystem::path path;
-};
+using capture::ScratchFolder;
 
 /// In order. An empty ending matches all.
 std::vector<std::filesystem::path> files_in(const std::filesystem::path& folder, const std::string& ending = "");

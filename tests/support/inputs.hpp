@@ -20,7 +20,7 @@ class InputTest : public testing::Test {
 
   /// Each expects the command to succeed.
   static Trace trace_of(std::vector<std::string> arguments) {
-    const TemporaryFolder output;
+    const ScratchFolder output;
     arguments.insert(arguments.begin(), {"convert", "-o", output.path / "trace.json"});
     const Outcome outcome = run_warptape(std::move(arguments));
     EXPECT_EQ(outcome.status, 0) << outcome.errors;
@@ -80,7 +80,7 @@ class InputTest : public testing::Test {
   }
 
  private:
-  TemporaryFolder folder_;
+  ScratchFolder folder_;
 };
 
 }  // namespace warptape::test

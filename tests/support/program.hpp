@@ -35,7 +35,7 @@ class Program {
   Outcome kill();
 
  private:
-  TemporaryFolder folder_;
+  ScratchFolder folder_;
   int pid_ = 0;
 };
 

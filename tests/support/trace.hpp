@@ -52,7 +52,7 @@ Trace convert(const std::vector<std::filesystem::path>& inputs);
 
 Settings settings_for(Backend backend, const std::filesystem::path& folder = {});
 
-class TestSession : TemporaryFolder, public Session {
+class TestSession : ScratchFolder, public Session {
  public:
   explicit TestSession(const Settings& settings = settings_for(Backend::cpu));
 

@@ -10,8 +10,8 @@ namespace warptape::test {
 
 struct Ward {
   Backend backend = Backend::cpu;
-  TemporaryFolder captures;
-  TemporaryFolder boxes{"/dev/shm"};
+  ScratchFolder captures;
+  ScratchFolder boxes{"/dev/shm"};
 
   /// `before` is a command that runs the patient.
   [[nodiscard]] std::unique_ptr<Program> admit(const std::string& fate, unsigned seed,

@@ -35,6 +35,8 @@ WARPTAPE_INLINE detail::Tape tape_of(Head head, detail::Pool* pool = nullptr) {
   return {pool, head.ring_low, head.ring_high, head.mask, head.cursor, 0, 0, 0, true, 0, 0};
 }
 
+WARPTAPE_INLINE Head head_of(Record words) { return {words.low, words.high, words.site, words.payload}; }
+
 /// For a context that seems to have no ring. If it gets none, the events are counted as lost. Every call site reaches
 /// this, so it is kept out of line. NCCL's send groups share a context, so the head is stored and loaded whole.
 WARPTAPE_OUTLINED Head find_ring(Context& context, u32 events) {
@@ -53,8 +55,7 @@ WARPTAPE_OUTLINED Head find_ring(Context& context, u32 events) {
                                           {detail::site_word(context.role, detail::Kind::mark)});
     platform::store_if(true, reinterpret_cast<u64>(head), {tape.ring_low, tape.ring_high, tape.mask, tape.cursor});
   } else {
-    const Record words = platform::load(head);
-    tape = tape_of({words.low, words.high, words.site, words.payload});
+    tape = tape_of(head_of(platform::load(head)));
   }
   if (!tape.has_ring()) count_lost(context, events);
   return {tape.ring_low, tape.ring_high, tape.mask, tape.cursor};
@@ -64,7 +65,7 @@ WARPTAPE_OUTLINED Head find_ring(Context& context, u32 events) {
 template <class Write>
 WARPTAPE_INLINE void with_ring(Context& context, u32 events, const Write& write) {
   const Record words = platform::load_cached(reinterpret_cast<const Record*>(&context.event_buffer_head));
-  detail::Tape tape = tape_of({words.low, words.high, words.site, words.payload});
+  detail::Tape tape = tape_of(head_of(words));
   if (!tape.has_ring()) {
     tape = tape_of(find_ring(context, events));
     if (!tape.has_ring()) return;

@@ -9,21 +9,12 @@
 #include <utility>
 
 #include "runtime/core.hpp"
+#include "runtime/environment.hpp"
 
 namespace warptape::collectors {
 namespace {
 
 constexpr size_t kMostRememberedActivity = 1 << 15;
-
-ActivityLevel activity_level_of(const char* word) {
-  constexpr std::array<std::string_view, 4> kWords = {"off", "kernels", "launches", "calls"};
-  if (word == nullptr || *word == '\0') return ActivityLevel::launches;
-  if (word == std::string_view("0")) return ActivityLevel::off;
-  const auto* const found = std::ranges::find(kWords, word);
-  if (found != kWords.end()) return static_cast<ActivityLevel>(found - kWords.begin());
-  runtime::warn("WARPTAPE_ACTIVITY is ignored, since it is not off, kernels, launches or calls: ", word);
-  return ActivityLevel::launches;
-}
 
 Collector& activity_collector() {
   static auto& collector = *new Collector("kernel activity");
@@ -33,7 +24,10 @@ Collector& activity_collector() {
 }  // namespace
 
 ActivityLevel ActivityLog::level() noexcept {
-  static const ActivityLevel kChosen = activity_level_of(secure_getenv("WARPTAPE_ACTIVITY"));
+  static const ActivityLevel kChosen =
+      runtime::text_of({"WARPTAPE_ACTIVITY"}) == "0"
+          ? ActivityLevel::off
+          : runtime::choice_of("WARPTAPE_ACTIVITY", {"off", "kernels", "launches", "calls"}, ActivityLevel::launches);
   return kChosen;
 }
 

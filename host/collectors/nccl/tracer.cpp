@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "runtime/breaker.hpp"
+#include "runtime/environment.hpp"
 
 namespace warptape::nccl {
 namespace {
@@ -59,12 +60,7 @@ u64 wall_time() {
 }  // namespace
 
 Tracer::Level Tracer::chosen_level() {
-  const char* const set = std::getenv("WARPTAPE_NCCL");  // NOLINT(concurrency-mt-unsafe)
-  const std::string_view word = set == nullptr ? "" : set;
-  if (word == "collectives") return Level::collectives;
-  if (word == "proxy") return Level::proxy;
-  if (!word.empty() && word != "steps") runtime::warn("ignoring WARPTAPE_NCCL: ", "it is collectives, proxy or steps");
-  return Level::steps;
+  return runtime::choice_of("WARPTAPE_NCCL", {"collectives", "proxy", "steps"}, Level::steps);
 }
 
 Tracer::Tracer() : handles_(std::random_device()()), pid_(getpid()), collector_("NCCL", false, nccl_settings()) {

@@ -11,6 +11,7 @@
 #include "collectors/torch/interpreter.hpp"
 #include "collectors/torch/recorder.hpp"
 #include "runtime/core.hpp"
+#include "runtime/environment.hpp"
 
 namespace warptape::collectors::torch {
 namespace {
@@ -124,7 +125,7 @@ class TorchFollower {
     const auto on_exit = []() noexcept { runtime::Breaker().guard([] { of_this_process().end(); }); };
     settings_ = Collector::settings();
     has_python_ = settings_.recording != Recording::off && hook_interpreter({on_rank, on_exit});
-    if (!has_python_ || has_rank_in_environment()) return open();
+    if (!has_python_ || runtime::has_own_rank()) return open();
     // torch.multiprocessing.spawn puts no rank in the environment. The main thread tells it, if that runs again.
     runtime::start_background_thread("warptape-torch", [this] {
       std::this_thread::sleep_for(std::chrono::minutes(1));
@@ -157,11 +158,6 @@ class TorchFollower {
     for (const FollowedBackend& each : backends_) {
       if (each.recorder && each.recorder->json) stall_check_.emplace(*each.recorder, settings_.timeout);
     }
-  }
-
-  static bool has_rank_in_environment() {
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): only setenv makes it unsafe.
-    return std::getenv("WARPTAPE_RANK") != nullptr || std::getenv("RANK") != nullptr;
   }
 
   std::string stall() {

@@ -9,6 +9,7 @@
 
 #include "collectors/ucc/describe.hpp"
 #include "runtime/core.hpp"
+#include "runtime/environment.hpp"
 
 namespace warptape::collectors::ucc {
 namespace {
@@ -134,12 +135,7 @@ class UccTracer {
 
   void open(int rank_in_first_team) {
     Settings settings = Collector::settings();
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): only setenv makes it unsafe.
-    const auto is_set = [](const char* name) { return std::getenv(name) != nullptr; };
-    if (std::ranges::none_of(
-            std::array{"WARPTAPE_RANK", "RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"},
-            is_set))
-      settings.rank = rank_in_first_team;
+    settings.rank = runtime::launcher_rank().value_or(rank_in_first_team);
     collector_ = new Collector("UCC", true, settings);
   }
 

@@ -2,14 +2,12 @@
 #pragma once
 
 #include <warptape/detail/vendor.hpp>
-#include <warptape/stream.hpp>
 
 namespace warptape::runtime {
 
 using vendor::check;
 using vendor::InContext;
-
-inline vendor::Stream native(Stream stream) { return static_cast<vendor::Stream>(stream.handle()); }
+using vendor::native;
 
 /// It neither waits for the default stream nor queues behind the user's blocks.
 inline vendor::Stream make_stream() {

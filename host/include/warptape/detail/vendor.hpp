@@ -23,12 +23,15 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <warptape/stream.hpp>
 
 namespace warptape::vendor {
 
 using Result = WARPTAPE_GPU(Error_t);
 using Stream = WARPTAPE_GPU(Stream_t);
 using Event = WARPTAPE_GPU(Event_t);
+
+inline Stream native(warptape::Stream stream) { return static_cast<Stream>(stream.handle()); }
 
 /// An error is ours, so the user's next cudaGetLastError must not find it.
 inline bool succeeded(Result result) {
