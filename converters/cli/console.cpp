@@ -17,6 +17,8 @@ std::string_view meaning_of(const std::string& problem) {
        "the calls that launched these kernels and copies were not seen, so they have no scope"},
       {"captures_full", "they stopped at WARPTAPE_CAPTURE_MIB; only dumps have later events"},
       {"captures_not_closed", "the process still runs or was killed, so its last events may be missing"},
+      {"channel_times_stale",
+       "after an all-to-all, NCCL gave these channels the times of earlier launches, so they are left out"},
       {"channels_full", "these keep their oldest events, and will count the rest only when they close"},
       {"channels_refused", "no ring was free; raise WARPTAPE_MEMORY_MIB, or open fewer channels"},
       {"clocks_aligned_by_order",

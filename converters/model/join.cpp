@@ -36,7 +36,8 @@ void join(Collective& entry, Collective& kernel) {
   entry.latest_end = entry.end = kernel.end;
   entry.state = kernel.state;
   entry.unfinished = false;
-  entry.flows = std::exchange(kernel.flows, {});
+  entry.flows.insert(entry.flows.end(), kernel.flows.begin(), kernel.flows.end());
+  kernel.flows.clear();
 }
 
 }  // namespace

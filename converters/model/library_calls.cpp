@@ -18,28 +18,75 @@ void move_flows(Collective& from, Collective& to) {
   to.flows.insert(to.flows.end(), flows.begin(), flows.end());
 }
 
-// Both are timed by the GPU, so a kernel's call is the one that it overlaps best.
+/// The calls that share a kernel.
+using Launch = std::vector<Collective*>;
+
+// The kernel's span is the true one: a library sees only some of its threads.
+void absorb(Collective& kernel, const Launch& launch) {
+  Collective& first = **std::ranges::min_element(launch, {}, &Collective::start);
+  Collective& last = **std::ranges::max_element(launch, {}, &Collective::end);
+  for (Collective* const call : launch) {
+    const bool takes_all = call->timing != Timing::exact || call->operation == Operation::point_to_point;
+    if (takes_all || call == &first)
+      call->start = call->timing == Timing::exact ? std::min(call->start, kernel.start) : kernel.start;
+    if (takes_all || call == &last)
+      call->end = call->timing == Timing::exact && !call->unfinished ? std::max(call->end, kernel.end) : kernel.end;
+    call->earliest_start = std::min(call->earliest_start, call->start);
+    call->latest_end = std::max({call->latest_end.value_or(0), call->end, kernel.end});
+    if (takes_all || call == &last) std::tie(call->state, call->unfinished) = std::pair(kernel.state, false);
+    call->timing = Timing::exact;
+  }
+  move_flows(kernel, first);
+  kernel.created.reset();
+}
+
+// Both are timed by the GPU, so it is the one that the kernel overlaps best.
+Collective* overlapped_call(const ByRankAndTime& by_start, const Collective& kernel) {
+  const auto misfit = [&](const Collective* call) {
+    return std::abs(call->start - kernel.start) / 2 + std::abs(call->end - kernel.end) / 2;
+  };
+  Collective* best = nullptr;
+  auto place = by_start.upper_bound({kernel.rank, kernel.end});
+  for (int tries = 0; tries < kMostNeighbours && place != by_start.begin(); ++tries) {
+    Collective* const call = (--place)->second;
+    if (call->rank == kernel.rank && call->end >= kernel.start && (best == nullptr || misfit(call) < misfit(best)))
+      best = call;
+  }
+  return best;
+}
+
+// A library reports a call just after launching its kernel. The kernels of a graph share one launch, and tell nothing.
+Collective* next_call(const ByRankAndTime& calls, const ByRankAndTime& kernels, const Collective& kernel) {
+  if (!kernel.created || kernels.count({kernel.rank, *kernel.created}) != 1) return nullptr;
+  const auto call = calls.lower_bound({kernel.rank, *kernel.created});
+  const auto later = kernels.upper_bound({kernel.rank, *kernel.created});
+  const bool is_next = call != calls.end() && call->second->rank == kernel.rank &&
+                       (later == kernels.end() || call->first < later->first);
+  return is_next ? call->second : nullptr;
+}
+
 void absorb_kernels(std::vector<Collective>& collectives) {
+  const auto launch_of = [](const Collective& call) {
+    return std::tuple(call.rank, call.source, call.call.value_or(LibraryCall{}).launch);
+  };
+  ByRankAndTime exact_calls;
   ByRankAndTime calls;
+  ByRankAndTime kernels;
+  std::map<std::tuple<int, uint32_t, uint32_t>, Launch> launches;
   for (Collective& each : collectives) {
-    if (each.call && each.timing == Timing::exact) calls.emplace(std::pair(each.rank, each.start), &each);
+    if (each.is_bare_kernel && each.created) kernels.emplace(std::pair(each.rank, *each.created), &each);
+    if (!each.call) continue;
+    launches[launch_of(each)].push_back(&each);
+    calls.emplace(std::pair(each.rank, each.created.value_or(0)), &each);
+    if (each.timing == Timing::exact) exact_calls.emplace(std::pair(each.rank, each.start), &each);
   }
   for (Collective& kernel : collectives) {
     if (!kernel.is_bare_kernel) continue;
-    const auto misfit = [&](const Collective* call) {
-      return std::abs(call->start - kernel.start) / 2 + std::abs(call->end - kernel.end) / 2;
-    };
-    Collective* best = nullptr;
-    auto place = calls.upper_bound({kernel.rank, kernel.end});
-    for (int tries = 0; tries < kMostNeighbours && place != calls.begin(); ++tries) {
-      Collective* const call = (--place)->second;
-      if (call->rank == kernel.rank && call->end >= kernel.start && (best == nullptr || misfit(call) < misfit(best)))
-        best = call;
-    }
-    if (best == nullptr) continue;
-    best->earliest_start = std::min(best->earliest_start, best->start = std::min(best->start, kernel.start));
-    move_flows(kernel, *best);
-    kernel.created.reset();
+    Collective* call = next_call(calls, kernels, kernel);
+    if (call == nullptr || call->timing == Timing::exact) call = overlapped_call(exact_calls, kernel);
+    if (call == nullptr) continue;
+    // Launch zero is of the calls whose own was lost.
+    absorb(kernel, std::get<2>(launch_of(*call)) != 0 ? launches.at(launch_of(*call)) : Launch{call});
   }
 }
 
@@ -66,7 +113,7 @@ void merge(Collective& entry, Collective& call, bool is_first) {
   entry.start = widens ? std::min(entry.start, call.start) : call.start;
   entry.earliest_start = widens ? std::min(entry.earliest_start, call.earliest_start) : call.earliest_start;
   entry.end = widens ? std::max(entry.end, call.end) : call.end;
-  entry.latest_end = widens ? std::max(entry.latest_end, call.latest_end) : call.latest_end;
+  if (call.latest_end) entry.latest_end = widens ? std::max(entry.latest_end, call.latest_end) : call.latest_end;
   if (entry.unfinished) entry.latest_end.reset();
 }
 

@@ -2,6 +2,9 @@
 #include <cupti_activity.h>
 #include <cupti_version.h>
 #include <nvtx3/nvToolsExt.h>
+#if __has_include(<nvtx3/nvToolsExtPayload.h>)
+#include <nvtx3/nvToolsExtPayload.h>
+#endif
 
 #include <mutex>
 #include <set>
@@ -84,6 +87,31 @@ TEST_F(Cupti, JoinsKernelsToRangesOfEveryKindAndCountsLosses) {
   EXPECT_EQ(row_of(stats, "epoch / step / registered").at("total_ns"), 100);
   EXPECT_EQ(row_of(stats, "epoch / registered").at("total_ns"), 1);
   EXPECT_EQ(stats.at("problems"), nlohmann::json({{"activity_lost", 3}}));
+}
+
+TEST_F(Cupti, ThePayloadExtensionEndsAPlainRange) {
+#if __has_include(<nvtx3/nvToolsExtPayload.h>)
+  run_host([] {
+    FakeCupti& cuda = load();
+    nvtxDomainHandle_t domain = nvtxDomainCreateA("NCCL");
+    nvtxEventAttributes_t event{NVTX_VERSION, NVTX_EVENT_ATTRIB_STRUCT_SIZE};
+    event.messageType = NVTX_MESSAGE_TYPE_ASCII;
+    event.message.ascii = "ncclCommFinalize";
+    nvtxDomainRangePushEx(domain, &event);
+    nvtxRangePushPayload(domain, nullptr, 0);
+    cuda.launch("inner", 100);
+    nvtxRangePopPayload(domain, nullptr, 0);
+    cuda.launch("outer", 10);
+    nvtxRangePopPayload(domain, nullptr, 0);
+    cuda.launch("after", 1);
+  });
+  const nlohmann::json stats = stats_of({path(), "--by", "path"});
+  EXPECT_EQ(row_of(stats, "ncclCommFinalize / range").at("total_ns"), 100);
+  EXPECT_EQ(row_of(stats, "ncclCommFinalize").at("total_ns"), 110);
+  EXPECT_FALSE(convert({path()}).only("ncclCommFinalize").unfinished());
+#else
+  GTEST_SKIP() << "this toolkit's NVTX has no payload extension";
+#endif
 }
 
 TEST_F(Cupti, ADumpForcesOutAKernelThatHangs) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <ranges>
+#include <set>
 
 #include "readers/capture/nccl_proxy.hpp"
 
@@ -49,7 +50,9 @@ class NcclReader final : public CollectedReader {
   }
 
   void finish() override {
+    drop_stale_channels();
     for (const Channel& channel : std::views::values(channels_)) add_channel(channel);
+    for (const ProxyOperation& operation : std::views::values(operations_)) add_operation(operation);
     settle_tasks_without_channels();
     for (const Channel& channel : std::views::values(channels_)) emit_channel(channel);
     emit_operations();
@@ -82,6 +85,7 @@ class NcclReader final : public CollectedReader {
     NcclTask note{};
     Time created = 0;
     std::optional<Run> run;
+    bool is_stale = false;      ///< A channel reported another's times.
     bool is_overtaken = false;  ///< A later one of its communicator has run.
     std::vector<model::Flow> flows;
   };
@@ -124,6 +128,53 @@ class NcclReader final : public CollectedReader {
     if (Task* const task = task_of(channel.begin.task)) widen(task->run, run_of(channel, *task));
   }
 
+  // NCCL finds a channel's times by counting its works, and the host leaves out a send to the rank itself. So after an
+  // all-to-all, a channel may report the times of earlier launches for good. A communicator's launches never overlap.
+  void drop_stale_channels() {
+    struct History {
+      u32 group = 0;
+      u64 free_from = 0;  ///< The end of the launches before that group's.
+      u64 last_end = 0;
+      bool has_sent = false;
+      std::set<u32> channels_behind;
+    };
+    std::multimap<u32, u32> by_task;
+    for (const auto& [id, channel] : channels_) by_task.emplace(channel.begin.task, id);
+    std::map<std::pair<u64, u32>, History> histories;
+    for (auto& [id, task] : tasks_) {
+      const capture::NcclCommunicator& communicator = task.note.communicator;
+      if (communicator.device == 0) continue;
+      History& history = histories[{communicator.hash.whole(), communicator.device}];
+      if (std::exchange(history.group, task.note.group) != task.note.group) history.free_from = history.last_end;
+      history.has_sent = history.has_sent || task.note.number == 0;
+      for (auto [place, end] = by_task.equal_range(id); place != end; ++place) {
+        const Channel& channel = channels_.at(place->second);
+        if (channel.begin.ticks.whole() >= history.free_from &&
+            !history.channels_behind.contains(channel.begin.channel)) {
+          history.last_end = std::max(history.last_end, channel.end_ticks);
+          continue;
+        }
+        if (history.has_sent) history.channels_behind.insert(channel.begin.channel);
+        task.is_stale = true;
+        ++output_.problems["channel_times_stale"];
+        channels_.erase(place->second);
+      }
+    }
+  }
+
+  // A channel is timed by its first thread, which outside a ring can end before the data has come.
+  void add_operation(const ProxyOperation& operation) {
+    Task* const task = operation.is_known() ? task_of(operation.task()) : nullptr;
+    if (task == nullptr) return;
+    if (task->run && task->run->is_exact) {
+      task->run->end = std::max(task->run->end, is_ring(*task) ? 0 : operation.last_arrival());
+    } else if (task->is_stale) {
+      widen(task->run, {operation.start(), operation.end(output_), 0, false, !operation.has_ended()});
+    }
+  }
+
+  bool is_ring(const Task& task) { return output_.text(task.note.algorithm).string() == "RING"; }
+
   // Sends and receives share a kernel's work, and only some of them get its events.
   void settle_tasks_without_channels() {
     std::map<u32, std::optional<Run>> by_group;
@@ -135,7 +186,7 @@ class NcclReader final : public CollectedReader {
       if (!task.run && task.note.number == 0) task.run = by_group[task.note.group];
       const u64 hash = task.note.communicator.hash.whole();
       task.is_overtaken = last_groups_run.contains(hash) && last_groups_run[hash] != task.note.group;
-      if (task.run) last_groups_run.try_emplace(hash, task.note.group);
+      if (task.run || task.is_stale) last_groups_run.try_emplace(hash, task.note.group);
     }
   }
 
@@ -169,10 +220,14 @@ class NcclReader final : public CollectedReader {
   }
 
   void emit_operations() {
-    ProxyOperation::FreeFrom rows;
-    for (const ProxyOperation& operation : std::views::values(operations_)) {
-      if (operation.is_known()) operation.emit(output_, link(task_of(operation.task()), operation.start()), rows);
-      if (!operation.is_known()) ++output_.problems["span_begins_lost"];
+    ProxyOperation::Connections connections;
+    for (ProxyOperation& operation : std::views::values(operations_)) {
+      if (!operation.is_known()) {
+        ++output_.problems["span_begins_lost"];
+        continue;
+      }
+      operation.queue(output_, connections);
+      operation.emit(output_, link(task_of(operation.task()), operation.start()), connections);
     }
   }
 
@@ -180,7 +235,8 @@ class NcclReader final : public CollectedReader {
     const NcclTask& note = task.note;
     const model::Text name = output_.text(note.function);
     const model::Operation operation = model::operation_of(name.string());
-    const Run run = task.run.value_or(Run{task.created, task.created, 0, false, !task.is_overtaken});
+    const Run run = task.run.value_or(Run{task.created, task.created, 0, false, !task.is_overtaken && !task.is_stale});
+    const bool has_true_end = task.run && !run.is_open && !task.is_stale && is_ring(task);
     const bool spans_ranks = operation == model::Operation::all_gather || operation == model::Operation::reduce_scatter;
     const std::array<int64_t, 2> sizes = {static_cast<int64_t>(note.count.whole()),
                                           spans_ranks ? note.communicator.size : 1};
@@ -191,7 +247,7 @@ class NcclReader final : public CollectedReader {
     const model::Timing rough = task.run ? model::Timing::bounds : model::Timing::created;
     return {.name = name,
             .group = texts_.intern(label),
-            .state = texts_.intern(run.is_open ? open_state : "completed"),
+            .state = texts_.intern(run.is_open || (task.is_stale && !task.run) ? open_state : "completed"),
             .rank = output_.catalog.process.rank,
             .group_size = note.communicator.size,
             .operation = operation,
@@ -207,7 +263,7 @@ class NcclReader final : public CollectedReader {
             .start = run.start,
             .end = run.end,
             .earliest_start = run.is_exact ? run.start - run.error : task.created,
-            .latest_end = task.run && !run.is_open ? std::optional(run.end + run.error) : std::nullopt,
+            .latest_end = has_true_end ? std::optional(run.end + run.error) : std::nullopt,
             .details =
                 details_.of(texts_, {{"communicator", label},
                                      {"datatype", output_.text(note.datatype).string()},

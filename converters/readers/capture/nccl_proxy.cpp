@@ -72,6 +72,7 @@ std::vector<model::Arg> ProxyOperation::args(CollectedOutput& output, model::Tim
   add("peer", int64_t{begin.peer});
   add("steps", int64_t{begin.steps});
   add("bytes", uint64_t{state_.bytes.whole()});
+  if (queued_ != 0) add("queued_ns", queued_);
   if (begin.foreign_pid != 0) add("for_pid", int64_t{begin.foreign_pid});
   add("status", texts.intern(has_counts_ || has_ended() ? state_.status() : "unknown"));
   if (has_ended() || !has_counts_) return all;
@@ -84,12 +85,25 @@ std::vector<model::Arg> ProxyOperation::args(CollectedOutput& output, model::Tim
   return all;
 }
 
-void ProxyOperation::emit(CollectedOutput& output, std::vector<model::Flow> flows, FreeFrom& rows) const {
+std::vector<std::string> ProxyOperation::path(CollectedOutput& output) const {
   const capture::NcclProxyBegin& begin = state_.begin;
-  const model::Time end = std::max({start_, end_, has_ended() ? 0 : output.end()});
-  std::vector<std::string> path = {
-      "proxy", communicator_label(begin.communicator, output),
-      fmt::format("channel {} {} {}", begin.channel, begin.is_send != 0 ? "to" : "from", begin.peer)};
+  return {"proxy", communicator_label(begin.communicator, output),
+          fmt::format("channel {} {} {}", begin.channel, begin.is_send != 0 ? "to" : "from", begin.peer)};
+}
+
+// NCCL begins an operation when it is enqueued, which may be thousands before its turn.
+void ProxyOperation::queue(CollectedOutput& output, Connections& connections) {
+  model::Time& free_from = connections[output.track(path(output))].free_from;
+  const model::Time first_step = steps_.empty() ? 0 : steps_.begin()->second.start();
+  queued_ = std::max<model::Time>(std::min(free_from, first_step != 0 ? first_step : end(output)) - start_, 0);
+  start_ += queued_;
+  if (has_ended()) free_from = std::max(free_from, end_);
+}
+
+void ProxyOperation::emit(CollectedOutput& output, std::vector<model::Flow> flows, Connections& connections) const {
+  const capture::NcclProxyBegin& begin = state_.begin;
+  const model::Time end = this->end(output);
+  std::vector<std::string> path = this->path(output);
   const u32 track = output.track(path);
   output.trace.events.push_back({has_ended() ? HeldTrace::Kind::span : HeldTrace::Kind::unfinished_span,
                                  model::Category::proxy, track,
@@ -97,11 +111,10 @@ void ProxyOperation::emit(CollectedOutput& output, std::vector<model::Flow> flow
                                  start_, end, has_ended() ? state_.bytes.whole() : 0,
                                  output.keeps_args ? args(output, end) : std::vector<model::Arg>(), std::move(flows)});
   constexpr size_t kMostRows = 32;
-  std::vector<model::Time>& free_from = rows[track];
+  std::vector<model::Time>& free_from = connections[track].rows_free_from;
   const std::string name = path.back();
   for (const auto& [number, step] : steps_) {
-    const model::Time first =
-        *std::ranges::find_if(step.times.begin(), step.times.end() - 1, [](model::Time time) { return time != 0; });
+    const model::Time first = step.start();
     const size_t row = std::min<size_t>(
         std::ranges::find_if(free_from, [&](model::Time time) { return time <= first; }) - free_from.begin(),
         kMostRows);

@@ -21,18 +21,36 @@ class ProxyOperation {
   [[nodiscard]] bool has_ended() const { return state_.has_ended != 0; }
   [[nodiscard]] u32 task() const { return state_.begin.task; }
   [[nodiscard]] model::Time start() const { return start_; }
+  [[nodiscard]] model::Time end(const CollectedOutput& output) const {
+    return std::max({start_, end_, has_ended() ? 0 : output.end()});
+  }
+  /// When it last gave the GPU data, or zero.
+  [[nodiscard]] model::Time last_arrival() const {
+    return times_.at(static_cast<size_t>(capture::ProxyStage::flushed));
+  }
 
-  /// Steps overlap, so each takes a row of its track that is free. Call it in order of the starts.
-  using FreeFrom = std::map<u32, std::vector<model::Time>>;
-  void emit(CollectedOutput& output, std::vector<model::Flow> flows, FreeFrom& rows) const;
+  struct Connection {
+    model::Time free_from = 0;
+    std::vector<model::Time> rows_free_from;  ///< Steps overlap, so each takes a row that is free.
+  };
+  /// By track.
+  using Connections = std::map<u32, Connection>;
+  /// Moves its start past the operations that it waited behind. Call both in the order in which they began.
+  void queue(CollectedOutput& output, Connections& connections);
+  void emit(CollectedOutput& output, std::vector<model::Flow> flows, Connections& connections) const;
 
  private:
   static constexpr size_t kStages = capture::kProxyStageNames.size();
   struct Step {
     std::array<model::Time, kStages> times{};
     u32 bytes = 0;
+
+    [[nodiscard]] model::Time start() const {
+      return *std::ranges::find_if(times.begin(), times.end() - 1, [](model::Time time) { return time != 0; });
+    }
   };
 
+  [[nodiscard]] std::vector<std::string> path(CollectedOutput& output) const;
   [[nodiscard]] std::vector<model::Arg> args(CollectedOutput& output, model::Time end) const;
   void emit_step(CollectedOutput& output, u32 number, const Step& step, u32 track) const;
 
@@ -41,6 +59,7 @@ class ProxyOperation {
   bool has_state_ = false;
   model::Time start_ = 0;
   model::Time end_ = 0;
+  model::Time queued_ = 0;
   std::array<model::Time, kStages> times_{};
   u32 last_step_ = 0;
   std::map<u32, Step> steps_;

@@ -10,7 +10,8 @@ add_library(warptape_activity STATIC EXCLUDE_FROM_ALL activity_log.cpp spool.cpp
 target_link_libraries(warptape_activity PUBLIC warptape_collector)
 
 if(WARPTAPE_HAS_CUDA AND WARPTAPE_CUPTI_INCLUDE)
-  warptape_add_collector(cupti SOURCES cupti.cpp nvtx.cpp EXPORTS InitializeInjection InitializeInjectionNvtx2)
+  warptape_add_collector(cupti SOURCES cupti.cpp nvtx.cpp
+    EXPORTS InitializeInjection InitializeInjectionNvtx2 InitializeInjectionNvtxExtension)
   target_include_directories(warptape-cupti SYSTEM PRIVATE ${WARPTAPE_CUPTI_INCLUDE} ${CUDAToolkit_INCLUDE_DIRS})
   target_link_libraries(warptape-cupti PRIVATE warptape_activity)
   if(WARPTAPE_CUPTI)

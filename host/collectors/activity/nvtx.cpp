@@ -125,8 +125,48 @@ void attach_to_nvtx(const NvtxExportTableCallbacks& callbacks) {
   domains.set(NVTX_CBID_CORE2_DomainCreateW, &nvtx_handle<nvtxDomainHandle_t, const wchar_t*>);
 }
 
+/// NVTX's nvtxExtModuleInfo_t, which older toolkits lack.
+struct NvtxExtension {
+  struct Segment {
+    size_t id;
+    size_t slot_count;
+    intptr_t* slots;
+  };
+  uint16_t version;
+  uint16_t size;
+  uint16_t module;
+  uint16_t compatibility;
+  size_t segment_count;
+  Segment* segments;
+};
+
+// NCCL ends a plain range with the payload extension's pop, so its edges must be seen too. Their names are not read.
+bool attach_to_payloads(const NvtxExtension& extension) {
+  constexpr uint16_t kPayloads = 2;
+  constexpr size_t kPush = 3;
+  if (extension.module != kPayloads || extension.compatibility >> 8 != 1 || extension.segment_count == 0 ||
+      extension.segments->slot_count < kPush + 4)
+    return false;
+  using Domain = nvtxDomainHandle_t;
+  intptr_t* const slots = extension.segments->slots + kPush;
+  slots[0] = reinterpret_cast<intptr_t>(+[](Domain domain, const void*, size_t) { return nvtx_push(domain, "range"); });
+  slots[1] = reinterpret_cast<intptr_t>(+[](Domain domain, const void*, size_t) { return nvtx_pop(domain); });
+  slots[2] =
+      reinterpret_cast<intptr_t>(+[](Domain domain, const void*, size_t) { return nvtx_start(domain, "range"); });
+  slots[3] =
+      reinterpret_cast<intptr_t>(+[](Domain domain, nvtxRangeId_t id, const void*, size_t) { nvtx_end(domain, id); });
+  return true;
+}
+
 }  // namespace
 }  // namespace warptape::collectors
+
+// NOLINTNEXTLINE(readability-identifier-naming): NVTX looks for this name.
+extern "C" __attribute__((visibility("default"))) int InitializeInjectionNvtxExtension(const void* extension) {
+  namespace ours = warptape::collectors;
+  const bool is_wanted = ours::ActivityLog::level() >= ours::ActivityLevel::launches;
+  return is_wanted && ours::attach_to_payloads(*static_cast<const ours::NvtxExtension*>(extension)) ? 1 : 0;
+}
 
 // NOLINTNEXTLINE(readability-identifier-naming): NVTX looks for this name.
 extern "C" __attribute__((visibility("default"))) int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t table_of) {
