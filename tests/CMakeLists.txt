@@ -80,6 +80,7 @@ if(NOT WARPTAPE_SANITIZE STREQUAL "thread")
     converters/mpi_test.cpp
     converters/npkit_test.cpp
     converters/profiles_test.cpp
+    converters/released_captures_test.cpp
     converters/stats_test.cpp
     host/compiled_sites_test.cpp
     host/geometry_test.cpp

@@ -31,6 +31,7 @@ inline bool synchronizes(Operation operation) {
 /// Zero for a type that is not known.
 uint64_t bytes_of(std::string_view dtype, std::span<const int64_t> sizes);
 
+/// The best comes first.
 enum class Timing : uint8_t {
   exact,
   earliest,  ///< Its length is exact, and it is drawn as early as it can have been.

@@ -106,10 +106,10 @@ void merge(Collective& entry, Collective& call, bool is_first) {
     }
     entry.details = std::make_shared<const std::vector<Arg>>(std::move(details));
   }
-  if (call.timing != Timing::exact) return;
-  const bool widens = entry.timing == Timing::exact;
+  if (call.timing == Timing::created || call.timing > entry.timing) return;
+  const bool widens = !is_first && entry.timing == call.timing;
   if (!widens || call.unfinished) std::tie(entry.state, entry.unfinished) = std::pair(call.state, call.unfinished);
-  entry.timing = Timing::exact;
+  entry.timing = call.timing;
   entry.start = widens ? std::min(entry.start, call.start) : call.start;
   entry.earliest_start = widens ? std::min(entry.earliest_start, call.earliest_start) : call.earliest_start;
   entry.end = widens ? std::max(entry.end, call.end) : call.end;

@@ -46,7 +46,8 @@ struct Row {
   auto operator<=>(const Row&) const = default;
 };
 
-/// One end of an arrow. The other has the same id, and may have been filtered out.
+/// One end of an arrow. The other has the same id, and may have been filtered out. Unless it is a signal's, the arrow
+/// is drawn from the span that starts first.
 struct Flow {
   uint64_t id;
   bool arrives;

@@ -155,9 +155,10 @@ class ChromeSink final : public model::Sink {
       }
       return;
     }
-    const auto [from, to] = flow.arrives ? std::pair(other->second, end) : std::pair(end, other->second);
+    auto [from, to] = flow.arrives ? std::pair(other->second, end) : std::pair(end, other->second);
     waiting_flows_.erase(other);
-    if (to.time < from.time) return;
+    if (to.time < from.time && flow.is_signal) return;
+    if (to.time < from.time) std::swap(from, to);
     const Phrase id(std::to_string(++flows_));
     begin_event("s", lane_of(from.row), from.time);
     text_.put(R"(,"cat":"flow","name":"flow","id":)", id, "}");

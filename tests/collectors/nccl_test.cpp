@@ -16,7 +16,6 @@ using testing::HasSubstr;
 class Nccl : public InputTest {
  protected:
   using Words = std::vector<std::string>;
-  using Tally = std::map<std::string, int>;
 
   static std::string plugin() { return programs() / "libwarptape-nccl.so"; }
   static std::string scribe() { return programs() / "libwarptape_nccl_scribe.so"; }
@@ -47,12 +46,9 @@ class Nccl : public InputTest {
   }
 
   /// The names of the spans that share an arrow with it.
-  static Tally linked_to(const Trace& trace, const Event& span) {
-    const auto is_it = [&](const Event& other) { return other.track == span.track && other.start == span.start; };
-    Tally counts;
-    for (const auto& [from, to] : trace.flows) {
-      if (is_it(from) || is_it(to)) ++counts[(is_it(from) ? to : from).name];
-    }
+  static Counts linked_to(const Trace& trace, const Event& span) {
+    Counts counts;
+    for (const Event& other : trace.linked_to(span)) ++counts[other.name];
     return counts;
   }
 
@@ -91,10 +87,10 @@ TEST_F(Nccl, JoinsEachCollectiveToItsChannelsAndProxyOperations) {
   ASSERT_EQ(described, (Words{"AllReduce sequence=1 bytes=4096 protocol=SIMPLE",
                               "Broadcast sequence=2 bytes=64 protocol=LL root=2", "Send bytes=512 peer=1",
                               "Recv bytes=512 peer=3"}));
-  EXPECT_EQ(linked_to(trace, calls[0]), (Tally{{"AllReduce", 2}, {"proxy receive", 2}, {"proxy send", 2}}));
-  EXPECT_EQ(linked_to(trace, calls[1]), (Tally{{"Broadcast", 1}}));
-  EXPECT_EQ(linked_to(trace, calls[2]), (Tally{{"Send", 1}, {"proxy send", 1}}));
-  EXPECT_EQ(linked_to(trace, calls[3]), (Tally{{"proxy receive", 1}}));
+  EXPECT_EQ(linked_to(trace, calls[0]), (Counts{{"AllReduce", 2}, {"proxy receive", 2}, {"proxy send", 2}}));
+  EXPECT_EQ(linked_to(trace, calls[1]), (Counts{{"Broadcast", 1}}));
+  EXPECT_EQ(linked_to(trace, calls[2]), (Counts{{"Send", 1}, {"proxy send", 1}}));
+  EXPECT_EQ(linked_to(trace, calls[3]), (Counts{{"proxy receive", 1}}));
 
   const Event send = trace.named("proxy send").at(1);
   EXPECT_EQ(send.track, "proxy / world 0000000000000abc / channel 1 to 1");
@@ -107,6 +103,42 @@ TEST_F(Nccl, JoinsEachCollectiveToItsChannelsAndProxyOperations) {
   }
   EXPECT_EQ(steps, (Words{"wait for the GPU", "wait for the peer", "send bytes=512", "receive bytes=512", "flush",
                           "wait for the GPU"}));
+}
+
+TEST_F(Nccl, TheCallbacksOfRealNcclGiveEveryCallChannelAndStep) {
+  EXPECT_EQ(run(read_file("samples/record/kinds_rank2.script")), "");
+  const Trace trace = convert({captures()});
+  EXPECT_EQ(trace.problems, Problems());
+  Words described;
+  Counts parts;
+  for (const Event& each : trace.of("collective")) {
+    if (each.args.contains("sequence")) described.push_back(args_of(each, {"sequence", "bytes", "algorithm"}));
+    for (const Event& part : trace.linked_to(each)) ++parts[part.category];
+  }
+  std::ranges::sort(described);
+  EXPECT_EQ(
+      described,
+      (Words{"AllGather sequence=3 bytes=16384 algorithm=RING", "AllReduce sequence=1 bytes=4194304 algorithm=RING",
+             "AllReduce sequence=4 bytes=4 algorithm=TREE", "Broadcast sequence=2 bytes=4096 algorithm=RING"}));
+  EXPECT_EQ(trace.of("collective").size(), 4 + 8) << "an all-to-all sends to four ranks, and receives from them";
+  EXPECT_EQ(parts, (Counts{{"device", 11}, {"proxy", 20}}));
+  EXPECT_EQ(trace.named("send").size() + trace.named("receive").size(), 68);
+  EXPECT_TRUE(std::ranges::none_of(trace.events, &Event::unfinished));
+}
+
+TEST_F(Nccl, OperationsThatQueueOnAConnectionShareOneTrack) {
+  NcclCalls calls;
+  std::vector<int> queued(3);
+  for (int& send : queued) send = calls.operation(calls.all_reduce(), 0, true, 1);
+  for (const int send : queued) {
+    calls.step(send, 0, true);
+    calls.stop(send);
+  }
+  const std::vector<Event> sends = play(calls).named("proxy send");
+  ASSERT_EQ(sends.size(), 3);
+  EXPECT_EQ(sends[2].track, sends[0].track);
+  EXPECT_EQ(sends[2].start, sends[1].end);
+  EXPECT_GT(sends[2].number("queued_ns"), 0);
 }
 
 TEST_F(Nccl, VersionsFourToSevenGiveTheSameTrace) {
@@ -178,7 +210,7 @@ TEST_F(Nccl, StaleAndForeignHandlesChangeNoOtherOperation) {
                    "proxy send operation=0 bytes=512 status=done"}));
   EXPECT_EQ(trace.named("proxy send")[2].number("for_pid"), getpid());
   EXPECT_EQ(trace.named("send").size(), 2);
-  EXPECT_EQ(linked_to(trace, trace.only("AllReduce")), (Tally{{"proxy send", 2}}));
+  EXPECT_EQ(linked_to(trace, trace.only("AllReduce")), (Counts{{"proxy send", 2}}));
 }
 
 TEST_F(Nccl, WhatRepeatsIsDrawnOnceAndWhatNeverStopsIsLeftOut) {
@@ -324,9 +356,9 @@ TEST_F(Nccl, EachOfPyTorchsEntriesIsJoinedOnceToItsCallAndKernel) {
                    "nccl:all_reduce_barrier sequence=4 state=started algorithm=RING at 5110 us: collectives"}));
   for (size_t index = 0; index < 3; ++index)
     EXPECT_EQ(linked_to(trace, calls[index]),
-              (Tally{{"AllReduce", 1}, {"ncclDevKernel_Generic", 1}, {"proxy send", 1}}));
-  EXPECT_EQ(linked_to(trace, calls[3]), (Tally{{"Send", 1}, {"ncclDevKernel_Generic", 1}, {"proxy send", 1}}));
-  EXPECT_EQ(linked_to(trace, calls[4]), (Tally{{"AllReduce", 1}, {"proxy send", 1}}));
+              (Counts{{"AllReduce", 1}, {"ncclDevKernel_Generic", 1}, {"proxy send", 1}}));
+  EXPECT_EQ(linked_to(trace, calls[3]), (Counts{{"Send", 1}, {"ncclDevKernel_Generic", 1}, {"proxy send", 1}}));
+  EXPECT_EQ(linked_to(trace, calls[4]), (Counts{{"AllReduce", 1}, {"proxy send", 1}}));
   const Event channel = trace.of("device").at(0);
   EXPECT_EQ(channel.track, "GPU 0 / NCCL 0000000000000abc / channel 0");
   EXPECT_EQ(channel.start, CollectedSample::kStart + 1'110'000);

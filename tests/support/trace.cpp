@@ -64,6 +64,17 @@ std::vector<Event> Trace::of(const std::string& category) const {
   return select(events, [&](const Event& event) { return event.category == category; });
 }
 
+std::vector<Event> Trace::linked_to(const Event& span) const {
+  const auto is_it = [&](const Event& other) {
+    return other.start == span.start && other.track == span.track && other.process == span.process;
+  };
+  std::vector<Event> others;
+  for (const auto& [from, to] : flows) {
+    if (is_it(from) || is_it(to)) others.push_back(is_it(from) ? to : from);
+  }
+  return others;
+}
+
 Event Trace::only(const std::string& name) const {
   const std::vector<Event> found = named(name);
   if (found.size() != 1) throw std::runtime_error(std::to_string(found.size()) + " events are named " + name);

@@ -28,6 +28,7 @@ struct Event {
 };
 
 using Problems = std::map<std::string, uint64_t>;
+using Counts = std::map<std::string, int>;
 
 struct Trace {
   std::vector<Event> events;                   ///< Spans, marks and counters, in order of their starts.
@@ -37,6 +38,8 @@ struct Trace {
 
   [[nodiscard]] std::vector<Event> named(const std::string& name) const;
   [[nodiscard]] std::vector<Event> of(const std::string& category) const;
+  /// The spans that share an arrow with it.
+  [[nodiscard]] std::vector<Event> linked_to(const Event& span) const;
   /// Throws unless there is exactly one.
   [[nodiscard]] Event only(const std::string& name) const;
   /// The argument of each event of that name.

@@ -119,7 +119,9 @@ class PathSink final : public DeviceSink {
         span.inside.children_ns != 0 || span.row.lane != 0 || pieces_.size() == kMostPieces)
       return;
     Piece& piece = pieces_.emplace_back(Piece{rank, span.row.track, span.name, {}, span.start, span.end});
-    for (const model::Flow& flow : span.flows) (flow.arrives ? piece.awaits : piece.signals) = flow.id;
+    for (const model::Flow& flow : span.flows) {
+      if (flow.is_signal) (flow.arrives ? piece.awaits : piece.signals) = flow.id;
+    }
     for (const model::Arg& arg : span.args) {
       if (const auto* const text = std::get_if<model::Text>(&arg.value);
           text != nullptr && arg.key.string() == "source")

@@ -190,12 +190,10 @@ class NcclReader final : public CollectedReader {
     }
   }
 
-  // An arrow cannot point back in time.
-  std::vector<model::Flow> link(Task* task, Time start) {
+  std::vector<model::Flow> link(Task* task) {
     if (task == nullptr) return {};
-    const bool leads = start >= (task->run ? task->run->start : task->created);
-    task->flows.push_back({++output_.last_flow, !leads});
-    return {{output_.last_flow, leads}};
+    task->flows.push_back({++output_.last_flow, false});
+    return {{output_.last_flow, true}};
   }
 
   void emit_channel(const Channel& channel) {
@@ -216,7 +214,7 @@ class NcclReader final : public CollectedReader {
       args.push_back({texts_.intern("times"), texts_.intern("as the proxy saw them")});
     output_.trace.events.push_back({run.is_open ? HeldTrace::Kind::unfinished_span : HeldTrace::Kind::span,
                                     model::Category::device, track, output_.text(task->note.function), run.start,
-                                    run.end, 0, std::move(args), link(task, run.start)});
+                                    run.end, 0, std::move(args), link(task)});
   }
 
   void emit_operations() {
@@ -227,7 +225,7 @@ class NcclReader final : public CollectedReader {
         continue;
       }
       operation.queue(output_, connections);
-      operation.emit(output_, link(task_of(operation.task()), operation.start()), connections);
+      operation.emit(output_, link(task_of(operation.task())), connections);
     }
   }
 

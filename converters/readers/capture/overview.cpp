@@ -170,9 +170,8 @@ model::Collective Overview::collective_of(const Key& key, const Work& work) {
   collective.operation = model::operation_of(collective.name.string());
   if (work.is_member) return collective;
   for (const Execution* kernel : work.kernels) {
-    // An arrow cannot point back in time, so a kernel that began before its collective points at that.
-    collective.flows.push_back({++flows_, kernel->start < work.start});
-    arrivals_[kernel].push_back({flows_, kernel->start >= work.start});
+    collective.flows.push_back({++flows_, false});
+    arrivals_[kernel].push_back({flows_, true});
   }
   return collective;
 }
