@@ -27,6 +27,7 @@ add_library(warptape_converters STATIC
   model/filter.cpp
   model/flight_log.cpp
   model/join.cpp
+  model/call_entries.cpp
   model/library_calls.cpp
   model/relay.cpp
   model/timeline.cpp
@@ -94,6 +95,8 @@ add_executable(warptape
   cli/record.cpp
   cli/record_children.cpp
   cli/record_setup.cpp
+  cli/signal_witness.cpp
+  cli/users_nccl_plugin.cpp
   cli/reports.cpp
   cli/roll_call.cpp
   cli/scopes.cpp

@@ -30,10 +30,13 @@ add_library(warptape_nccl_scribe MODULE collectors/nccl_scribe.cpp)
 target_include_directories(warptape_nccl_scribe PRIVATE ${PROJECT_SOURCE_DIR}/host)
 set_target_properties(warptape_nccl_scribe PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 
+add_library(warptape_old_plugin MODULE collectors/old_plugin.cpp)
+set_target_properties(warptape_old_plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+
 add_executable(warptape-nccl-player collectors/nccl_player.cpp)
 target_include_directories(warptape-nccl-player PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/host)
 target_link_libraries(warptape-nccl-player PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-add_dependencies(warptape-nccl-player warptape-nccl warptape_nccl_scribe)
+add_dependencies(warptape-nccl-player warptape-nccl warptape_nccl_scribe warptape_old_plugin)
 
 add_executable(warptape-patient support/patient.cpp)
 target_include_directories(warptape-patient PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})

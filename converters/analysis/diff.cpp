@@ -32,7 +32,8 @@ std::vector<Change> compare(const Stats& before, const Stats& after, Metric metr
   for (auto& [key, change] : by_key) changes.push_back(std::move(change));
   std::ranges::stable_sort(changes, {}, [&](const Change& change) {
     const uint64_t times = metric >= Metric::total ? 1 : std::max(change.count_before, change.count_after);
-    return (change.before_ns.value_or(0) - change.after_ns.value_or(0)) * static_cast<double>(times);
+    return std::pair(change.unfinished_after <= change.unfinished_before,
+                     (change.before_ns.value_or(0) - change.after_ns.value_or(0)) * static_cast<double>(times));
   });
   return changes;
 }

@@ -36,12 +36,13 @@ CLI::Option* add_list(CLI::App& command, const char* flag, const char* type, con
 }  // namespace
 
 double parse_duration(const std::string& text) {
-  const std::map<std::string_view, double> units = {{"ns", 1}, {"us", 1e3}, {"µs", 1e3}, {"ms", 1e6}, {"s", 1e9}};
+  const std::map<std::string_view, double> units = {{"ns", 1},  {"us", 1e3}, {"µs", 1e3},  {"ms", 1e6},
+                                                    {"s", 1e9}, {"m", 60e9}, {"min", 60e9}};
   double number = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   const auto unit = units.find(number == 0 && *end == '\0' ? "ns" : end);
   if (error != std::errc() || unit == units.end() || !(std::abs(number * unit->second) < 4e18)) {
-    throw CLI::ValidationError(text + " is not a time such as 1.5s, 20ms, 300us or 40ns");
+    throw CLI::ValidationError(text + " is not a time such as 5m, 1.5s, 20ms, 300us or 40ns");
   }
   return number * unit->second;
 }
@@ -86,7 +87,9 @@ void add_stats_flags(CLI::App& command, analysis::StatsOptions& options, Form& f
   command.add_flag("--subtract-cost", options.subtracts_cost, "Subtract what each device measured an event to cost");
   add_list(command, "--event-cost", "TIME", "Subtract this for each event instead", [&](const std::string& word) {
     options.subtracts_cost = true;
-    options.event_cost_ns = std::clamp(parse_duration(word), 0.0, 1e6);
+    const double ns = parse_duration(word);
+    if (ns < 0 || ns > 1e6) throw CLI::ValidationError("--event-cost takes a time from 0 to 1ms");
+    options.event_cost_ns = ns;
   });
   CLI::Option* const json = command.add_flag_callback("--json", [&] { form = Form::json; }, "Print JSON");
   command.add_flag_callback("--csv", [&] { form = Form::csv; }, "Print CSV")->excludes(json);

@@ -19,8 +19,12 @@ extern "C" void pass_signal_on(int number) { kill(running_companion, number); }
 
 }  // namespace
 
+std::filesystem::path beside_command(const std::string& name) {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path() / name;
+}
+
 bool run_companion(const std::string& name, std::vector<std::string> arguments) {
-  std::string program = std::filesystem::read_symlink("/proc/self/exe").parent_path() / name;
+  std::string program = beside_command(name);
   std::vector<char*> words(arguments.size() + 2);
   words[0] = program.data();
   for (size_t index = 0; index < arguments.size(); ++index) words[index + 1] = arguments[index].data();

@@ -13,6 +13,7 @@ bool diagnose(Request request, const DiagnoseOptions& options, Form form) {
     throw model::UsageError("cannot write " + options.html.string() + ": give --html a name that ends in .html");
   request.options.flight_use = readers::FlightUse::logs;
   Job job(request, "Diagnosing");
+  job.expect_evidence();
   const analysis::Diagnosis diagnosis = analysis::diagnose(job.timeline(), {options.attempt});
   job.finish(diagnosis.problems);
   if (!options.html.empty()) {

@@ -65,6 +65,14 @@ readers::Inputs Job::open(const Request& request) {
   return readers::open_inputs(request.inputs, texts_, options);
 }
 
+void Job::expect_evidence() const {
+  const std::vector<model::Summary> all = inputs_.timeline.summaries();
+  if (!all.empty() &&
+      std::ranges::all_of(all, [](const model::Summary& each) { return each.format == "Warptape trace"; }))
+    throw model::UsageError(
+        "a converted trace does not tell what was under way; give the captures or dumps that it was made of");
+}
+
 void Job::finish(const model::Problems& problems) {
   bar_.erase();
   warn_of(problems);

@@ -37,6 +37,8 @@ class Job {
 
   [[nodiscard]] model::Timeline& timeline() { return inputs_.timeline; }
   void begin_pass(const char* doing) { bar_.begin(doing); }
+  /// Throws UsageError if the inputs are only traces that `convert` wrote, which have no rings and no entries.
+  void expect_evidence() const;
   /// After the last pass.
   void finish(const model::Problems& problems);
 

@@ -7,6 +7,7 @@
 #include <charconv>
 #include <fstream>
 
+#include "cli/companion.hpp"
 #include "cli/console.hpp"
 #include "cluster/cluster.hpp"
 
@@ -95,7 +96,7 @@ Joined join_cluster(const Launcher& launcher) {
       "MPI does not connect them; use srun --mpi=pmix, or the mpirun of the MPI it was built with";
   // After an srun that offers no way to find the others, Open MPI would abort.
   if (launcher.size == kLaunchers.back().size && value_of_variable("PMIX_RANK").empty()) return {nullptr, kApart};
-  const auto path = std::filesystem::read_symlink("/proc/self/exe").parent_path() / "libwarptape-mpi.so";
+  const auto path = beside_command("libwarptape-mpi.so");
   if (!std::filesystem::exists(path))
     return {nullptr, "this build has no MPI; install libopenmpi-dev and libcereal-dev, and run scripts/build"};
   // MPI's own plugins look for its symbols in the global scope.

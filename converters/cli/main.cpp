@@ -132,7 +132,11 @@ class CommandLine {
         ->check(CLI::IsMember(metrics));
     command
         .add_option_function<double>(
-            "--threshold", [this](double percent) { diff_.threshold_percent = percent; },
+            "--threshold",
+            [this](double percent) {
+              if (std::isnan(percent)) throw CLI::ValidationError("--threshold takes a percentage");
+              diff_.threshold_percent = percent;
+            },
             "Exit with 1 if a row is slower by more")
         ->check(CLI::Range(0.0, 1e9))
         ->transform(

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <charconv>
@@ -136,6 +137,7 @@ int record(const RecordOptions& options) {
   for (const auto& [name, value] : setup.variables) setenv(name.c_str(), value.c_str(), 1);
 
   const int status = supervise(options.command);
+  if (status == W_EXITCODE(kNotFound, 0) || status == W_EXITCODE(kNotExecutable, 0)) return end_like(status);
   try {
     if (speaks || status != 0) say_what_was_captured(folder, earlier, setup, status != 0);
   } catch (const std::runtime_error& error) {

@@ -1,6 +1,5 @@
 #include "cli/record_children.hpp"
 
-#include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -8,12 +7,14 @@
 #include <csignal>
 #include <fstream>
 #include <sstream>
+#include <thread>
 #include <utility>
 
 #include "capture/black_box.hpp"
 #include "cli/console.hpp"
 #include "cli/record_setup.hpp"
 #include "cli/roll_call.hpp"
+#include "cli/signal_witness.hpp"
 
 namespace warptape::cli {
 namespace {
@@ -72,20 +73,23 @@ class Supervisor {
   void start(std::vector<std::string> command) {
     std::vector<char*> words(command.size() + 1);
     for (size_t index = 0; index < command.size(); ++index) words[index] = command[index].data();
-    sigset_t restored;
-    sigemptyset(&restored);
-    sigaddset(&restored, SIGXFSZ);
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &first_mask_);
-    posix_spawnattr_setsigdefault(&attributes, &restored);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-    const int error = posix_spawnp(&command_, command.front().c_str(), nullptr, &attributes, words.data(), environ);
-    posix_spawnattr_destroy(&attributes);
-    if (error != 0) {
-      throw model::UsageError("cannot run " + command.front() + ": " + std::generic_category().message(error) +
-                              "; check the command after --");
+    const pid_t parent = getpid();
+    command_ = fork();
+    if (command_ < 0) throw std::system_error(errno, std::generic_category(), "cannot run " + command.front());
+    if (command_ > 0) {
+      witness_.emplace();
+      return;
     }
+    // Whoever kills us means to kill the command.
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent) _exit(1);
+    static_cast<void>(std::signal(SIGXFSZ, SIG_DFL));
+    pthread_sigmask(SIG_SETMASK, &first_mask_, nullptr);
+    execvp(words.front(), words.data());
+    const int error = errno;
+    say("cannot run " + command.front() + ": " + std::generic_category().message(error) +
+        "; check the command after --");
+    _exit(error == ENOENT ? kNotFound : kNotExecutable);
   }
 
   int wait() {
@@ -111,6 +115,7 @@ class Supervisor {
       if (child != command_) continue;
       status_ = status;
       ended_ = Clock::now();
+      witness_.reset();
       if (is_terminated_) signal_children(SIGTERM);
     }
   }
@@ -129,16 +134,31 @@ class Supervisor {
   void pass_on(const siginfo_t& signal) {
     const int number = signal.si_signo;
     const bool has_a_key = number == SIGINT || number == SIGQUIT;
+    // The terminal sends its keys to the whole group.
+    const bool has_arrived = has_reached_command(number) || (has_a_key && signal.si_code == SI_KERNEL);
     // SIGKILL tends to follow, and PyTorch's entries are in no black box.
     if (number == SIGTERM && !std::exchange(is_terminated_, true)) {
       std::vector<Called> sessions = sessions_of_descendants();
       call_roll(sessions, std::chrono::seconds(2));
     }
     if (!stopped_ && (has_a_key || number == SIGTERM || number == SIGHUP)) stopped_ = Clock::now();
-    // The terminal has sent it to the whole group.
-    if (has_a_key && signal.si_code == SI_KERNEL) return;
+    if (has_arrived) return;
     if (ended_) return signal_children(number);
     kill(command_, number);
+  }
+
+  bool has_reached_command(int number) {
+    if (!witness_ || getpgid(command_) != getpgrp()) return false;
+    // `timeout` signals us and then the group, and Slurm each process in turn.
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    if (!witness_->has_seen(number)) return false;
+    witness_.emplace();
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, number);
+    const timespec at_once{};
+    sigtimedwait(&only, nullptr, &at_once);
+    return true;
   }
 
   static void signal_children(int number) {
@@ -154,6 +174,7 @@ class Supervisor {
   sigset_t awaited_{};
   sigset_t first_mask_{};
   pid_t command_ = 0;
+  std::optional<SignalWitness> witness_;  ///< While the command runs.
   int status_ = 0;
   std::optional<Clock::time_point> ended_;
   std::optional<Clock::time_point> stopped_;

@@ -6,8 +6,12 @@
 
 namespace warptape::cli {
 
+/// A shell's exit statuses for a command that cannot be started.
+constexpr int kNotExecutable = 126;
+constexpr int kNotFound = 127;
+
 /// Passes signals on, and rescues the black boxes of processes that die. Returns the command's status as wait() gives
-/// it. Throws UsageError if it cannot be started.
+/// it.
 int supervise(std::vector<std::string> command);
 
 /// Returns the exit status for a command that exited. For one that a signal ended, it raises that signal.

@@ -5,17 +5,18 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <system_error>
 
 #include "capture/black_box.hpp"
+#include "cli/companion.hpp"
+#include "cli/users_nccl_plugin.hpp"
 
 namespace warptape::cli {
 namespace {
 
-std::filesystem::path collector_path(const std::string& name) {
-  return std::filesystem::read_symlink("/proc/self/exe").parent_path() / ("libwarptape-" + name + ".so");
-}
+std::filesystem::path collector_path(const std::string& name) { return beside_command("libwarptape-" + name + ".so"); }
 
 class CollectorChooser {
  public:
@@ -61,13 +62,11 @@ class CollectorChooser {
   void add_nccl() {
     if (!offer("nccl")) return;
     const std::filesystem::path own = collector_path("nccl");
-    const std::string users = variable("NCCL_PROFILER_PLUGIN");
-    if (strcasecmp(users.c_str(), "none") == 0) return decline("NCCL_PROFILER_PLUGIN is none, and stays so");
-    if (!users.empty() && std::filesystem::path(users).filename() != own.filename())
-      setup_.variables["WARPTAPE_NCCL_CHAIN"] = users;
-    // With no variable, NCCL looks for a plugin of this name.
-    if (users.empty() && variable("WARPTAPE_NCCL_CHAIN").empty() && why_not_loadable("libnccl-profiler.so").empty())
-      setup_.variables["WARPTAPE_NCCL_CHAIN"] = "libnccl-profiler.so";
+    const UsersNcclPlugin users = find_users_nccl_plugin();
+    if (!users.why_kept.empty()) return decline(users.why_kept);
+    const bool is_chosen = variable("NCCL_PROFILER_PLUGIN").empty() && !variable("WARPTAPE_NCCL_CHAIN").empty();
+    if (!users.name.empty() && !is_chosen && std::filesystem::path(users.name).filename() != own.filename())
+      setup_.variables["WARPTAPE_NCCL_CHAIN"] = users.name;
     setup_.variables["NCCL_PROFILER_PLUGIN"] = own;
   }
 
@@ -115,13 +114,15 @@ std::string variable(const std::string& name) {
   return text != nullptr ? text : "";
 }
 
-std::string why_not_loadable(const std::string& library) {
+std::string why_not_loadable(const std::string& library, const std::vector<std::string>& symbols) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) return std::generic_category().message(errno);
   const pid_t child = fork();
   if (child == 0) {
     alarm(20);
-    const bool loads = dlopen(library.c_str(), RTLD_NOW) != nullptr;
+    void* const handle = dlopen(library.c_str(), RTLD_NOW);
+    const auto is_there = [&](const std::string& symbol) { return dlsym(handle, symbol.c_str()) != nullptr; };
+    const bool loads = handle != nullptr && (symbols.empty() || std::ranges::any_of(symbols, is_there));
     dprintf(ends[1], "%s", loads ? "\n" : dlerror());  // NOLINT(concurrency-mt-unsafe): there is one thread.
     _exit(0);
   }

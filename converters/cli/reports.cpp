@@ -52,7 +52,9 @@ analysis::Stats stats_of(Job& job, const analysis::StatsOptions& options) {
   analysis::Stats stats = analysis::compute_stats(job.timeline(), options);
   job.finish(stats.problems);
   if (stats.rows.empty() && stats.problems.empty())
-    say("warning: there is no span; check the filters, and that recording was on");
+    say(options.by_path
+            ? "warning: there is no kernel with a launch; --by path needs `warptape record` or a Kineto trace"
+            : "warning: there is no span; check the filters, and that recording was on");
   return stats;
 }
 
@@ -99,6 +101,7 @@ void stats(const Request& request, const analysis::StatsOptions& options, Form f
   for (const analysis::StatsRow& row : stats.rows) {
     const bool moves = row.moving_ns > 0;
     const bool is_collective = moves && row.key.category == model::Category::collective;
+    const auto length = [&](auto ns) { return if_there(row.timed != 0, ns); };
     const auto phase = [&](size_t index) {
       return row.phases_ns ? ordered_json(std::llround(std::min(row.phases_ns->at(index), 9e18))) : ordered_json();
     };
@@ -106,8 +109,9 @@ void stats(const Request& request, const analysis::StatsOptions& options, Form f
         table, options, row.key,
         {row.count, if_there(form != Form::table || row.unfinished != 0, row.unfinished),
          if_there(form != Form::table || row.unmeasured != 0, row.unmeasured), row.total_ns, row.self_ns, row.share,
-         row.mean_ns(), row.p50_ns, row.p99_ns, row.max_ns, static_cast<uint64_t>(std::min(row.bytes, 1.8e19)),
-         if_there(moves, row.bytes / row.moving_ns), if_there(is_collective, row.bytes / row.moving_ns),
+         length(row.mean_ns()), length(row.p50_ns), length(row.p99_ns), length(row.max_ns),
+         static_cast<uint64_t>(std::min(row.bytes, 1.8e19)), if_there(moves, row.bytes / row.moving_ns),
+         if_there(is_collective, row.bytes / row.moving_ns),
          if_there(is_collective && row.bus_bytes > 0, row.bus_bytes / row.moving_ns), phase(0), phase(1), phase(2)});
   }
   print_table(table, form, {{"problems", stats.problems}, {"clocks", writers::describe_clocks(job.timeline())}});

@@ -53,6 +53,7 @@ std::string collectives_as_text(const analysis::OpenScopes& open) {
 
 void scopes(const Request& request, Form form, bool warns) {
   Job job(request, "Reading");
+  job.expect_evidence();
   const analysis::OpenScopes open = analysis::find_open_scopes(job.timeline());
   job.finish(warns ? open.problems : model::Problems());
   if (form == Form::json) return print(channels_as_json(open));

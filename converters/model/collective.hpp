@@ -49,6 +49,7 @@ enum class Numbering : uint8_t {
 /// Of a collective that a library such as NCCL reported. It joins the flight entry that made it, if there is one.
 struct LibraryCall {
   uint32_t launch;  ///< Calls that share a kernel have the same.
+  int peer;         ///< Of a send or a receive, in its communicator.
   Time called;      ///< As the wall clock read then, like an entry's creation. It is never moved.
 };
 

@@ -1,15 +1,16 @@
 #include "model/library_calls.hpp"
 
 #include <algorithm>
+#include <set>
 #include <utility>
+
+#include "model/call_entries.hpp"
 
 namespace warptape::model {
 namespace {
 
 /// Those of other threads and streams may lie between two that belong together.
 constexpr int kMostNeighbours = 16;
-/// The sends and receives of one entry may take several launches, this far apart.
-constexpr Time kLongestBatchNs = 10'000'000;
 
 using ByRankAndTime = std::multimap<std::pair<int, Time>, Collective*>;
 
@@ -90,22 +91,16 @@ void absorb_kernels(std::vector<Collective>& collectives) {
   }
 }
 
-bool could_make(const Collective& entry, const Collective& call) {
-  const Operation wanted = entry.operation == Operation::barrier ? Operation::all_reduce : entry.operation;
-  const bool uses_sends = wanted == Operation::all_to_all || wanted == Operation::rooted;
-  return wanted == Operation::other || wanted == call.operation ||
-         (uses_sends && call.operation == Operation::point_to_point);
+void add_details(Collective& entry, const Collective& call) {
+  if (!call.details) return;
+  auto details = entry.details ? *entry.details : std::vector<Arg>();
+  for (const Arg& arg : *call.details) {
+    if (std::ranges::count(details, arg.key, &Arg::key) == 0) details.push_back(arg);
+  }
+  entry.details = std::make_shared<const std::vector<Arg>>(std::move(details));
 }
 
-void merge(Collective& entry, Collective& call, bool is_first) {
-  move_flows(call, entry);
-  if (is_first && call.details) {
-    auto details = entry.details ? *entry.details : std::vector<Arg>();
-    for (const Arg& arg : *call.details) {
-      if (std::ranges::count(details, arg.key, &Arg::key) == 0) details.push_back(arg);
-    }
-    entry.details = std::make_shared<const std::vector<Arg>>(std::move(details));
-  }
+void take_times(Collective& entry, const Collective& call, bool is_first) {
   if (call.timing == Timing::created || call.timing > entry.timing) return;
   const bool widens = !is_first && entry.timing == call.timing;
   if (!widens || call.unfinished) std::tie(entry.state, entry.unfinished) = std::pair(call.state, call.unfinished);
@@ -117,39 +112,19 @@ void merge(Collective& entry, Collective& call, bool is_first) {
   if (entry.unfinished) entry.latest_end.reset();
 }
 
-Collective* entry_of(const ByRankAndTime& entries, const Collective& call, Time called) {
-  auto place = entries.upper_bound({call.rank, called});
-  for (int tries = 0; tries < kMostNeighbours && place != entries.begin(); ++tries) {
-    Collective* const entry = (--place)->second;
-    if (entry->rank == call.rank && could_make(*entry, call)) return entry;
-  }
-  return nullptr;
-}
-
 }  // namespace
 
-// An entry is made just before its calls. A later call that finds it taken is a graph's replay, or newer than the dump.
 void join_library_calls(std::vector<Collective>& collectives) {
   if (std::ranges::none_of(collectives, [](const Collective& each) { return each.call.has_value(); })) return;
   absorb_kernels(collectives);
-  ByRankAndTime entries;
-  for (Collective& each : collectives) {
-    if (!each.call && each.timing != Timing::exact && each.name.string().starts_with("nccl:"))
-      entries.emplace(std::pair(each.rank, each.created.value_or(0)), &each);
-  }
-  std::map<const Collective*, LibraryCall> first_calls;
-  for (Collective& call : collectives) {
-    if (!call.call) continue;
-    const LibraryCall made = *call.call;
-    Collective* const entry = entry_of(entries, call, made.called);
-    if (entry == nullptr) continue;
-    const auto [first, is_first] = first_calls.try_emplace(entry, made);
-    const bool may_be_several = call.operation == Operation::point_to_point || entry->operation == Operation::other;
-    if (first->second.launch != made.launch &&
-        !(may_be_several && made.called - first->second.called < kLongestBatchNs))
-      continue;
-    merge(*entry, call, is_first);
-    call.created.reset();
+  std::set<const Collective*> joined;
+  for (const auto& [call, entry, batch] : find_entries(collectives)) {
+    const bool is_first = joined.insert(entry).second;
+    if (is_first) add_details(*entry, *call);
+    take_times(*entry, *call, is_first);
+    if (batch != nullptr) take_times(*batch, *call, joined.insert(batch).second);
+    move_flows(*call, *entry);
+    call->created.reset();
   }
   std::erase_if(collectives, [](const Collective& each) { return each.call && !each.created; });
 }

@@ -51,7 +51,7 @@ void OutputFile::commit() {
 
 void OutputFile::fail() const {
   throw model::UsageError("cannot write " + path_.string() + ": " + std::generic_category().message(errno) +
-                          "; choose another place with -o");
+                          "; choose another place");
 }
 
 }  // namespace warptape::writers

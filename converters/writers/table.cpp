@@ -16,8 +16,13 @@ std::string cell_text(const nlohmann::ordered_json& value, Unit unit) {
   switch (unit) {
     case Unit::text: {
       constexpr size_t kWidest = 56;
-      const std::string text = printable(value.get<std::string>());
-      return fmt::format("{:.{}}", text, kWidest) == text ? text : fmt::format("{:.{}}...", text, kWidest - 3);
+      const auto fits = [&](const std::string& text) { return fmt::format("{:.{}}", text, kWidest) == text; };
+      const std::string whole = printable(value.get<std::string>());
+      std::string text = whole;
+      // Paths differ at their ends.
+      for (size_t at = whole.find(" / "); at != std::string::npos && !fits(text); at = whole.find(" / ", at + 1))
+        text = "..." + whole.substr(at);
+      return fits(text) ? text : fmt::format("{:.{}}...", text, kWidest - 3);
     }
     case Unit::nanoseconds: return duration_text(value.get<double>());
     case Unit::share: return fmt::format("{:.1f}%", 100 * value.get<double>());

@@ -64,7 +64,11 @@ Settings Settings::from_environment() {
   if (const auto directory = text_of({"WARPTAPE_DIR"})) settings.directory = *directory;
   if (const auto mib = number_of({"WARPTAPE_MEMORY_MIB"}, 4096))
     settings.memory_bytes = static_cast<size_t>(*mib) << 20;
-  if (const auto kib = number_of({"WARPTAPE_RING_KIB"}, 1 << 14)) settings.ring_bytes = static_cast<size_t>(*kib) << 10;
+  if (const auto kib = number_of({"WARPTAPE_RING_KIB"}, 1 << 14); kib && (*kib == 1 || (*kib & (*kib - 1)) != 0)) {
+    runtime::ignore_variable("WARPTAPE_RING_KIB", std::to_string(*kib), "a power of two from 2 to 16384");
+  } else if (kib) {
+    settings.ring_bytes = static_cast<size_t>(*kib) << 10;
+  }
   settings.rank = runtime::launcher_rank().value_or(0);
   settings.job = job_name();
   settings.attempt = restart_attempt();

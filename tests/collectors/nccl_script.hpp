@@ -77,9 +77,10 @@ class NcclScript {
     const int rank = read<int>(words);
     const char* const name = text(words);
     void* context = nullptr;
-    version_ == 4
-        ? reinterpret_cast<nccl::ProfilerV4*>(plugin_)->init(&context, &mask_, name, hash, nodes, ranks, rank, log_)
-        : plugin_->init(&context, hash, &mask_, name, nodes, ranks, rank, log_);
+    if (version_ == 1) reinterpret_cast<nccl::ProfilerV1*>(plugin_)->init(&context, &mask_);
+    if (version_ == 4)
+      reinterpret_cast<nccl::ProfilerV4*>(plugin_)->init(&context, &mask_, name, hash, nodes, ranks, rank, log_);
+    if (version_ > 4) plugin_->init(&context, hash, &mask_, name, nodes, ranks, rank, log_);
     give(number, context);
   }
 

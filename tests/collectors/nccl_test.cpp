@@ -1,5 +1,6 @@
 // The built NCCL plugin, loaded by warptape-nccl-player.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <set>
@@ -68,6 +69,28 @@ class Nccl : public InputTest {
                       "rank 0, communicator world 0000000000000abc, operation 2, channel {} at step 1 of 8", stall)));
     }
     EXPECT_EQ(scopes.find("operation 1,"), std::string::npos) << scopes;
+  }
+
+  /// Plays the script, and reads it with PyTorch's entries, which were all made just before its first call.
+  /// Each is a name, a group and a count of floats.
+  Words joined(const std::string& script, const std::vector<std::array<std::string, 3>>& entries) {
+    run(script);
+    int64_t time = convert({captures()}).named("NCCL group").at(0).start - 1'000'000;
+    Words items;
+    for (const auto& [name, group, count] : entries) {
+      items.push_back(
+          fmt::format(R"({{"profiling_name": "nccl:{}", "process_group": ["{}", ""], "state": "scheduled", )"
+                      R"("collective_seq_id": {}, "time_created_ns": {}, "input_sizes": [[{}]], )"
+                      R"("input_dtypes": ["Float"]}})",
+                      name, group, items.size() + 1, ++time, count));
+    }
+    const std::string dump =
+        put("rank0.json", fmt::format(R"({{"pg_config": {{}}, "entries": [{}]}})", fmt::join(items, ",")));
+    Words described;
+    for (const Event& each : trace_of({captures(), dump}).of("collective"))
+      described.push_back(args_of(each, {"group", "communicator", "count", "peer", "state"}));
+    std::ranges::sort(described);
+    return described;
   }
 
  private:
@@ -274,6 +297,18 @@ TEST_F(Nccl, AStallDumpsByItself) {
   expect_stalls(run_warptape({"scopes", captures()}).output);
 }
 
+TEST_F(Nccl, ACollectiveWhoseKernelNeverStartsIsAStall) {
+  NcclCalls calls;
+  calls.end_channel(calls.channel(calls.all_reduce(), 0));
+  calls.all_reduce();
+  EXPECT_TRUE(start(calls.left_open(), {"WARPTAPE_TIMEOUT_MS=300"}).says("has made no progress in 300 ms"));
+}
+
+TEST_F(Nccl, AnOldNcclCostsOneMessage) {
+  EXPECT_THAT(run(NcclCalls().run_some_of_each().finalized(), {}, {plugin(), "1"}),
+              testing::MatchesRegex("[^\n]*older than 2.27[^\n]*\n"));
+}
+
 // PyTorch aborts a communicator when it times out, and the dump may come only after that.
 TEST_F(Nccl, TheOperationsOfAnAbortedCommunicatorStayAsTheyStood) {
   const Program job = start(NcclCalls().hang().finalized() + "1 init 1000 5 4 4 0 other\n",
@@ -301,6 +336,18 @@ TEST_F(Nccl, AChainedPluginGetsEveryCallbackWithItsOwnHandles) {
   const Words wanted = without_threads(script);
   given.resize(wanted.size());
   EXPECT_EQ(given, wanted);
+}
+
+TEST_F(Nccl, AChainKeepsTheHandlesOfWhatIsStillOpen) {
+  NcclCalls calls;
+  const int task = calls.all_reduce();
+  const int slow = calls.operation(task, 0, true, 1);
+  // These are more than it has room for, and never stop.
+  const int busy = calls.operation(task, 1, true, 1);
+  for (int count = 0; count < 1 << 18; ++count) calls.step(busy, 0, true, 0);
+  calls.stop(slow);
+  run(calls.finalized(), {"WARPTAPE_NCCL_CHAIN=" + scribe()});
+  EXPECT_FALSE(convert({captures()}).named("proxy send").at(0).unfinished());
 }
 
 // The plugin knows RCCL by the name of the library that its logger is in.
@@ -363,6 +410,53 @@ TEST_F(Nccl, EachOfPyTorchsEntriesIsJoinedOnceToItsCallAndKernel) {
   EXPECT_EQ(channel.track, "GPU 0 / NCCL 0000000000000abc / channel 0");
   EXPECT_EQ(channel.start, CollectedSample::kStart + 1'110'000);
   EXPECT_EQ(channel.end - channel.start, 180'000);
+}
+
+TEST_F(Nccl, EntriesOfSeveralThreadsFindTheCallsOfTheirSizeAndGroup) {
+  std::string script = "1 init 1 10 2 2 0 a\n1 init 2 11 2 2 0 b\n";
+  int handle = 2;
+  for (const auto& [context, count] : {std::pair(1, 100), {2, 8}, {1, 200}, {2, 9}, {1, 64}, {2, 64}}) {
+    script +=
+        fmt::format("1 start {0} {1} 1 0\n1 start {0} {2} 2 {1} AllReduce {3} 0 ncclFloat32 1 RING LL\n1 stop {1}\n",
+                    context, handle + 1, handle + 2, count);
+    handle += 2;
+  }
+  std::vector<std::array<std::string, 3>> entries;
+  Words wanted;
+  for (const auto& [group, count] :
+       {std::pair("a", "100"), {"a", "200"}, {"a", "64"}, {"b", "64"}, {"b", "8"}, {"b", "9"}}) {
+    entries.push_back({"all_reduce", group, count});
+    wanted.push_back(fmt::format(
+        "nccl:all_reduce group={0} communicator={0} 000000000000000{0} count={1} state=scheduled", group, count));
+  }
+  EXPECT_EQ(joined(script + "1 finalize 1\n1 finalize 2\n", entries), wanted);
+}
+
+TEST_F(Nccl, AnEntryThatHadEndedTakesNoCall) {
+  NcclCalls calls;
+  calls.all_reduce();
+  run(calls.finalized());
+  const int64_t before = convert({captures()}).only("NCCL group").start - 2'000'000'000;
+  const std::string dump = put(
+      "rank0.json",
+      fmt::format(
+          R"({{"pg_config": {{}}, "entries": [{{"profiling_name": "nccl:all_reduce", "process_group": ["0", ""], )"
+          R"("state": "completed", "collective_seq_id": 1, "time_created_ns": {}, "time_discovered_completed_ns": {}}}]}})",
+          before, before + 1000));
+  EXPECT_FALSE(trace_of({captures(), dump}).only("nccl:all_reduce").args.contains("communicator"));
+}
+
+TEST_F(Nccl, EachMemberOfABatchGetsItsOwnCall) {
+  NcclCalls calls;
+  calls.end_channel(calls.channel(
+      calls.launch(nccl::kPointToPoint, {"Send ncclFloat32 8 1 1", "Send ncclFloat32 8 2 1", "Recv ncclFloat32 8 1 1"}),
+      0));
+  const std::string of_world = " group=0 communicator=world 0000000000000abc count=8 peer=";
+  EXPECT_EQ(
+      joined(calls.finalized(),
+             {{"send 0->1", "0", "8"}, {"recv 0<-1", "0", "8"}, {"send 0->2", "0", "8"}, {"coalesced", "0", "0"}}),
+      (Words{"nccl:coalesced group=0 state=completed", "nccl:recv 0<-1" + of_world + "1 state=completed",
+             "nccl:send 0->1" + of_world + "1 state=completed", "nccl:send 0->2" + of_world + "2 state=completed"}));
 }
 
 }  // namespace

@@ -44,13 +44,14 @@ TEST_F(RecordCommand, LeavesTheCommandsWordsAlone) {
 }
 
 TEST_F(RecordCommand, RefusesWhatItCannotRun) {
-  const auto expect_refusal = [](std::vector<std::string> words, const std::string& cause) {
+  const auto expect_refusal = [](std::vector<std::string> words, const std::string& cause, int status = 2) {
     const Outcome outcome = run_warptape(std::move(words));
-    EXPECT_EQ(outcome.status, 2);
+    EXPECT_EQ(outcome.status, status);
     EXPECT_THAT(outcome.errors, HasSubstr(cause));
   };
   expect_refusal({"record", "true"}, "give it after --");
-  expect_refusal({"record", "-o", path("out"), "--", path("absent")}, "cannot run " + path("absent"));
+  expect_refusal({"record", "-o", path("out"), "--", path("absent")}, "cannot run " + path("absent"), 127);
+  expect_refusal({"record", "-o", path("out"), "--", put("text", "")}, "Permission denied", 126);
   expect_refusal({"record", "-o", put("file", ""), "--", "true"}, "cannot write to " + path("file"));
   expect_refusal({"record", "--timeout", "soon", "--", "true"}, "soon");
 }
@@ -84,6 +85,21 @@ TEST_F(RecordCommand, KeepsTheUsersPluginsAndSettings) {
   EXPECT_THAT(none.errors, HasSubstr("NCCL_PROFILER_PLUGIN is none"));
 }
 
+TEST_F(RecordCommand, FindsTheUsersNcclPluginWhereverNcclWould) {
+  install_in("bin");
+  const auto plugins = [&](const std::string& variable) {
+    return Program(recording("echo ${NCCL_PROFILER_PLUGIN##*/},${WARPTAPE_NCCL_CHAIN##*/}"), {variable}).wait().output;
+  };
+  const std::string file = put("home/.nccl.conf", "#NCCL_PROFILER_PLUGIN=old\r\nNCCL_PROFILER_PLUGIN=mine\r\n");
+  EXPECT_EQ(plugins("NCCL_CONF_FILE=" + file), "libwarptape-nccl.so,mine\n");
+  EXPECT_EQ(plugins("HOME=" + path("home")), "libwarptape-nccl.so,mine\n");
+  EXPECT_EQ(plugins("NCCL_CONF_FILE=" + put("off.conf", "NCCL_PROFILER_PLUGIN=none\n")), ",\n");
+  EXPECT_EQ(plugins("NCCL_NET_PLUGIN=libm.so.6," + (programs() / "libwarptape_nccl_scribe.so").string()),
+            "libwarptape-nccl.so,libwarptape_nccl_scribe.so\n");
+  EXPECT_EQ(plugins("NCCL_PROFILER_PLUGIN=" + (programs() / "libwarptape_old_plugin.so").string()),
+            "libwarptape_old_plugin.so,\n");
+}
+
 TEST_F(RecordCommand, FlightModeKeepsLittleAndLeavesKernelActivityOut) {
   install_in("bin");
   const std::string script =
@@ -115,6 +131,27 @@ TEST_F(RecordCommand, PassesSignalsOn) {
   ASSERT_TRUE(job.says("ready"));
   kill(job.pid(), SIGUSR2);
   EXPECT_EQ(job.wait().status, 9);
+}
+
+TEST_F(RecordCommand, ASignalForTheWholeGroupComesOnce) {
+  // The shell gets it at once. `record` takes signals in order of their numbers, so it passes USR2 on after any USR1.
+  std::vector<std::string> words = recording(
+      "trap 'echo got' USR1; trap exit USR2; sleep 0.2; echo ready; for i in $(seq 3000); do sleep 0.01; done");
+  words.insert(words.begin(), "setsid");
+  Program job(words);
+  ASSERT_TRUE(job.says("ready"));
+  kill(-job.pid(), SIGUSR1);
+  ASSERT_TRUE(job.says("got"));
+  kill(job.pid(), SIGUSR2);
+  EXPECT_EQ(job.wait().output, "ready\ngot\n");
+}
+
+TEST_F(RecordCommand, TheCommandDiesWithIt) {
+  const std::string lock = put("lock", "");
+  Program job(recording("exec 9<" + lock + "; flock 9; echo ready; exec sleep 100"));
+  ASSERT_TRUE(job.says("ready"));
+  job.kill();
+  EXPECT_EQ(Program({"flock", "--timeout", "20", lock, "true"}).wait().status, 0);
 }
 
 TEST_F(RecordCommand, WaitsForAnOrphanAndSavesItsEvidenceOnSigterm) {

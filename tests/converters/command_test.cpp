@@ -93,7 +93,7 @@ TEST_F(Command, RefusesWhatItCannotUse) {
   put("folder/notes.txt", "hello");
   expect_refusal(convert(path("folder")), "folder", "holds no file that is");
   expect_refusal(run_warptape({"convert", sample_path(), "-o", path("out.txt")}), "out.txt", ".json");
-  expect_refusal(run_warptape({"convert", sample_path(), "-o", path("no/out.json")}), "no/out.json", "-o");
+  expect_refusal(run_warptape({"convert", sample_path(), "-o", path("no/out.json")}), "no/out.json", "another place");
   expect_refusal(run_warptape({"convert", sample_path()}), "--output", "required");
   expect_refusal(run_warptape({"frobnicate"}), "frobnicate", "no command");
   expect_refusal(run_warptape({"demo", "--ranks", "0"}), "--ranks", "range");

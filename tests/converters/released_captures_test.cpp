@@ -49,6 +49,15 @@ TEST_F(ReleasedCaptures, ADump) {
               HasSubstr("rank 1, all_reduce: block 0 and 3 more\n    planted fault  value 1  for 3.15 s"));
 }
 
+TEST_F(ReleasedCaptures, AHangIsNotLookedForInItsConvertedTrace) {
+  ASSERT_EQ(run_warptape({"convert", "samples/version1_dump.wtape", "-o", path("trace.json")}).status, 0);
+  for (const char* command : {"scopes", "diagnose"}) {
+    const Outcome outcome = run_warptape({command, path("trace.json")});
+    EXPECT_EQ(outcome.status, 2);
+    EXPECT_THAT(outcome.errors, HasSubstr("give the captures"));
+  }
+}
+
 TEST_F(ReleasedCaptures, LeanChannels) {
   const Trace trace = trace_of({"samples/version1_lean.wtape"});
   EXPECT_EQ(trace.problems, Problems());

@@ -105,6 +105,25 @@ TEST_F(Stats, DiffFailsARunThatHangs) {
                                         "--threshold", "1000", "--json"});
   EXPECT_EQ(outcome.status, 1);
   EXPECT_EQ(row_of(nlohmann::json::parse(outcome.output), "nccl:all_reduce").at("verdict"), "hangs");
+  EXPECT_EQ(nlohmann::json::parse(outcome.output).at("rows").at(0).at("verdict"), "hangs");
+}
+
+TEST_F(Stats, GiveNoLengthForARowThatOnlyHangs) {
+  const nlohmann::json row = row_of(stats_of({"samples/version1_dump.wtape"}), "planted fault");
+  for (const char* key : {"mean_ns", "p50_ns", "p99_ns", "max_ns"}) EXPECT_TRUE(row.at(key).is_null()) << key;
+}
+
+TEST_F(Stats, ShowTheEndOfALongPath) {
+  EXPECT_THAT(run_warptape({"stats", "--by", "path", "samples/flight/nccl_ddp_with_kineto/kineto"}).output,
+              testing::HasSubstr("\n... / AddmmBackward0 / aten::mm "));
+  EXPECT_THAT(run_warptape({"stats", "--by", "path", "samples/version1_lean.wtape"}).errors,
+              testing::HasSubstr("--by path needs"));
+}
+
+TEST_F(Stats, RefuseNumbersThatMeanNothing) {
+  const std::string input = "samples/version1.wtape";
+  for (const char* cost : {"--event-cost=-5ns", "--event-cost=1m"}) expect_refusal_of({input, cost}, "from 0 to 1ms");
+  EXPECT_EQ(run_warptape({"diff", input, input, "--threshold", "nan"}).status, 2);
 }
 
 TEST_F(Stats, LeaveSpansOfUnknownLengthOutOfTheMean) {

@@ -53,6 +53,11 @@ TEST(Settings, SayWhatEvidenceIsKept) {
   EXPECT_FALSE(settings_given({"WARPTAPE_BLACK_BOX=0"}).black_box);
 }
 
+TEST(Settings, IgnoreARingSizeThatIsNoPowerOfTwo) {
+  for (const char* size : {"WARPTAPE_RING_KIB=1", "WARPTAPE_RING_KIB=3"})
+    EXPECT_EQ(settings_given({size}).ring_bytes, 0);
+}
+
 TEST(Settings, TakeTheRankFromTheInnermostLauncher) {
   EXPECT_EQ(settings_given({"SLURM_PROCID=1"}).rank, 1);
   EXPECT_EQ(settings_given({"SLURM_PROCID=1", "OMPI_COMM_WORLD_RANK=2"}).rank, 2);

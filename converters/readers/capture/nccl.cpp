@@ -4,6 +4,7 @@
 
 #include <ranges>
 #include <set>
+#include <utility>
 
 #include "readers/capture/nccl_proxy.hpp"
 
@@ -252,9 +253,9 @@ class NcclReader final : public CollectedReader {
             .numbering = note.number != 0 ? model::Numbering::agreed : model::Numbering::none,
             .timing = run.is_exact ? model::Timing::exact : rough,
             .unfinished = run.is_open,
-            .call =
-                model::LibraryCall{
-                    note.group, group != groups_.end() && group->second.wall != 0 ? group->second.wall : task.created},
+            .call = model::LibraryCall{note.group, note.peer,
+                                       group != groups_.end() && group->second.wall != 0 ? group->second.wall
+                                                                                         : task.created},
             .sequence = note.number,
             .bytes = model::bytes_of(output_.text(note.datatype).string(), sizes),
             .created = task.created,

@@ -123,6 +123,7 @@ struct Profiler {
   int (*change)(void* handle, int state, StateArguments* arguments);
   int (*finalize)(void* context);
 };
+using ProfilerV1 = Profiler<int (*)(void** context, int* mask)>;
 using ProfilerV4 = Profiler<int (*)(void** context, int* mask, const char* name, uint64_t hash, int nodes, int ranks,
                                     int rank, Logger log)>;
 using ProfilerV5 = Profiler<int (*)(void** context, uint64_t hash, int* mask, const char* name, int nodes, int ranks,

@@ -29,14 +29,18 @@ std::unique_ptr<Chain> Chain::open(Tracer& tracer, int version) {
 }
 
 template <class Table>
-void* Chain::add(Table& table, Pair pair) {
+void* Chain::add(Table& table, Pair pair, Hold hold) {
   if (pair.own == nullptr && pair.other == nullptr) return nullptr;
-  const u32 id = ++table.last_id;
-  auto& [owner, own, other] = table.slots[id % table.slots.size()];
-  owner = 0;
-  own = pair.own;
-  other = pair.other;
-  owner = id;
+  constexpr u32 kTriesForEachHold = 32;
+  u32 id = ++table.last_id;
+  for (u32 tries = 0; table.slots[id % table.slots.size()].hold > tries / kTriesForEachHold; ++tries)
+    id = ++table.last_id;
+  Slot& slot = table.slots[id % table.slots.size()];
+  slot.owner = 0;
+  slot.hold = hold;
+  slot.own = pair.own;
+  slot.other = pair.other;
+  slot.owner = id;
   return tracer_.handles().pack({HandleKind::chained, static_cast<const void*>(&table) == &tasks_ ? 1U : 0U, id});
 }
 
@@ -44,9 +48,9 @@ template <class Table>
 Chain::Pair Chain::find(const Table& table, const void* packed) const {
   const Handle handle = tracer_.handles().unpack(packed, HandleKind::chained);
   const auto read = [&](const auto& slots) {
-    const auto& [owner, own, other] = slots[handle.id % slots.size()];
-    const Pair pair{own, other};
-    return handle.id != 0 && owner == handle.id ? pair : Pair{};
+    const Slot& slot = slots[handle.id % slots.size()];
+    const Pair pair{slot.own, slot.other};
+    return handle.id != 0 && slot.owner == handle.id ? pair : Pair{};
   };
   return handle.place == 1 ? read(tasks_.slots) : read(table.slots);
 }
@@ -115,11 +119,14 @@ void* Chain::start(void* context, Event& event, int version) {
     other_->start(contexts.other, &handles.other, &event);
   }
   std::tie(event.parent, *group) = std::pair(given_parent, given_group);
-  return is_task ? add(tasks_, handles) : add(events_, handles);
+  return is_task ? add(tasks_, handles) : add(events_, handles, type == kProxyStep ? kStep : kFirm);
 }
 
 void Chain::stop(void* handle) {
   const Pair pair = find(events_, handle);
+  const Handle place = tracer_.handles().unpack(handle, HandleKind::chained);
+  if (Slot& slot = events_.slots[place.id % events_.slots.size()]; place.place == 0 && slot.owner == place.id)
+    slot.hold = kFree;
   tracer_.stop(pair.own);
   if (pair.other != nullptr) other_->stop(pair.other);
 }

@@ -29,11 +29,19 @@ class Chain {
     void* own = nullptr;
     void* other = nullptr;
   };
-  /// It keeps the newest. NCCL never says when it is done with a task's handle.
+  /// How firmly an open event keeps its slot. NCCL never stops a step that it starts anew.
+  enum Hold : u32 { kFree, kStep, kFirm };
+  struct Slot {
+    std::atomic<u32> owner;
+    std::atomic<Hold> hold;
+    std::atomic<void*> own;
+    std::atomic<void*> other;
+  };
+  /// It keeps the open ones and the newest. NCCL never says when it is done with a parent's handle.
   template <size_t kSize>
   struct Pairs {
     std::atomic<u32> last_id = 0;
-    std::array<std::tuple<std::atomic<u32>, std::atomic<void*>, std::atomic<void*>>, kSize> slots{};
+    std::array<Slot, kSize> slots{};
   };
 
   Chain(Tracer& tracer, void* library, const ProfilerV5* other, int version)
@@ -45,7 +53,7 @@ class Chain {
   }
 
   template <class Table>
-  void* add(Table& table, Pair pair);
+  void* add(Table& table, Pair pair, Hold hold = kFree);
   template <class Table>
   Pair find(const Table& table, const void* packed) const;
   [[nodiscard]] u64 wanted() const;

@@ -70,6 +70,17 @@ int finalize(void* context) {
   return 0;
 }
 
+// With an empty mask, NCCL calls nothing else but `finalize`.
+int init_v1(void** context, int* mask) {
+  static std::atomic<bool> has_warned = false;
+  if (!has_warned.exchange(true))
+    runtime::warn(
+        "this NCCL is older than 2.27, so its calls are not recorded, and no other profiler plugin is loaded");
+  *context = nullptr;
+  *mask = 0;
+  return 0;
+}
+
 template <int kVersion>
 constexpr ProfilerV5 kProfiler = {"Warptape", init<kVersion>, start<kVersion>, stop, change, finalize};
 
@@ -79,6 +90,7 @@ constexpr ProfilerV5 kProfiler = {"Warptape", init<kVersion>, start<kVersion>, s
 // NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
 
+ProfilerV1 ncclProfiler_v1 = {"Warptape", init_v1, start<4>, stop, change, finalize};
 ProfilerV4 ncclProfiler_v4 = {"Warptape", init_v4, start<4>, stop, change, finalize};
 ProfilerV5 ncclProfiler_v5 = kProfiler<5>;
 ProfilerV5 ncclProfiler_v6 = kProfiler<6>;

@@ -53,6 +53,9 @@ bool is_rccl(Logger log) {
          std::string_view(library.dli_fname).find("librccl") != std::string_view::npos;
 }
 
+/// Ids wrap around.
+bool is_later(u32 id, u32 other) { return static_cast<int32_t>(id - other) > 0; }
+
 u64 wall_time() {
   return static_cast<u64>(std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count());
 }
@@ -87,6 +90,7 @@ void* Tracer::join(const Joining& joining, int& mask) {
                     static_cast<u32>(joining.ranks), collector_.follow_gpu()});
     own.collectives = 0;
     own.active = 0;
+    own.enqueued = own.started = 0;
     own.id = id;
     return handles_.pack({HandleKind::communicator, id, id});
   }
@@ -128,8 +132,13 @@ void* Tracer::start(void* context, const Event& event, int version) noexcept {
     case kPointToPoint: return start_task(place, event, false, version);
     case kKernelChannel: {
       const u32 id = ++last_channel_;
-      collector_.put(capture::NcclChannelBegin{id, handles_.unpack(event.parent, HandleKind::task).id,
-                                               event.kernel.channel, Wide::of(event.kernel.ticks)});
+      const u32 task = handles_.unpack(event.parent, HandleKind::task).id;
+      collector_.put(capture::NcclChannelBegin{id, task, event.kernel.channel, Wide::of(event.kernel.ticks)});
+      std::atomic<u32>& started = communicators_[place].started;
+      // A chain may have lost the task's handle.
+      const u32 newest = task != 0 ? task : last_id_.load(kRelaxed);
+      if (const u32 before = started.load(kRelaxed); before == 0 || is_later(newest, before))
+        started.store(newest, kRelaxed);
       beat(place, 1);
       return handles_.pack({HandleKind::channel, place, id});
     }
@@ -154,6 +163,7 @@ void* Tracer::start_task(u32 place, const Event& event, bool is_collective, int 
     const CollectiveEvent& call = event.collective;
     if (version > 4) group = call.group;
     own.collectives.store(task.number = own.collectives.load(kRelaxed) + 1, kRelaxed);
+    if (call.channels != 0) own.enqueued.store(task.id, kRelaxed);
     task.function = texts.id_of(call.function);
     task.datatype = texts.id_of(call.datatype);
     task.algorithm = texts.id_of(call.algorithm);
@@ -283,7 +293,12 @@ std::string Tracer::find_stall(std::chrono::milliseconds timeout) {
   for (Communicator& each : communicators_) {
     if (each.id.load(kRelaxed) == 0) continue;
     const u32 beats = each.beats.load(kRelaxed);
-    if (each.active.load(kRelaxed) <= 0 || beats != each.seen_beats || each.seen_since == 0) {
+    // Until one channel has begun, the library may be one that reports none.
+    const u32 started = each.started.load(kRelaxed);
+    const u32 enqueued = each.enqueued.load(kRelaxed);
+    const bool is_busy =
+        each.active.load(kRelaxed) > 0 || (started != 0 && enqueued != 0 && is_later(enqueued, started));
+    if (!is_busy || beats != each.seen_beats || each.seen_since == 0) {
       std::tie(each.seen_beats, each.seen_since, each.has_alarmed) = std::tuple(beats, now, false);
     } else if (timeout.count() != 0 && (now - each.seen_since) / 1'000'000 >= static_cast<u64>(timeout.count()) &&
                !std::exchange(each.has_alarmed, true)) {

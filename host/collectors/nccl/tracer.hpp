@@ -35,9 +35,11 @@ class Tracer {
     std::atomic<u32> id;  ///< Zero if the place is free.
     SharedWords<capture::NcclCommunicator> note;
     std::atomic<u32> collectives;
+    std::atomic<u32> enqueued;  ///< The id of its last collective that has channels.
     // By its proxy thread:
     alignas(64) std::atomic<int> active;  ///< Kernel channels and proxy operations.
     std::atomic<u32> beats;
+    std::atomic<u32> started;  ///< The highest id of a task whose channel has begun.
     // By the watch:
     alignas(64) u32 seen_beats;
     u64 seen_since;
