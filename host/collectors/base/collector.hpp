@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 #include <functional>
+#include <memory>
 #include <warptape/session.hpp>
 
 #include "capture/collected.hpp"
@@ -29,13 +30,17 @@ class Collector {
     static_assert(std::has_unique_object_representations_v<Struct> && kWords <= capture::kMostCollectedWords);
     std::array<u32, kWords + 1> words{};
     std::memcpy(words.data(), &what, sizeof what);
-    Channel& own = channel();
+    // A local one stays in registers. The thread's would be read again after each store to the ring.
+    Channel& kept = channel();
+    Channel own = std::move(kept);
     // The drain's core holds the lines ahead, and taking one back is most of the cost.
     constexpr u32 kAhead = 1024;
     for (u32 line = 0; line <= kWords / 8; ++line)
       __builtin_prefetch(reinterpret_cast<void*>(own.address_after(kAhead + 64 * line)), 1);
     own.write_at(time, capture::collected_word(Struct::kType, kWords), words[0]);
+#pragma GCC unroll 8
     for (u32 word = 1; word < kWords; word += 2) own.write_continuation(words[word], words[word + 1]);
+    std::construct_at(&kept, std::move(own));
   }
 
   /// A number for a struct to hold in place of the text. Zero for none. It locks, and allocates for a new text.

@@ -26,6 +26,12 @@ constexpr std::array kUsualTexts = {
 /// NCCL's names are string literals, so their addresses tell them apart.
 class Literals {
  public:
+  /// Inlined, it would look for the thread's storage at every use.
+  [[gnu::noinline]] static Literals& of_thread() {
+    static thread_local Literals literals;
+    return literals;
+  }
+
   u32 id_of(const char* text) {
     auto& [address, id] = known_[(reinterpret_cast<u64>(text) * 0x9e3779b97f4a7c15) >> 56];
     if (address != text) id = text == nullptr ? 0 : Collector::text(text);
@@ -154,8 +160,8 @@ void* Tracer::start(void* context, const Event& event, int version) noexcept {
 }
 
 void* Tracer::start_task(u32 place, const Event& event, bool is_collective, int version) {
-  static thread_local Literals literals;
-  Literals& texts = literals;
+  const u64 now = platform::now();
+  Literals& texts = Literals::of_thread();
   Communicator& own = communicators_[place];
   capture::NcclTask task{.id = ++last_id_, .communicator = own.note.load()};
   const void* group = event.parent;
@@ -178,11 +184,12 @@ void* Tracer::start_task(u32 place, const Event& event, bool is_collective, int 
   }
   task.group = handles_.unpack(group, HandleKind::group).id;
   task_numbers_[task.id % task_numbers_.size()].store(u64{task.number} << 32 | task.id, kRelaxed);
-  collector_.put(task);
+  collector_.put(task, now);
   return handles_.pack({HandleKind::task, place, task.id});
 }
 
 void* Tracer::start_operation(u32 place, const Event& event) {
+  const u64 now = platform::now();
   const ProxyOperationEvent& proxy = event.proxy;
   const bool is_own = proxy.pid == pid_;
   if (!is_own) place = 0;
@@ -205,13 +212,12 @@ void* Tracer::start_operation(u32 place, const Event& event) {
     begin.communicator.hash = Wide::of(proxy.communicator_hash);
     begin.operation = static_cast<u32>(proxy.operation_count);
   }
-  const u64 now = platform::now();
   if (!operations_.add(begin, place, has_more ? static_cast<u32>(proxy.raw_steps) : 0, now)) {
     collector_.put(capture::NcclLosses{++operations_lost_});
     return nullptr;
   }
-  collector_.put(begin, now);
   beat(place, 1);
+  collector_.put(begin, now);
   return handles_.pack({HandleKind::operation, place, begin.id});
 }
 
