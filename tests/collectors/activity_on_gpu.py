@@ -102,7 +102,7 @@ def own_work_is_left_out(folder):
     run(folder, [PROGRAMS / "warptape-minimal"])
     rows, problems = stats(folder, "--by", "channel")
     assert any("::scale(" in name for name in rows) and not problems, (list(rows), problems)
-    assert not any(word in name for name in rows for word in ("warptape::runtime", "cub::", "copy")), list(rows)
+    assert not any(word in name for name in rows for word in ("warptape::runtime", "copy")), list(rows)
     return {name: row["count"] for name, row in rows.items()}
 
 

@@ -46,5 +46,53 @@ TEST_F(GpuContext, TheFirstProbeMayComeWhileTheDefaultStreamIsCaptured) {
   EXPECT_THAT(session.finish().numbers("node", "replay"), testing::ElementsAre(0, 1));
 }
 
+__global__ void marks_once(Probe probe) {
+  auto channel = probe.open();
+  WARPTAPE_MARK(channel, "mark");
+}
+
+struct Handshake {
+  u32 has_begun;
+  u32 is_released;
+  u32 has_given_up;
+};
+
+__global__ void waits_for_release(Handshake* shared) {
+  if (threadIdx.x == 0) {
+    platform::store(&shared->has_begun, 1);
+    const u64 began = platform::now();
+    while (platform::load_acquire(&shared->is_released) == 0) {
+      if (platform::now() - began < 2'000'000'000) continue;
+      platform::store(&shared->has_given_up, 1);
+      break;
+    }
+  }
+  __syncthreads();
+}
+
+__global__ void releases(Handshake* shared) { platform::store_release(&shared->is_released, 1); }
+
+TEST_F(GpuContext, AFlushDoesNotComeBetweenKernelsThatWaitForOneAnother) {
+  TestSession session(settings_for(kBackend));
+  const auto shared = gpu::allocate_shared<Handshake>(1);
+  const auto waiting = gpu::make_stream();
+  const auto releasing = gpu::make_stream();
+  releases<<<1, 1>>>(shared.get());
+  size_t marks = 0;
+  for (const u32 threads : {32, 32, 512, 512, 1024, 1024}) {
+    marks_once<<<gpu::processors(), 512>>>(session.probe("sparse"));
+    marks += gpu::processors() * 16;
+    wait_for_kernels();
+    shared[0] = {};
+    waits_for_release<<<gpu::processors(), threads, 0, waiting.get()>>>(shared.get());
+    while (platform::load_acquire(&shared[0].has_begun) == 0) gpu::check(cudaGetLastError());
+    session.flush();
+    releases<<<1, 1, 0, releasing.get()>>>(shared.get());
+    wait_for_kernels();
+    EXPECT_EQ(shared[0].has_given_up, 0) << threads;
+  }
+  EXPECT_THAT(session.finish().named("mark"), testing::SizeIs(marks));
+}
+
 }  // namespace
 }  // namespace warptape::test

@@ -1,11 +1,6 @@
-// What CUDA adds to a pool in GPU memory: sparse rings are gathered by CUB, and another process can read them all.
-
-// CUB's NVTX ranges would appear in the user's profile, and their static state dies before our exit handler runs.
-#define NVTX_DISABLE
-
+// What CUDA adds to a pool in GPU memory: a kernel gathers sparse rings, and another process can read them all.
 #include <algorithm>
 #include <chrono>
-#include <cub/device/device_memcpy.cuh>
 
 #include "runtime/cuda/outside_read.hpp"
 #include "runtime/gpu/in_gpu_memory.hpp"
@@ -14,14 +9,30 @@ namespace warptape::runtime {
 namespace {
 
 constexpr u32 kPiecesPerPack = 8192;
+constexpr u32 kPackThreads = 32;
+
+/// In records.
+struct Piece {
+  size_t from;
+  u32 to;
+  u32 count;
+};
 
 /// In pinned memory.
 struct Pack {
-  std::array<const void*, kPiecesPerPack> sources;
-  std::array<void*, kPiecesPerPack> destinations;
-  std::array<u32, kPiecesPerPack> sizes;
-  std::array<std::byte, kScratchBytes> packed;
+  std::array<Piece, kPiecesPerPack> pieces;
+  std::array<Record, kScratchBytes / sizeof(Record)> packed;
 };
+
+// A kernel that finds no room holds up all that are launched after it, and the user's running blocks may be waiting for
+// one of those. So a block takes one warp, few registers and no shared memory. CUB's batched copy takes far more.
+__global__ __launch_bounds__(kPackThreads) void warptape_pack(const Piece* pieces, const Record* __restrict__ pool,
+                                                              Record* __restrict__ packed) {
+  const Piece piece = pieces[blockIdx.x];
+#pragma unroll 2
+  for (u32 index = threadIdx.x; index < piece.count; index += kPackThreads)
+    packed[piece.to + index] = pool[piece.from + index];
+}
 
 class InCudaMemory final : public InGpuMemory {
  public:
@@ -30,7 +41,7 @@ class InCudaMemory final : public InGpuMemory {
         pack_memory_(*new capture::Mapping(sizeof(Pack))),
         pack_on_gpu_(reinterpret_cast<Pack*>(pin(pack_memory_.bytes()))),
         outside_{.offset = static_cast<size_t>(pool_bytes() - scratch_), .bytes = geometry.pool_bytes()} {
-    load_packing_kernels();
+    vendor::load(vendor::address_of(warptape_pack), "loading the packing kernel");
     // It could not be asked for in a hang. Where there is no IPC, all else still works.
     vendor::succeeded(cudaIpcGetMemHandle(reinterpret_cast<cudaIpcMemHandle_t*>(&outside_.handle), scratch_));
     std::ranges::copy(gpu.properties.uuid.bytes, outside_.uuid.begin());
@@ -51,18 +62,12 @@ class InCudaMemory final : public InGpuMemory {
   [[nodiscard]] std::unique_ptr<capture::Mapping> read_from_outside() const override { return read_over_ipc(outside_); }
 
  private:
-  void load_packing_kernels() {
-    check(run_cub(nullptr, kPiecesPerPack), "sizing the packing kernel");
-    constexpr size_t kAlignment = 256;
-    cub_bytes_ = (cub_bytes_ + kAlignment - 1) / kAlignment * kAlignment;
-    const std::array<Range, 1> anything = {{{0, sizeof(Record)}}};
-    pack_some(anything);
-  }
-
-  cudaError_t run_cub(void* workspace, u32 pieces) {
-    return cub::DeviceMemcpy::Batched(workspace, cub_bytes_, reinterpret_cast<const void**>(&pack_on_gpu_->sources),
-                                      reinterpret_cast<void**>(&pack_on_gpu_->destinations),
-                                      reinterpret_cast<u32*>(&pack_on_gpu_->sizes), pieces, packs_);
+  void launch_pack(u32 blocks) {
+    void* pieces = &pack_on_gpu_->pieces;
+    std::array<void*, 3> arguments = {static_cast<void*>(&pieces), static_cast<void*>(&pool),
+                                      static_cast<void*>(&scratch_)};
+    check(cudaLaunchKernel(vendor::address_of(warptape_pack), blocks, kPackThreads, arguments.data(), 0, packs_),
+          "packing the rings");
   }
 
   // A pack that is given up on may still run later. It then writes only to the scratch memory.
@@ -80,32 +85,29 @@ class InCudaMemory final : public InGpuMemory {
   size_t pack_some(std::span<const Range> ranges) {
     if (!packing_ends_within({})) return 0;
     Pack& shared = *reinterpret_cast<Pack*>(pack_memory_.data());
-    std::byte* const packed = scratch_ + cub_bytes_;
     u32 pieces = 0;
-    size_t bytes = 0;
+    u32 records = 0;
     for (const Range range : ranges) {
-      if (pieces == kPiecesPerPack || cub_bytes_ + bytes + range.size > kScratchBytes) break;
-      shared.sources.at(pieces) = pool_bytes() + range.offset;
-      shared.destinations.at(pieces) = packed + bytes;
-      shared.sizes.at(pieces++) = static_cast<u32>(range.size);
-      bytes += range.size;
+      const auto count = static_cast<u32>(range.size / sizeof(Record));
+      if (pieces == kPiecesPerPack || records + count > shared.packed.size()) break;
+      shared.pieces.at(pieces++) = {.from = range.offset / sizeof(Record), .to = records, .count = count};
+      records += count;
     }
     if (pieces == 0) return 0;
-    check(run_cub(scratch_, pieces), "packing the rings");
+    launch_pack(pieces);
     if (!packing_ends_within(std::chrono::milliseconds(2))) return 0;
-    check(cudaMemcpyAsync(shared.packed.data(), packed, bytes, cudaMemcpyDeviceToHost, copies_), "reading the rings");
+    check(cudaMemcpyAsync(shared.packed.data(), scratch_, records * sizeof(Record), cudaMemcpyDeviceToHost, copies_),
+          "reading the rings");
     check(cudaStreamSynchronize(copies_), "reading the rings");
-    const std::byte* from = shared.packed.data();
-    for (const Range range : ranges.first(pieces)) {
-      std::memcpy(mirror_bytes() + range.offset, from, range.size);
-      from += range.size;
+    for (const Piece& piece : std::span(shared.pieces).first(pieces)) {
+      std::memcpy(mirror_bytes() + piece.from * sizeof(Record), shared.packed.data() + piece.to,
+                  piece.count * sizeof(Record));
     }
     return pieces;
   }
 
   const capture::Mapping& pack_memory_;
   Pack* pack_on_gpu_;
-  size_t cub_bytes_ = 0;
   OutsideRequest outside_;
   cudaStream_t packs_ = make_stream();
 };

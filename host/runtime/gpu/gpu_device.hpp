@@ -8,7 +8,7 @@
 
 namespace warptape::runtime {
 
-/// GPU memory beside the rings: for packing, and for CUB's own use while it packs.
+/// GPU memory beside the rings, into which a flush packs them.
 constexpr size_t kScratchBytes = size_t{2} << 20;
 
 struct Gpu {
