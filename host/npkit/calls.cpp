@@ -60,7 +60,8 @@ class ThreadContexts {
     constexpr u64 kOldestNs = 10'000'000;
     const u64 now = platform::now();
     const u64 time = now - timestamp < kOldestNs ? timestamp : now;
-    channel < contexts_.size() ? record(contexts_[channel], time, type, size, reserved) : count_lost(contexts_[0], 1);
+    channel < contexts_.size() ? record_any(contexts_[channel], time, type, size, reserved)
+                               : count_lost(contexts_[0], 1);
   }
 
  private:

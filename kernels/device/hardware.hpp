@@ -50,7 +50,7 @@ enum class Reach : u32 { gpu, system };
 inline namespace on_gpu {
 
 /// A barrier counts waves, whatever their lanes do. So the leader is alone in its wave, and its branch is the wave's.
-constexpr u32 kMovers = 256;
+constexpr u32 kMovers = 512;
 constexpr u32 kBlockThreads = kMovers + 1;
 constexpr bool kLeaderMoves = false;
 
@@ -96,7 +96,7 @@ WARPTAPE_DEVICE u16 float_to_half(float value) { return __builtin_bit_cast(u16, 
 inline namespace on_gpu {
 
 /// The leader is the first thread of a warp after them.
-constexpr u32 kMovers = 256;
+constexpr u32 kMovers = 512;
 constexpr u32 kBlockThreads = kMovers + 32;
 constexpr bool kLeaderMoves = false;
 

@@ -12,29 +12,15 @@
 namespace warptape::kernels {
 namespace {
 
-constexpr int kBlocksPerProcessor = 2;
-
 template <Mode kMode>
-__global__ __launch_bounds__(kBlockThreads,
-                             kBlocksPerProcessor) void collective(const WARPTAPE_GRID_CONSTANT Call call,
-                                                                  const WARPTAPE_GRID_CONSTANT Probe probe) {
+__global__ __launch_bounds__(kBlockThreads, 1) void collective(const WARPTAPE_GRID_CONSTANT Call call,
+                                                               const WARPTAPE_GRID_CONSTANT Probe probe) {
   __shared__ BlockState state;
   run_block<kMode>(call, probe, state);
 }
 
 using vendor::check;
 using vendor::native;
-
-/// It also loads the kernel. At a first launch, that could wait for a peer's kernel, which waits for this one.
-template <Mode kMode>
-u32 blocks_per_processor() {
-  int blocks = 0;
-  vendor::load(vendor::address_of(collective<kMode>), "loading the kernel");
-  check(WARPTAPE_GPU(OccupancyMaxActiveBlocksPerMultiprocessor)(&blocks, vendor::address_of(collective<kMode>),
-                                                                kBlockThreads, 0),
-        "loading the kernel");
-  return static_cast<u32>(blocks);
-}
 
 u32 hardware_queues() {
   const char* const set = std::getenv(vendor::kQueuesVariable);  // NOLINT(concurrency-mt-unsafe)
@@ -61,11 +47,14 @@ class GpuMachine final : public Machine {
     hardware_.name = properties.name;
     hardware_.id = vendor::uuid_text(vendor::uuid_of(hardware_.ordinal, properties));
     hardware_.ticks_per_ms = vendor::ticks_per_second(hardware_.ordinal, properties) / 1000;
-    hardware_.resident_blocks = properties.multiProcessorCount *
-                                std::min(blocks_per_processor<Mode::off>(), blocks_per_processor<Mode::keep_newest>());
+    vendor::load(vendor::address_of(collective<Mode::off>), "loading the kernel");
+    vendor::load(vendor::address_of(collective<Mode::keep_newest>), "loading the kernel");
+    // With more than one block for each, some ranks could occupy every processor. Another kernel that needs an idle
+    // one would then hold up the ranks that are launched after it.
+    hardware_.resident_blocks = properties.multiProcessorCount;
     hardware_.queues = hardware_queues();
     hardware_.queues_variable = vendor::kQueuesVariable;
-    hardware_.usual_channels = 64;
+    hardware_.usual_channels = 32;
 
     vendor::Stream stream = nullptr;
     check(WARPTAPE_GPU(StreamCreateWithFlags)(&stream, WARPTAPE_GPU(StreamNonBlocking)), "creating a stream");

@@ -77,6 +77,7 @@ TEST_F(GpuContext, AFlushDoesNotComeBetweenKernelsThatWaitForOneAnother) {
   const auto shared = gpu::allocate_shared<Handshake>(1);
   const auto waiting = gpu::make_stream();
   const auto releasing = gpu::make_stream();
+  gpu::check(cudaFuncSetAttribute(releases, cudaFuncAttributePreferredSharedMemoryCarveout, 0));
   releases<<<1, 1>>>(shared.get());
   size_t marks = 0;
   for (const u32 threads : {32, 32, 512, 512, 1024, 1024}) {

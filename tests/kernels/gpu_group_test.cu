@@ -1,4 +1,6 @@
-// What only a GPU's process group does: graphs, and buffers that it cannot reach.
+// What only a GPU's process group does: graphs, sharing the GPU, and buffers that it cannot reach.
+#include <future>
+
 #include "support/gpu.hpp"
 #include "support/groups.hpp"
 
@@ -35,6 +37,35 @@ TEST_F(GpuGroups, AGraphReplaysItsCallsAndEachReplayIsTraced) {
   EXPECT_EQ(std::count(data.get(), data.get() + 2 * kLarge, 8), 2 * kLarge - 2);
   trial::Run(groups).run({trial::Op::all_reduce, 2, kLarge});
   EXPECT_THAT(session.finish().of("collective"), testing::SizeIs(2 * (2 * kReplays + 1)));
+}
+
+__global__ void lingers(u64 ns) {
+  for (const u64 began = platform::now(); platform::now() - began < ns;) {
+  }
+}
+
+TEST_F(GpuGroups, RanksThatShareAGpuAllFindRoomBesideASmallKernel) {
+  lingers<<<1, 1>>>(0);
+  for (const u32 ranks : {4, 8}) {
+    ProcessGroupOptions options = options_for(Backend::gpu);
+    options.timeout = std::chrono::seconds(2);
+    std::vector<ProcessGroup> groups = ProcessGroup::local(static_cast<int>(ranks), options);
+    trial::Run run(groups);
+    run.prepare({trial::Op::all_reduce, ranks, 4 << 20});
+    const auto stream = gpu::make_stream(/*priority=*/-5);
+    std::future<void> calls = std::async(std::launch::async, [&] {
+      for (int call = 0; call < 1000; ++call) {
+        run.start();
+        if (call % 20 == 19) run.wait();
+      }
+    });
+    while (calls.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
+      lingers<<<1, 1, 0, stream.get()>>>(50'000);
+      gpu::check(cudaStreamSynchronize(stream.get()));
+    }
+    calls.get();
+    run.check();
+  }
 }
 
 TEST_F(GpuGroups, ABufferOnTheHostsHeapIsRefused) {

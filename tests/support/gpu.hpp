@@ -42,9 +42,10 @@ std::shared_ptr<T[]> allocate_shared(size_t count) {
   return {static_cast<T*>(std::memset(memory, 0, count * sizeof(T))), cudaFreeHost};
 }
 
-inline std::shared_ptr<CUstream_st> make_stream() {
+/// Lower numbers go first.
+inline std::shared_ptr<CUstream_st> make_stream(int priority = 0) {
   cudaStream_t stream = nullptr;
-  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+  check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, priority));
   return {stream, cudaStreamDestroy};
 }
 

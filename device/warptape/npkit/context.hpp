@@ -37,9 +37,9 @@ WARPTAPE_INLINE detail::Tape tape_of(Head head, detail::Pool* pool = nullptr) {
 
 WARPTAPE_INLINE Head head_of(Record words) { return {words.low, words.high, words.site, words.payload}; }
 
-/// For a context that seems to have no ring. If it gets none, the events are counted as lost. Every call site reaches
-/// this, so it is kept out of line. NCCL's send groups share a context, so the head is stored and loaded whole.
-WARPTAPE_OUTLINED Head find_ring(Context& context, u32 events) {
+/// For a context that seems to have no ring. If it gets none, the events are counted as lost. NCCL's send groups share
+/// a context, so the head is stored and loaded whole.
+WARPTAPE_INLINE Head find_ring(Context& context, u32 events) {
   detail::Tape tape = tape_of({}, pool_of(context));
   if (tape.pool == nullptr) return {};
   auto* const head = reinterpret_cast<Record*>(&context.event_buffer_head);
@@ -61,11 +61,14 @@ WARPTAPE_OUTLINED Head find_ring(Context& context, u32 events) {
   return {tape.ring_low, tape.ring_high, tape.mask, tape.cursor};
 }
 
+WARPTAPE_INLINE detail::Tape cached_tape(const Context& context) {
+  return tape_of(head_of(platform::load_cached(reinterpret_cast<const Record*>(&context.event_buffer_head))));
+}
+
 /// Calls `write(tape)`, unless the context can get no ring for so many events.
 template <class Write>
 WARPTAPE_INLINE void with_ring(Context& context, u32 events, const Write& write) {
-  const Record words = platform::load_cached(reinterpret_cast<const Record*>(&context.event_buffer_head));
-  detail::Tape tape = tape_of(head_of(words));
+  detail::Tape tape = cached_tape(context);
   if (!tape.has_ring()) {
     tape = tape_of(find_ring(context, events));
     if (!tape.has_ring()) return;
@@ -74,17 +77,34 @@ WARPTAPE_INLINE void with_ring(Context& context, u32 events, const Write& write)
   context.event_buffer_head.cursor = tape.cursor;
 }
 
+WARPTAPE_INLINE bool is_wide(u32 reserved) { return (reserved & kReservedMask) > kMostPackedReserved; }
+
+WARPTAPE_INLINE u32 site_of(u32 type, u32 reserved) {
+  return detail::site_word(reserved << kTypeBits | type, detail::Kind::mark);
+}
+
 WARPTAPE_INLINE void append(detail::Tape& tape, u64 time, u32 type, u32 size, u32 reserved) {
-  if ((reserved & kReservedMask) > kMostPackedReserved)
-    tape.append(tape.stamped(time, kWideReserved, reserved & kReservedMask));
-  tape.append(tape.stamped(time, detail::site_word(reserved << kTypeBits | type, detail::Kind::mark), size));
+  if (is_wide(reserved)) tape.append(tape.stamped(time, kWideReserved, reserved & kReservedMask));
+  tape.append(tape.stamped(time, site_of(type, reserved), size));
 }
 
 /// RCCL passes the size of an empty slice as negative.
 WARPTAPE_INLINE u32 size_field(std::int64_t size) { return size < 0 ? 0 : static_cast<u32>(size); }
 
-WARPTAPE_INLINE void record(Context& context, u64 time, u32 type, u32 size, u32 reserved) {
+/// Every call site can reach this, so it is kept out of line.
+WARPTAPE_OUTLINED void record_any(Context& context, u64 time, u32 type, u32 size, u32 reserved) {
   with_ring(context, 1, [&](detail::Tape& tape) { append(tape, time, type, size, reserved); });
+}
+
+/// A taken branch costs as much as the load. So the usual event has none before its stores, and reads the clock while
+/// the load is under way.
+WARPTAPE_INLINE void record(Context& context, u32 type, u32 size, u32 reserved) {
+  detail::Tape tape = cached_tape(context);
+  const u64 time = platform::now();
+  tape.live = tape.has_ring() && !is_wide(reserved);
+  tape.append(tape.stamped(time, site_of(type, reserved), size));
+  if (tape.live) context.event_buffer_head.cursor = tape.cursor;
+  if (__builtin_expect(!tape.live, false)) record_any(context, time, type, size, reserved);
 }
 
 /// Puts an event in shared memory, of which `count` places are taken. When all are, the last becomes an event of

@@ -24,8 +24,7 @@ struct Pack {
   std::array<Record, kScratchBytes / sizeof(Record)> packed;
 };
 
-// A kernel that finds no room holds up all that are launched after it, and the user's running blocks may be waiting for
-// one of those. So a block takes one warp, few registers and no shared memory. CUB's batched copy takes far more.
+// As a guest, it takes one warp, few registers and no shared memory for a block. CUB's batched copy takes far more.
 __global__ __launch_bounds__(kPackThreads) void warptape_pack(const Piece* pieces, const Record* __restrict__ pool,
                                                               Record* __restrict__ packed) {
   const Piece piece = pieces[blockIdx.x];
@@ -41,7 +40,7 @@ class InCudaMemory final : public InGpuMemory {
         pack_memory_(*new capture::Mapping(sizeof(Pack))),
         pack_on_gpu_(reinterpret_cast<Pack*>(pin(pack_memory_.bytes()))),
         outside_{.offset = static_cast<size_t>(pool_bytes() - scratch_), .bytes = geometry.pool_bytes()} {
-    vendor::load(vendor::address_of(warptape_pack), "loading the packing kernel");
+    vendor::load_as_guest(vendor::address_of(warptape_pack), "loading the packing kernel");
     // It could not be asked for in a hang. Where there is no IPC, all else still works.
     vendor::succeeded(cudaIpcGetMemHandle(reinterpret_cast<cudaIpcMemHandle_t*>(&outside_.handle), scratch_));
     std::ranges::copy(gpu.properties.uuid.bytes, outside_.uuid.begin());

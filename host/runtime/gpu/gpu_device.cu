@@ -41,8 +41,8 @@ GpuDevice::GpuDevice(const Gpu& gpu, Geometry plan) : context_(gpu.context) {
   geometry = std::move(plan);
   warps_per_processor = gpu.warps_per_processor();
   // No kernel has a probe yet.
-  vendor::load(vendor::address_of(warptape_clock_burst), "loading the clock kernel");
-  vendor::load(vendor::address_of(warptape_marker), "loading the marker kernel");
+  vendor::load_as_guest(vendor::address_of(warptape_clock_burst), "loading the clock kernel");
+  vendor::load_as_guest(vendor::address_of(warptape_marker), "loading the marker kernel");
   // If it were unmapped, the driver would take the next memory at this address for pinned.
   const auto& memory = *new capture::Mapping(sizeof(Shared));
   shared_ = reinterpret_cast<Shared*>(memory.data());

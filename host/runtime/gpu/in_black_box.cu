@@ -22,7 +22,7 @@ class InBlackBox final : public GpuDevice {
     host_pool = rings_.pool();
     mirror = rings_.mirror();
     box_offset = part.offset + offset_;
-    vendor::load(vendor::address_of(warptape_switch), "loading the switch's kernel");
+    vendor::load_as_guest(vendor::address_of(warptape_switch), "loading the switch's kernel");
     check(WARPTAPE_GPU(EventCreateWithFlags)(&never_recorded_, WARPTAPE_GPU(EventDisableTiming)), "creating an event");
     calibrate(pool);
     host_pool->owners[0] = {};

@@ -26,10 +26,10 @@ struct ProcessGroupOptions {
   std::chrono::milliseconds timeout = std::chrono::minutes(10);
   /// How long the ranks wait for one another when they make a group.
   std::chrono::milliseconds setup_timeout = std::chrono::minutes(1);
-  /// Blocks in a launch, up to 256. Zero: as many as fit beside the other ranks, up to 64.
+  /// Blocks in a launch, up to 256. Zero: as many as fit beside the other ranks, up to 32.
   unsigned channels = 0;
   /// What one step moves: a multiple of 128, up to 1 MiB.
-  unsigned slot_bytes = 64 << 10;
+  unsigned slot_bytes = 128 << 10;
 };
 
 /// One rank's view of a group. Counts are in elements, and roots and peers are ranks of this group.

@@ -6,6 +6,7 @@
 //   allocate_coherent                 device memory in which others see a kernel's stores while it runs
 //   allocate_pinned, free_pinned      host memory of which the same holds
 //   is_pinned, can_reach              what an address is
+//   want_no_shared_memory             lets a kernel start on any processor that has a free warp
 //   kQueuesVariable, kUsualQueues     how many streams of a process run side by side
 //   primary_context, InContext        while one lives, the thread uses that device; has_context says whether it did
 #pragma once
@@ -102,6 +103,9 @@ inline bool can_reach(const void* address) {
   return succeeded(hipPointerGetAttributes(&attributes, address)) && attributes.devicePointer == address;
 }
 
+/// A compute unit's shared memory is of one size.
+inline Result want_no_shared_memory(const void* /*kernel*/) { return hipSuccess; }
+
 constexpr const char* kQueuesVariable = "GPU_MAX_HW_QUEUES";
 constexpr unsigned kUsualQueues = 4;
 
@@ -159,6 +163,12 @@ inline bool can_reach(const void* address) {
   cudaPointerAttributes attributes{};
   check(cudaPointerGetAttributes(&attributes, address), "looking up a buffer");
   return attributes.type != cudaMemoryTypeUnregistered && attributes.devicePointer == address;
+}
+
+/// An SM divides its memory between cache and shared memory only while it is idle. By default a kernel of small blocks
+/// asks for enough to fill the SM with them, so it could not join a kernel of large ones.
+inline Result want_no_shared_memory(const void* kernel) {
+  return cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, cudaSharedmemCarveoutMaxL1);
 }
 
 constexpr const char* kQueuesVariable = "CUDA_DEVICE_MAX_CONNECTIONS";
@@ -231,6 +241,13 @@ const void* address_of(void (*kernel)(Parameters...)) {
 inline void load(const void* kernel, const char* doing) {
   WARPTAPE_GPU(FuncAttributes) attributes{};
   check(WARPTAPE_GPU(FuncGetAttributes)(&attributes, kernel), doing);
+}
+
+/// For a kernel that runs beside the user's. One that finds no room holds up all that are launched after it, and the
+/// user's running blocks may be waiting for one of those.
+inline void load_as_guest(const void* kernel, const char* doing) {
+  load(kernel, doing);
+  check(want_no_shared_memory(kernel), doing);
 }
 
 }  // namespace warptape::vendor

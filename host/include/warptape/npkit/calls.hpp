@@ -83,7 +83,7 @@ class Calls {
 
   WARPTAPE_INLINE static void CollectGpuEvent(std::uint8_t type, std::int64_t size, std::uint32_t rsvd,
                                               std::uint64_t /*timestamp*/, NpKitEventCollectContext* ctx) {
-    record(*ctx, platform::now(), type, size_field(size), rsvd);
+    record(*ctx, type, size_field(size), rsvd);
   }
 
  protected:
