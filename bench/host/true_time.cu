@@ -93,10 +93,10 @@ __global__ void timed_spans(Probe probe, Spans spans) {
 __global__ void npkit_spans(NpKitEventCollectContext* context, Spans spans) {
   for (u32 span = 0; span < spans.count; ++span) {
     spin(200'000);
-    NpKit::CollectGpuEvent(kSpanEntry, 0, 0, clock64(), context);
+    NpKit::CollectGpuEvent(kTimedEntry, 0, 0, clock64(), context);
     *spans.edges = 2 * span + 1;
     spin(spans.ns);
-    NpKit::CollectGpuEvent(kSpanExit, 0, 0, clock64(), context);
+    NpKit::CollectGpuEvent(kTimedExit, 0, 0, clock64(), context);
     *spans.edges = 2 * span + 2;
   }
 }

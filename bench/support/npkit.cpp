@@ -26,7 +26,7 @@ NpKitEventCollectContext* npkit_contexts() {
 std::vector<double> newest_npkit_lengths(size_t count) {
   NpKit::Dump(npkit_folder());
   const nlohmann::json columns =
-      nlohmann::json::parse(test::run_warptape({"spans", npkit_folder()}).output).at("columns");
+      nlohmann::json::parse(test::run_warptape({"spans", npkit_folder(), "--name", "WAIT_PEER"}).output).at("columns");
   std::map<int64_t, double> by_start;
   for (size_t row = 0; row < columns.at("start_ns").size(); ++row) {
     by_start[columns.at("start_ns").at(row)] = columns.at("duration_ns").at(row);

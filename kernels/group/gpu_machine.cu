@@ -70,8 +70,10 @@ class GpuMachine final : public Machine {
   [[nodiscard]] std::shared_ptr<void> enter() const override {
     int before = 0;
     check(WARPTAPE_GPU(GetDevice)(&before), "using a GPU");
+    // A new thread has a device but no context, and without one no buffer seems to be within reach.
+    if (before != hardware_.ordinal || !vendor::has_context())
+      check(WARPTAPE_GPU(SetDevice)(hardware_.ordinal), "using the rank's GPU");
     if (before == hardware_.ordinal) return {};
-    check(WARPTAPE_GPU(SetDevice)(hardware_.ordinal), "using the rank's GPU");
     return {nullptr, [before](void* /*nothing*/) { static_cast<void>(WARPTAPE_GPU(SetDevice)(before)); }};
   }
 

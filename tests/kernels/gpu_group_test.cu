@@ -39,6 +39,15 @@ TEST_F(GpuGroups, AGraphReplaysItsCallsAndEachReplayIsTraced) {
   EXPECT_THAT(session.finish().of("collective"), testing::SizeIs(2 * (2 * kReplays + 1)));
 }
 
+TEST_F(GpuGroups, ACollectiveMayBeAThreadsFirstUseOfTheGpu) {
+  std::vector<ProcessGroup> groups = ProcessGroup::local(2, options_for(Backend::gpu));
+  trial::Run run(groups);
+  run.prepare({trial::Op::all_reduce, 2, 1000});
+  std::async(std::launch::async, [&] { run.start(); }).get();
+  run.wait();
+  run.check();
+}
+
 __global__ void lingers(u64 ns) {
   for (const u64 began = platform::now(); platform::now() - began < ns;) {
   }

@@ -198,8 +198,9 @@ inline Context primary_context(int ordinal) {
   return context;
 }
 inline bool has_context() {
+  static const auto kGetCurrent = driver_function<CUcontext*>("cuCtxGetCurrent");
   CUcontext context = nullptr;
-  return driver_function<CUcontext*>("cuCtxGetCurrent")(&context) == CUDA_SUCCESS && context != nullptr;
+  return kGetCurrent(&context) == CUDA_SUCCESS && context != nullptr;
 }
 
 /// cudaSetDevice could not give the thread back a context of the user's own, or none.
