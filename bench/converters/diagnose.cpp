@@ -5,6 +5,7 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
+#include "peak.hpp"
 #include "simulator/simulator.hpp"
 #include "support/files.hpp"
 #include "support/program.hpp"
@@ -24,6 +25,7 @@ struct Trial {
     answer = simulator::run(job, [&](int rank, std::string_view pickle) {
       test::write_file(folder.path / ("rank_" + std::to_string(rank)), std::string(pickle));
     });
+    forget_own_peak();
     const auto start = std::chrono::steady_clock::now();
     const test::Outcome outcome = test::run_warptape({"diagnose", "--json", folder.path});
     seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();

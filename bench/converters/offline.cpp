@@ -7,6 +7,7 @@
 
 #include "capture/events.hpp"
 #include "capture/notes.hpp"
+#include "peak.hpp"
 #include "support/files.hpp"
 #include "support/program.hpp"
 
@@ -118,6 +119,7 @@ void offline(benchmark::State& state, void (*write_inputs)(const fs::path&, u64)
   const auto records = static_cast<double>(steps * kRanks * kChannels * Steps::kRecords);
   const test::ScratchFolder folder;
   write_inputs(folder.path, steps);
+  forget_own_peak();
   const fs::path trace = folder.path / output;
   while (state.KeepRunning()) {
     const auto start = std::chrono::steady_clock::now();

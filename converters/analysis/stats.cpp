@@ -40,10 +40,7 @@ class StatsSink final : public model::Sink {
 
   void span(const model::Span& span) override {
     const Track& track = tracks_[span.row.track];
-    Tally& tally = track.group->second
-                       .try_emplace(uint64_t{span.name.index()} << 8 | static_cast<uint8_t>(span.category), span.name,
-                                    span.category)
-                       .first->second;
+    Tally& tally = tally_of(*track.group, span);
     StatsRow& row = tally.row;
     if (span.unfinished) {
       ++row.unfinished;
@@ -122,6 +119,20 @@ class StatsSink final : public model::Sink {
     double event_cost_ns;
   };
 
+  struct Recent {
+    const Groups::value_type* group;
+    uint64_t key;
+    Tally* tally;
+  };
+
+  Tally& tally_of(Groups::value_type& group, const model::Span& span) {
+    const uint64_t key = uint64_t{span.name.index()} << 8 | static_cast<uint8_t>(span.category);
+    Recent& recent = recent_.at(span.name.index() % recent_.size());
+    if (recent.group != &group || recent.key != key)
+      recent = {&group, key, &group.second.try_emplace(key, span.name, span.category).first->second};
+    return *recent.tally;
+  }
+
   void add_duration(Distribution& durations, int64_t ns) {
     durations.add(ns);
     const size_t held = durations.values_held();
@@ -135,6 +146,7 @@ class StatsSink final : public model::Sink {
   const StatsOptions& options_;
   Groups groups_;
   std::vector<Track> tracks_;
+  std::array<Recent, 64> recent_{};                  ///< It spares most spans the hash table's divisions.
   std::map<std::pair<int, size_t>, Phases> phases_;  ///< By rank, and the index of the collective's name.
   size_t values_held_ = 0;
 };

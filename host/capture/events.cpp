@@ -86,7 +86,8 @@ std::vector<Run> decode_runs(ColumnReader column, u64 fields_per_run, size_t eve
   return runs;
 }
 
-EventBlock decode_message(const Chunk& chunk) {
+// A call for each varint would keep the readers in memory.
+[[gnu::flatten]] EventBlock decode_message(const Chunk& chunk) {
   u64 fields_per_run = 0;
   std::array<protozero::data_view, kPayloads + 1> columns;
   for (protozero::pbf_reader message(chunk.content); message.next();) {
@@ -99,16 +100,17 @@ EventBlock decode_message(const Chunk& chunk) {
       message.skip();
     }
   }
-  EventBlock block{chunk.device, {}, std::vector<Event>(columns[kSites].size() / sizeof(u32))};
-  block.runs = decode_runs(ColumnReader(columns[kRuns]), fields_per_run, block.events.size());
+  const size_t count = columns[kSites].size() / sizeof(u32);
+  EventBlock block{chunk.device, decode_runs(ColumnReader(columns[kRuns]), fields_per_run, count), {}};
+  // Cleared all at once, they would wait for the cache of the core that read this memory last.
+  block.events.reserve(count);
   ColumnReader times(columns[kTimes]);
   ColumnReader payloads(columns[kPayloads]);
   LastPayloads last;
   u64 time = 0;
-  const char* site = columns[kSites].data();
-  for (Event& event : block.events) {
-    std::memcpy(&event.site, site, sizeof event.site);
-    site += sizeof event.site;
+  for (size_t index = 0; index < count; ++index) {
+    Event& event = block.events.emplace_back();
+    std::memcpy(&event.site, columns[kSites].data() + index * sizeof event.site, sizeof event.site);
     if (is_continuation(event.site)) {
       event.time = last.of(~event.site) += static_cast<u32>(payloads.take());
     } else {

@@ -108,35 +108,41 @@ void EventOutput::add_origin(const WholeEvent& event) {
 void EventOutput::span(u32 lane, const WholeEvent& begin, int64_t end, Ending ending, const Surroundings& around) {
   if (ending == Ending::lost) ++context_->problems["span_ends_lost"];
   if (ending == Ending::doubtful) ++context_->problems["pairs_in_doubt"];
-  model::Span span{.row = {track_, lane},
-                   .category = category_,
-                   .name = begin.site->name,
-                   .start = begin.time + context_->wall_offset,
-                   .end = end + context_->wall_offset,
-                   .unfinished = ending >= Ending::never,
-                   .parent_follows = around.parent_follows,
-                   .inside = around.inside,
-                   .bytes = ending == Ending::recorded ? begin.bytes() : 0,
-                   .collective = category_ == model::Category::device ? begin.collective : nullptr,
-                   .share_of_collective = share_of_kernel_};
-  if (around.end_event != nullptr && around.end_event->site->has_bytes && ending == Ending::recorded)
-    span.bytes = around.end_event->bytes();
+  const WholeEvent& sized =
+      around.end_event != nullptr && around.end_event->site->has_bytes ? *around.end_event : begin;
+  const uint64_t bytes = ending == Ending::recorded ? sized.bytes() : 0;
+  std::span<const model::Arg> args;
+  std::span<const model::Flow> flows;
   if (context_->reads_args) {
-    add_span_args(begin, span, ending, around.end_event);
-    span.args = context_->args;
-    if (begin.site->has_arrows) span.flows = arrows_of(begin, ending);
+    add_span_args(begin, end - begin.time, bytes, ending, around.end_event);
+    args = context_->args;
+    if (begin.site->has_arrows) flows = arrows_of(begin, ending);
   }
-  context_->sink.span(span);
+  // With a member left out, GCC first clears the whole, which takes as long as all the rest.
+  context_->sink.span({.row = {track_, lane},
+                       .category = category_,
+                       .name = begin.site->name,
+                       .start = begin.time + context_->wall_offset,
+                       .end = end + context_->wall_offset,
+                       .unfinished = ending >= Ending::never,
+                       .args = args,
+                       .flows = flows,
+                       .parent_follows = around.parent_follows,
+                       .inside = around.inside,
+                       .bytes = bytes,
+                       .bus_bytes = 0,
+                       .is_measured = true,
+                       .collective = category_ == model::Category::device ? begin.collective : nullptr,
+                       .share_of_collective = share_of_kernel_});
 }
 
-void EventOutput::add_span_args(const WholeEvent& begin, const model::Span& span, Ending ending,
+void EventOutput::add_span_args(const WholeEvent& begin, int64_t ns, uint64_t bytes, Ending ending,
                                 const WholeEvent* end_event) {
   std::vector<model::Arg>& args = context_->args;
   args.clear();
   add_fields(begin);
   if (end_event != nullptr) add_fields(*end_event);
-  if (span.bytes != 0 && span.end > span.start)
-    args.push_back({context_->bandwidth_key, model::bandwidth(span.bytes, span.end - span.start)});
+  if (bytes != 0 && ns > 0) args.push_back({context_->bandwidth_key, model::bandwidth(bytes, ns)});
   if (ending == Ending::lost || ending == Ending::doubtful) {
     model::Texts& texts = context_->catalog.texts;
     args.push_back({texts.intern("end"), texts.intern(ending == Ending::lost ? "lost" : "doubtful")});

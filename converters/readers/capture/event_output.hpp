@@ -65,7 +65,7 @@ class EventOutput {
 
  private:
   void add_fields(const WholeEvent& event);
-  void add_span_args(const WholeEvent& begin, const model::Span& span, Ending ending, const WholeEvent* end_event);
+  void add_span_args(const WholeEvent& begin, int64_t ns, uint64_t bytes, Ending ending, const WholeEvent* end_event);
   void add_origin(const WholeEvent& event);
   std::span<const model::Flow> arrows_of(const WholeEvent& begin, Ending ending);
 
