@@ -26,7 +26,8 @@ std::string nccl_setting(const std::string& name) {
 /// The first that loads of the files which NCCL tries for that name, or nothing.
 std::string plugin_file(const std::string& prefix, const std::string& name) {
   if (name.empty()) return why_not_loadable(prefix + ".so").empty() ? prefix + ".so" : "";
-  for (const std::string& file : {name, prefix + '-' + name + ".so"}) {
+  const std::string suffixed = prefix + '-' + name + ".so";
+  for (const std::string& file : {name, suffixed}) {
     if (why_not_loadable(file).empty()) return file;
   }
   return {};

@@ -51,13 +51,13 @@ __global__ void marks_once(Probe probe) {
   WARPTAPE_MARK(channel, "mark");
 }
 
-struct Handshake {
+struct Standoff {
   u32 has_begun;
   u32 is_released;
   u32 has_given_up;
 };
 
-__global__ void waits_for_release(Handshake* shared) {
+__global__ void waits_for_release(Standoff* shared) {
   if (threadIdx.x == 0) {
     platform::store(&shared->has_begun, 1);
     const u64 began = platform::now();
@@ -70,11 +70,11 @@ __global__ void waits_for_release(Handshake* shared) {
   __syncthreads();
 }
 
-__global__ void releases(Handshake* shared) { platform::store_release(&shared->is_released, 1); }
+__global__ void releases(Standoff* shared) { platform::store_release(&shared->is_released, 1); }
 
 TEST_F(GpuContext, AFlushDoesNotComeBetweenKernelsThatWaitForOneAnother) {
   TestSession session(settings_for(kBackend));
-  const auto shared = gpu::allocate_shared<Handshake>(1);
+  const auto shared = gpu::allocate_shared<Standoff>(1);
   const auto waiting = gpu::make_stream();
   const auto releasing = gpu::make_stream();
   gpu::check(cudaFuncSetAttribute(releases, cudaFuncAttributePreferredSharedMemoryCarveout, 0));
@@ -82,7 +82,7 @@ TEST_F(GpuContext, AFlushDoesNotComeBetweenKernelsThatWaitForOneAnother) {
   size_t marks = 0;
   for (const u32 threads : {32, 32, 512, 512, 1024, 1024}) {
     marks_once<<<gpu::processors(), 512>>>(session.probe("sparse"));
-    marks += gpu::processors() * 16;
+    marks += size_t{gpu::processors()} * 16;
     wait_for_kernels();
     shared[0] = {};
     waits_for_release<<<gpu::processors(), threads, 0, waiting.get()>>>(shared.get());

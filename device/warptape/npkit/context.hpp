@@ -104,7 +104,7 @@ WARPTAPE_INLINE void record(Context& context, u32 type, u32 size, u32 reserved) 
   tape.live = tape.has_ring() && !is_wide(reserved);
   tape.append(tape.stamped(time, site_of(type, reserved), size));
   if (tape.live) context.event_buffer_head.cursor = tape.cursor;
-  if (__builtin_expect(!tape.live, false)) record_any(context, time, type, size, reserved);
+  if (!tape.live) record_any(context, time, type, size, reserved);
 }
 
 /// Puts an event in shared memory, of which `count` places are taken. When all are, the last becomes an event of
