@@ -34,7 +34,7 @@ class StatsSink final : public model::Sink {
     if (options_.by_kernel) key.kernel = track.kernel;
     if (options_.by_channel) key.channel = fmt::format("{}", fmt::join(track.path, " / "));
     const double cost = options_.event_cost_ns.value_or(track.event_cost_ns);
-    tracks_.push_back({&*groups_.try_emplace(std::move(key)).first, options_.subtracts_cost ? cost : 0});
+    tracks_.push_back({&*groups_.try_emplace(std::move(key)).first, cost});
     return static_cast<uint32_t>(tracks_.size() - 1);
   }
 
@@ -48,8 +48,9 @@ class StatsSink final : public model::Sink {
     }
     int64_t ns = span.end - span.start;
     int64_t self_ns = ns - span.inside.children_ns;
-    if (track.event_cost_ns != 0 &&
+    if (options_.subtracts_cost &&
         (span.category == model::Category::device || span.category == model::Category::host)) {
+      if (track.event_cost_ns == 0 && !options_.event_cost_ns) ++without_cost_;
       // A span holds the end of its own begin and the start of its own end, which make one event.
       const auto cost_of = [&](uint64_t events) {
         return std::llround(static_cast<double>(events) * track.event_cost_ns);
@@ -79,6 +80,8 @@ class StatsSink final : public model::Sink {
   void mark(const model::Mark& /*mark*/) override {}
   void counter(uint32_t /*track*/, model::Text /*name*/, model::Time /*time*/, model::Value /*value*/) override {}
   [[nodiscard]] bool reads_args() const override { return false; }
+
+  [[nodiscard]] uint64_t without_cost() const { return without_cost_; }
 
   std::vector<StatsRow> rows() && {
     std::vector<StatsRow> all;
@@ -149,6 +152,7 @@ class StatsSink final : public model::Sink {
   std::array<Recent, 64> recent_{};                  ///< It spares most spans the hash table's divisions.
   std::map<std::pair<int, size_t>, Phases> phases_;  ///< By rank, and the index of the collective's name.
   size_t values_held_ = 0;
+  uint64_t without_cost_ = 0;
 };
 
 }  // namespace
@@ -157,7 +161,8 @@ Stats compute_stats(const model::Timeline& timeline, const StatsOptions& options
   model::Texts paths;
   StatsSink sink(options);
   model::Problems problems = options.by_path ? emit_by_path(timeline, paths, sink) : timeline.emit(sink);
-  return {std::move(sink).rows(), std::move(problems)};
+  const uint64_t without_cost = sink.without_cost();
+  return {std::move(sink).rows(), std::move(problems), without_cost};
 }
 
 }  // namespace warptape::analysis

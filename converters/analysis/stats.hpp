@@ -55,6 +55,7 @@ struct StatsRow {
 struct Stats {
   std::vector<StatsRow> rows;  ///< By category, and within it the longest total first.
   model::Problems problems;
+  uint64_t without_cost = 0;  ///< The spans from which a cost was to be subtracted, and none is known.
 };
 
 Stats compute_stats(const model::Timeline& timeline, const StatsOptions& options);

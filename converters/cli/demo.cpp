@@ -1,6 +1,7 @@
 #include "capture/black_box.hpp"
 #include "cli/commands.hpp"
 #include "cli/companion.hpp"
+#include "cli/variables.hpp"
 
 namespace warptape::cli {
 namespace {
@@ -20,12 +21,6 @@ std::vector<fs::path> demo_files(const fs::path& folder) {
   return files;
 }
 
-/// As `warptape dump` would, so that the folder has all the evidence and tmpfs has none.
-void save_black_boxes() {
-  const char* const boxes = std::getenv("WARPTAPE_BLACK_BOX_DIR");  // NOLINT(concurrency-mt-unsafe)
-  capture::rescue_all(boxes != nullptr && *boxes != '\0' ? boxes : capture::kBlackBoxFolder);
-}
-
 }  // namespace
 
 void demo(const DemoOptions& options) {
@@ -38,13 +33,14 @@ void demo(const DemoOptions& options) {
   if (error)
     throw model::UsageError("cannot create " + captures.string() + ": " + error.message() +
                             "; choose another folder with -o");
-  save_black_boxes();
+  // As `warptape dump` would, so that the folder has all the evidence and tmpfs has none.
+  capture::rescue_all(black_box_folder());
   for (const fs::path& old : demo_files(captures)) fs::remove(old);
 
   const bool succeeded = run_companion(
       "warptape-demo",
       {fs::absolute(captures), options.op, std::to_string(options.ranks), options.fault, std::to_string(fault_rank)});
-  save_black_boxes();
+  capture::rescue_all(black_box_folder());
   if (!succeeded) throw std::runtime_error("the demo failed");
   Request written{demo_files(captures), {}};
   std::erase_if(written.inputs, [](const fs::path& path) { return path.extension() != ".wtape"; });

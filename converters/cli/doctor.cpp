@@ -4,6 +4,7 @@
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/record_setup.hpp"
+#include "cli/variables.hpp"
 #include "writers/json_text.hpp"
 #include "writers/table.hpp"
 

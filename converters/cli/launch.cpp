@@ -9,6 +9,7 @@
 
 #include "cli/companion.hpp"
 #include "cli/console.hpp"
+#include "cli/variables.hpp"
 #include "cluster/cluster.hpp"
 
 namespace warptape::cli {
@@ -26,13 +27,8 @@ constexpr std::array kLaunchers = {Launcher{"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_W
                                    Launcher{"PMI_SIZE", "PMI_RANK", "PMI_FD"},
                                    Launcher{"SLURM_STEP_NUM_TASKS", "SLURM_PROCID", "SLURM_STEP_ID"}};
 
-std::string value_of_variable(const char* name) {
-  const char* const value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): there is no other thread yet.
-  return value == nullptr ? "" : value;
-}
-
 int number_in_variable(const char* name) {
-  const std::string value = value_of_variable(name);
+  const std::string value = variable(name);
   int number = -1;
   std::from_chars(value.data(), value.data() + value.size(), number);
   return number;
@@ -56,7 +52,7 @@ int pid_above(int pid) {
 bool has_our_place(int pid, const Launcher& launcher) {
   const std::vector<std::string> variables = list_in_proc(pid, "environ", '\0');
   return std::ranges::all_of(std::array{launcher.size, launcher.rank, launcher.launch}, [&](const char* name) {
-    const std::string value = value_of_variable(name);
+    const std::string value = variable(name);
     return value.empty() || std::ranges::count(variables, name + ('=' + value)) != 0;
   });
 }
@@ -80,7 +76,7 @@ const Launcher* find_launcher(std::span<char*> arguments) {
     return number_in_variable(each.size) > 0 && number_in_variable(each.rank) >= 0;
   });
   if (launcher == kLaunchers.end() || number_in_variable(launcher->size) == 1) return nullptr;
-  const std::string choice = value_of_variable("WARPTAPE_MPI");
+  const std::string choice = variable("WARPTAPE_MPI");
   if (choice.empty()) return is_child_of_a_task(*launcher, arguments) ? nullptr : launcher;
   if (choice != "on" && choice != "off") throw model::UsageError("WARPTAPE_MPI is " + choice + "; set it to on or off");
   return choice == "on" ? launcher : nullptr;
@@ -95,7 +91,7 @@ Joined join_cluster(const Launcher& launcher) {
   constexpr const char* kApart =
       "MPI does not connect them; use srun --mpi=pmix, or the mpirun of the MPI it was built with";
   // After an srun that offers no way to find the others, Open MPI would abort.
-  if (launcher.size == kLaunchers.back().size && value_of_variable("PMIX_RANK").empty()) return {nullptr, kApart};
+  if (launcher.size == kLaunchers.back().size && variable("PMIX_RANK").empty()) return {nullptr, kApart};
   const auto path = beside_command("libwarptape-mpi.so");
   if (!std::filesystem::exists(path))
     return {nullptr, "this build has no MPI; install libopenmpi-dev and libcereal-dev, and run scripts/build"};
@@ -110,6 +106,13 @@ Joined join_cluster(const Launcher& launcher) {
 }
 
 }  // namespace
+
+bool is_first_of_launch() {
+  for (const char* name : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}) {
+    if (const std::string rank = variable(name); !rank.empty()) return rank == "0";
+  }
+  return true;
+}
 
 int run_once_per_launch(std::span<char*> arguments, const std::function<int(readers::Sharer*)>& command) {
   const Launcher* const launcher = find_launcher(arguments);

@@ -7,8 +7,10 @@
 
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
+#include "cli/launch.hpp"
 #include "cli/record_children.hpp"
 #include "cli/record_setup.hpp"
+#include "cli/variables.hpp"
 #include "model/ranges.hpp"
 
 namespace warptape::cli {
@@ -46,22 +48,20 @@ void add_record_settings(RecordSetup& setup, const RecordOptions& options, bool 
   }
 }
 
-// mpirun and srun start one of us for each rank.
-bool is_first_of_launch() {
-  for (const char* name : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}) {
-    if (const std::string rank = variable(name); !rank.empty()) return rank == "0";
-  }
-  return true;
-}
+struct Evidence {
+  FileNames names;
+  /// Of the folder. Each session has a file in it while it runs, so one that keeps nothing still moves this.
+  std::filesystem::file_time_type changed;
+};
 
-FileNames evidence_in(const std::filesystem::path& folder) {
+Evidence evidence_in(const std::filesystem::path& folder) {
   FileNames names;
   std::error_code gone;
   for (const auto& entry : std::filesystem::directory_iterator(folder, gone)) {
     const std::filesystem::path ending = entry.path().extension();
     if (ending == ".wtape" || ending == ".pickle") names.insert(entry.path().filename());
   }
-  return names;
+  return {std::move(names), std::filesystem::last_write_time(folder, gone)};
 }
 
 std::string quoted_for_shell(const std::string& word) {
@@ -104,14 +104,14 @@ std::string describe_evidence(const std::filesystem::path& folder, const FileNam
                      static_cast<double>(bytes) / 1e6);
 }
 
-void say_what_was_captured(const std::filesystem::path& folder, const FileNames& earlier, const RecordSetup& setup,
+void say_what_was_captured(const std::filesystem::path& folder, const Evidence& earlier, const RecordSetup& setup,
                            bool has_failed) {
-  FileNames names = evidence_in(folder);
-  const size_t older = std::erase_if(names, [&](const std::string& name) { return earlier.contains(name); });
+  auto [names, changed] = evidence_in(folder);
+  const size_t older = std::erase_if(names, [&](const std::string& name) { return earlier.names.contains(name); });
   const std::string shown = quoted_for_shell(folder);
   if (names.empty()) {
     const bool keeps_last = setup.variables.contains("WARPTAPE_KEEP") || variable("WARPTAPE_KEEP") == "last";
-    if (keeps_last) return say("nothing was dumped, so nothing is kept");
+    if (keeps_last && changed != earlier.changed) return say("nothing was dumped, so nothing is kept");
     return say(
         "nothing was captured: no process used a collector or a session; `warptape doctor` says what works here");
   }
@@ -125,8 +125,9 @@ void say_what_was_captured(const std::filesystem::path& folder, const FileNames&
 int record(const RecordOptions& options) {
   if (options.command.empty()) throw model::UsageError("there is no command to record; give it after --");
   const std::filesystem::path folder = make_record_folder(options.folder);
+  // mpirun and srun start one of us for each rank.
   const bool speaks = is_first_of_launch();
-  const FileNames earlier = speaks ? evidence_in(folder) : FileNames();
+  const Evidence earlier = speaks ? evidence_in(folder) : Evidence();
   RecordSetup setup = choose_collectors(options.is_flight);
   setup.variables["WARPTAPE_DIR"] = std::filesystem::absolute(folder);
   add_record_settings(setup, options, speaks);

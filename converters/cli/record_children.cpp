@@ -12,9 +12,9 @@
 
 #include "capture/black_box.hpp"
 #include "cli/console.hpp"
-#include "cli/record_setup.hpp"
 #include "cli/roll_call.hpp"
 #include "cli/signal_witness.hpp"
+#include "cli/variables.hpp"
 
 namespace warptape::cli {
 namespace {

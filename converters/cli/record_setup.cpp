@@ -12,6 +12,7 @@
 #include "capture/black_box.hpp"
 #include "cli/companion.hpp"
 #include "cli/users_nccl_plugin.hpp"
+#include "cli/variables.hpp"
 
 namespace warptape::cli {
 namespace {
@@ -109,11 +110,6 @@ class CollectorChooser {
 
 RecordSetup choose_collectors(bool is_flight) { return CollectorChooser().choose(is_flight); }
 
-std::string variable(const std::string& name) {
-  const char* const text = std::getenv(name.c_str());  // NOLINT(concurrency-mt-unsafe): there is one thread.
-  return text != nullptr ? text : "";
-}
-
 std::string why_not_loadable(const std::string& library, const std::vector<std::string>& symbols) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) return std::generic_category().message(errno);
@@ -135,11 +131,6 @@ std::string why_not_loadable(const std::string& library, const std::vector<std::
   for (const int end : ends) close(end);
   if (answer.empty()) return "it crashed or hung while it was loaded";
   return answer == "\n" ? "" : answer;
-}
-
-std::filesystem::path black_box_folder() {
-  const std::string chosen = variable("WARPTAPE_BLACK_BOX_DIR");
-  return chosen.empty() ? capture::kBlackBoxFolder : chosen;
 }
 
 std::string why_no_black_boxes() {

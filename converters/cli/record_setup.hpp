@@ -21,15 +21,11 @@ struct RecordSetup {
 
 RecordSetup choose_collectors(bool is_flight);
 
-/// Empty if it is not set.
-std::string variable(const std::string& name);
-
 /// Empty if the library loads, and has one of the symbols if any are given. It is tried in another process, which it
 /// may crash or hang.
 std::string why_not_loadable(const std::string& library, const std::vector<std::string>& symbols = {});
 
-std::filesystem::path black_box_folder();
-/// Empty if that folder has room for a job's black boxes, and for what NCCL and data loaders keep there.
+/// Empty if the black boxes' folder has room for a job's, and for what NCCL and data loaders keep there.
 std::string why_no_black_boxes();
 
 }  // namespace warptape::cli

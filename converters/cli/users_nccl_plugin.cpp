@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "cli/record_setup.hpp"
+#include "cli/variables.hpp"
 
 namespace warptape::cli {
 namespace {

@@ -110,6 +110,13 @@ TEST_F(RecordCommand, FlightModeKeepsLittleAndLeavesKernelActivityOut) {
             ",,,1500,8192\n");
 }
 
+TEST_F(RecordCommand, FlightModeTellsAHealthyJobFromOneThatWasNeverTraced) {
+  const Ward ward;
+  EXPECT_THAT(Program(recording("true", {"--flight"})).wait().errors, HasSubstr("nothing was captured"));
+  EXPECT_THAT(ward.admit("leave", 1, {}, recording(R"("$0" "$@")", {"--flight"}))->wait().errors,
+              HasSubstr("nothing was dumped"));
+}
+
 TEST_F(RecordCommand, SkipsABrokenCollectorAndDoctorSaysWhy) {
   install_in("with space");
   put("with space/libwarptape-ucc.so", "not a library");

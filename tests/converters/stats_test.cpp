@@ -46,6 +46,17 @@ TEST_F(Stats, SubtractTheCostOfRecording) {
               testing::AllOf(testing::Gt(8), testing::Lt(8 * 100)));
 }
 
+TEST_F(Stats, WarnWhereThereIsNoCostToSubtract) {
+  const std::string run = put_run("run", 100);
+  const auto warning = testing::HasSubstr("no measured cost");
+  EXPECT_THAT(run_warptape({"stats", run, "--subtract-cost"}).errors,
+              testing::HasSubstr("no measured cost to subtract: 200;"));
+  EXPECT_THAT(run_warptape({"diff", run, run, "--subtract-cost"}).errors, warning);
+  EXPECT_THAT(run_warptape({"stats", run}).errors, testing::Not(warning));
+  EXPECT_THAT(run_warptape({"stats", run, "--event-cost", "0ns"}).errors, testing::Not(warning));
+  EXPECT_THAT(run_warptape({"stats", sample_path(), "--subtract-cost"}).errors, testing::Not(warning));
+}
+
 TEST_F(Stats, GiveACollectivesBandwidths) {
   const nlohmann::json row =
       row_of(stats_of({"samples/flight/nccl_healthy/json", "--collective", "0:2"}), "nccl:all_reduce");

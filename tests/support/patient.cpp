@@ -130,6 +130,7 @@ int main(int argc, char** argv) try {
   const warptape::Session session(settings);
   const warptape::Group group = session.group("world", {0, 1, 2, 3}, settings.rank, {"default_pg", "nccl", {}});
   const std::string fate = argv[1];
+  if (fate == "leave") return 0;
   if (fate == "count") warptape::test::count_for_good(session, group);
   if (fate == "absent") {
     std::cout << "planted 0.\n" << std::flush;

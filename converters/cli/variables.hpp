@@ -1,0 +1,23 @@
+// The command's environment.
+#pragma once
+
+#include <cstdlib>
+#include <filesystem>
+#include <string>
+
+#include "capture/black_box.hpp"
+
+namespace warptape::cli {
+
+/// Empty if it is not set.
+inline std::string variable(const std::string& name) {
+  const char* const text = std::getenv(name.c_str());  // NOLINT(concurrency-mt-unsafe): no thread runs beside a setenv.
+  return text != nullptr ? text : "";
+}
+
+inline std::filesystem::path black_box_folder() {
+  const std::string chosen = variable("WARPTAPE_BLACK_BOX_DIR");
+  return chosen.empty() ? capture::kBlackBoxFolder : chosen;
+}
+
+}  // namespace warptape::cli
