@@ -264,7 +264,8 @@ TEST(Watchdog, HasTheRankThatNeverArrivedDumpToo) {
 }
 
 TEST(Watchdog, GivesTorchfrtraceWhatItNeedsToNameTheMissingRank) {
-  if (Program({"torchfrtrace", "--help"}).wait().status != 0) GTEST_SKIP() << "PyTorch's torchfrtrace is not in PATH";
+  const char* const prefix = std::getenv("WARPTAPE_TEST_PREFIX");  // NOLINT(concurrency-mt-unsafe)
+  if (prefix == nullptr) GTEST_SKIP() << "WARPTAPE_TEST_PREFIX names no conda environment with PyTorch";
   const ScratchFolder folder;
   Settings settings = settings_for(Backend::cpu, folder.path);
   settings.stacks = true;
@@ -279,7 +280,7 @@ TEST(Watchdog, GivesTorchfrtraceWhatItNeedsToNameTheMissingRank) {
   }
   for (int tries = 0; tries < 3000 && session.last_dump_path().empty(); ++tries)
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  const Outcome verdict = Program({"torchfrtrace", folder.path / "flight"}).wait();
+  const Outcome verdict = Program({std::string(prefix) + "/bin/torchfrtrace", folder.path / "flight"}).wait();
   EXPECT_EQ(verdict.status, 0);
   EXPECT_THAT(verdict.output + verdict.errors,
               testing::AllOf(HasSubstr("missing ranks: {2}"), HasSubstr("sequence number: 5"), HasSubstr("TestBody")));
