@@ -1,0 +1,111 @@
+// How PyTorch's flight entries are joined to NCCL's calls.
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "collectors/nccl_plugin.hpp"
+#include "support/collected_sample.hpp"
+
+namespace warptape::test {
+namespace {
+
+class NcclJoins : public Nccl {
+ protected:
+  /// Plays the script, and reads it with PyTorch's entries, which were all made just before its first call.
+  /// Each is a name, a group and a count of floats.
+  Words joined(const std::string& script, const std::vector<std::array<std::string, 3>>& entries) {
+    run(script);
+    int64_t time = convert({captures()}).named("NCCL group").at(0).start - 1'000'000;
+    Words items;
+    for (const auto& [name, group, count] : entries) {
+      items.push_back(
+          fmt::format(R"({{"profiling_name": "nccl:{}", "process_group": ["{}", ""], "state": "scheduled", )"
+                      R"("collective_seq_id": {}, "time_created_ns": {}, "input_sizes": [[{}]], )"
+                      R"("input_dtypes": ["Float"]}})",
+                      name, group, items.size() + 1, ++time, count));
+    }
+    const std::string dump =
+        put("rank0.json", fmt::format(R"({{"pg_config": {{}}, "entries": [{}]}})", fmt::join(items, ",")));
+    Words described;
+    for (const Event& each : trace_of({captures(), dump}).of("collective"))
+      described.push_back(args_of(each, {"group", "communicator", "count", "peer", "state"}));
+    std::ranges::sort(described);
+    return described;
+  }
+};
+
+TEST_F(NcclJoins, EachOfPyTorchsEntriesIsJoinedOnceToItsCallAndKernel) {
+  const Trace trace = trace_of(
+      {put("run/rank0.wtape", CollectedSample().capture()), put("run/rank0.json", CollectedSample::flight_dump())});
+  EXPECT_EQ(trace.problems, Problems());
+  const std::vector<Event> calls = trace.of("collective");
+  Words described;
+  for (const Event& each : calls) {
+    described.push_back(fmt::format("{} at {} us: {}", args_of(each, {"sequence", "state", "algorithm", "times"}),
+                                    (each.start - CollectedSample::kStart) / 1000, each.track));
+  }
+  ASSERT_EQ(described,
+            (Words{"nccl:all_reduce sequence=1 state=completed algorithm=RING at 1100 us: collectives",
+                   "nccl:all_reduce sequence=2 state=completed algorithm=RING at 2100 us: collectives",
+                   "AllReduce sequence=3 state=completed algorithm=RING at 3100 us: collectives",
+                   "nccl:all_to_all sequence=3 state=completed algorithm=RING at 4100 us: collectives",
+                   "nccl:all_reduce_barrier sequence=4 state=started algorithm=RING at 5110 us: collectives"}));
+  for (size_t index = 0; index < 3; ++index)
+    EXPECT_EQ(linked_to(trace, calls[index]),
+              (Counts{{"AllReduce", 1}, {"ncclDevKernel_Generic", 1}, {"proxy send", 1}}));
+  EXPECT_EQ(linked_to(trace, calls[3]), (Counts{{"Send", 1}, {"ncclDevKernel_Generic", 1}, {"proxy send", 1}}));
+  EXPECT_EQ(linked_to(trace, calls[4]), (Counts{{"AllReduce", 1}, {"proxy send", 1}}));
+  const Event channel = trace.of("device").at(0);
+  EXPECT_EQ(channel.track, "GPU 0 / NCCL 0000000000000abc / channel 0");
+  EXPECT_EQ(channel.start, CollectedSample::kStart + 1'110'000);
+  EXPECT_EQ(channel.end - channel.start, 180'000);
+}
+
+TEST_F(NcclJoins, EntriesOfSeveralThreadsFindTheCallsOfTheirSizeAndGroup) {
+  std::string script = "1 init 1 10 2 2 0 a\n1 init 2 11 2 2 0 b\n";
+  int handle = 2;
+  for (const auto& [context, count] : {std::pair(1, 100), {2, 8}, {1, 200}, {2, 9}, {1, 64}, {2, 64}}) {
+    script +=
+        fmt::format("1 start {0} {1} 1 0\n1 start {0} {2} 2 {1} AllReduce {3} 0 ncclFloat32 1 RING LL\n1 stop {1}\n",
+                    context, handle + 1, handle + 2, count);
+    handle += 2;
+  }
+  std::vector<std::array<std::string, 3>> entries;
+  Words wanted;
+  for (const auto& [group, count] :
+       {std::pair("a", "100"), {"a", "200"}, {"a", "64"}, {"b", "64"}, {"b", "8"}, {"b", "9"}}) {
+    entries.push_back({"all_reduce", group, count});
+    wanted.push_back(fmt::format(
+        "nccl:all_reduce group={0} communicator={0} 000000000000000{0} count={1} state=scheduled", group, count));
+  }
+  EXPECT_EQ(joined(script + "1 finalize 1\n1 finalize 2\n", entries), wanted);
+}
+
+TEST_F(NcclJoins, AnEntryThatHadEndedTakesNoCall) {
+  NcclCalls calls;
+  calls.all_reduce();
+  run(calls.finalized());
+  const int64_t before = convert({captures()}).only("NCCL group").start - 2'000'000'000;
+  const std::string dump = put(
+      "rank0.json",
+      fmt::format(
+          R"({{"pg_config": {{}}, "entries": [{{"profiling_name": "nccl:all_reduce", "process_group": ["0", ""], )"
+          R"("state": "completed", "collective_seq_id": 1, "time_created_ns": {}, "time_discovered_completed_ns": {}}}]}})",
+          before, before + 1000));
+  EXPECT_FALSE(trace_of({captures(), dump}).only("nccl:all_reduce").args.contains("communicator"));
+}
+
+TEST_F(NcclJoins, EachMemberOfABatchGetsItsOwnCall) {
+  NcclCalls calls;
+  calls.end_channel(calls.channel(
+      calls.launch(nccl::kPointToPoint, {"Send ncclFloat32 8 1 1", "Send ncclFloat32 8 2 1", "Recv ncclFloat32 8 1 1"}),
+      0));
+  const std::string of_world = " group=0 communicator=world 0000000000000abc count=8 peer=";
+  EXPECT_EQ(
+      joined(calls.finalized(),
+             {{"send 0->1", "0", "8"}, {"recv 0<-1", "0", "8"}, {"send 0->2", "0", "8"}, {"coalesced", "0", "0"}}),
+      (Words{"nccl:coalesced group=0 state=completed", "nccl:recv 0<-1" + of_world + "1 state=completed",
+             "nccl:send 0->1" + of_world + "1 state=completed", "nccl:send 0->2" + of_world + "2 state=completed"}));
+}
+
+}  // namespace
+}  // namespace warptape::test
