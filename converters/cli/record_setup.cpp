@@ -9,7 +9,6 @@
 #include <array>
 #include <system_error>
 
-#include "capture/black_box.hpp"
 #include "cli/companion.hpp"
 #include "cli/users_nccl_plugin.hpp"
 #include "cli/variables.hpp"

@@ -1,7 +1,6 @@
 // Which collectors can be used here, and the variables that load them into a program.
 #pragma once
 
-#include <filesystem>
 #include <map>
 #include <string>
 #include <vector>
