@@ -9,6 +9,7 @@ add_library(warptape_converters STATIC
   analysis/diagnosis/hangs.cpp
   analysis/diagnosis/heat_map.cpp
   analysis/diagnosis/lateness.cpp
+  analysis/diagnosis/launches.cpp
   analysis/diagnosis/mismatches.cpp
   analysis/diagnosis/reach.cpp
   analysis/diagnosis/runs.cpp

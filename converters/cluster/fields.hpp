@@ -135,8 +135,8 @@ inline void load(Incoming& in, std::shared_ptr<const std::vector<int>>& members)
 
 template <class Wire>
 void serialize(Wire& wire, model::GroupNote& note) {
-  auto& [description, members] = note;
-  wire(description, members);
+  auto& [description, members, size] = note;
+  wire(description, members, size);
 }
 
 template <class Wire>
@@ -159,10 +159,12 @@ void serialize(Wire& wire, model::DeviceSummary& device) {
 
 template <class Wire>
 void serialize(Wire& wire, model::Summary& summary) {
-  auto& [format, job, attempt, host, pid, ranks, rank_is_given, start, devices, clock, wall_offset, knows_date,
-         fingerprint, folder, capture, seen_until, has_died, has_timed_out, groups] = summary;
-  wire(format, job, attempt, host, pid, ranks, rank_is_given, start, devices, clock, wall_offset, knows_date,
-       fingerprint, folder, capture, seen_until, has_died, has_timed_out, groups);
+  auto& [format, job, attempt, host, pid, start_ticks, ranks, rank_is_given, start, devices, clock, wall_offset,
+         knows_date, fingerprint, folder, capture, seen_until, has_died, has_timed_out, groups, sees_collectives,
+         rank_trust] = summary;
+  wire(format, job, attempt, host, pid, start_ticks, ranks, rank_is_given, start, devices, clock, wall_offset,
+       knows_date, fingerprint, folder, capture, seen_until, has_died, has_timed_out, groups, sees_collectives,
+       rank_trust);
 }
 
 template <class Wire>

@@ -62,6 +62,7 @@ struct LogEntry {
 struct GroupNote {
   std::string description;
   std::shared_ptr<const std::vector<int>> members;  ///< Null if they are not known.
+  uint32_t size = 0;                                ///< Where only that is known.
 };
 
 /// The entries of a group that share a count: those of one back end, or the replays of one graph node.

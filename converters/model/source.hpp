@@ -20,6 +20,7 @@ struct Summary {
   int attempt = 0;
   std::string host;  ///< Empty if it is not known.
   int pid = 0;
+  uint64_t start_ticks = 0;    ///< Of its process. Zero unless Warptape wrote it.
   std::vector<int> ranks;      ///< Ascending. Empty if the input does not say: the timeline then gives it one.
   bool rank_is_given = false;  ///< By the timeline, among several inputs.
   Time start = 0;
@@ -39,6 +40,12 @@ struct Summary {
   bool has_died = false;  ///< It left a black box.
   bool has_timed_out = false;
   std::map<std::string, GroupNote> groups;
+  bool sees_collectives = false;  ///< So if it has none, its rank has made none.
+  /// Of the collectors in one process, the most trusted gives the others its rank. Zero for any other session.
+  int rank_trust = 0;
+
+  /// Equal for the sources of one process.
+  [[nodiscard]] auto process() const { return std::tuple(host, pid, start_ticks); }
 };
 
 /// It can be read more than once. The ids of its flows are its own, and below 2^32.

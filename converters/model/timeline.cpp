@@ -39,6 +39,7 @@ void stretch_unfinished(std::vector<Collective>& collectives) {
 Timeline::Timeline(std::vector<std::unique_ptr<Source>> sources, Texts& texts, Problems problems, Options options)
     : texts_(texts), problems_(std::move(problems)), filter_(std::move(options.filter)) {
   admit(std::move(sources));
+  share_ranks();
   give_ranks();
   shift_sources();
   gather_collectives();
@@ -78,6 +79,22 @@ void Timeline::admit(std::vector<std::unique_ptr<Source>> sources) {
     } else {
       entries_.push_back({std::move(source), {.first_flow = (entries_.size() + 1) << 32}});
     }
+  }
+}
+
+// With no launcher to say it, a collector may open its capture before the process has a rank.
+void Timeline::share_ranks() {
+  std::map<decltype(Summary().process()), std::pair<int, int>> most_trusted;
+  for (const Entry& entry : entries_) {
+    const Summary& summary = entry.source->summary;
+    if (summary.rank_trust == 0) continue;
+    std::pair<int, int>& best = most_trusted[summary.process()];
+    best = std::max(best, {summary.rank_trust, summary.ranks.front()});
+  }
+  for (auto& [source, placement] : entries_) {
+    if (source->summary.rank_trust == 0) continue;
+    placement.rank = most_trusted.at(source->summary.process()).second;
+    source->summary.ranks = {*placement.rank};
   }
 }
 

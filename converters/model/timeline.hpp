@@ -54,6 +54,7 @@ class Timeline {
 
   void emit_notes(Sink& sink) const;
   void admit(std::vector<std::unique_ptr<Source>> sources);
+  void share_ranks();
   void give_ranks();
   void shift_sources();
   void gather_collectives();

@@ -58,10 +58,12 @@ class FlightDump final : public model::Source {
     summary.format = first == kPickleStart ? "flight dump" : "flight dump as JSON";
     if (rank_ >= 0) summary.ranks = {rank_};
     summary.capture = document.root()["capture"].text();
-    // `warptape record` adds the run that it belongs to.
+    // Warptape adds the run and the process that it belongs to.
     const Json origin = document.root()["warptape"];
     summary.job = origin["job"].text();
     summary.host = origin["host"].text();
+    summary.pid = static_cast<int>(origin["pid"].integer().value_or(0));
+    summary.start_ticks = static_cast<uint64_t>(origin["start_ticks"].integer().value_or(0));
     summary.attempt = static_cast<int>(origin["attempt"].integer().value_or(0));
     if (logger) log = std::move(*logger).finish(document.root(), !document.damage().empty());
     if (!context.wants_spans) return;

@@ -2,6 +2,7 @@
 // A struct's layout is part of the file format. It may gain members at its end, which older captures read as zero.
 #pragma once
 
+#include <string_view>
 #include <warptape/device/record.hpp>
 
 namespace warptape::capture {
@@ -9,6 +10,11 @@ namespace warptape::capture {
 /// Each collector has 256 numbers. A struct names its own as `static constexpr u32 kType`.
 constexpr u32 kNcclTypes = 0x100;
 constexpr u32 kActivityTypes = 0x200;
+
+/// The names of their probes, by which a reader knows their captures.
+constexpr std::string_view kActivityCollector = "kernel activity";
+constexpr std::string_view kNcclCollector = "NCCL";
+constexpr std::string_view kTorchCollector = "PyTorch";
 
 constexpr u32 kMostCollectedWords = 63;
 

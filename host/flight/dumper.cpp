@@ -107,7 +107,9 @@ void Dumper::write_pickles(const std::string& trouble) {
   std::unique_lock lock(mutex_);
   const std::shared_ptr<const FlightWriter> writer = writer_;
   lock.unlock();
-  const Report report(recorder_, process_, trouble);
+  capture::Process dumped = process_;
+  dumped.dump_time = platform::now();
+  const Report report(recorder_, std::move(dumped), trouble);
   for (const int rank : report.ranks()) {
     const std::string pickle = report.torch_dump({.rank = rank});
     if (writer) {

@@ -130,6 +130,7 @@ class TorchDump {
   json whole_ = {{"version", kSchemaVersion},
                  {"comm_lib_version", process_.writer},
                  {"capture", std::filesystem::path(process_.capture).filename().string()},
+                 {"warptape", origin_of(process_)},
                  {"pg_config", json::object()},
                  {"pg_status", json::object()}};
   json entries_ = json::array();
@@ -179,6 +180,16 @@ std::string Report::torch_dump(const FlightDumpOptions& options) const {
       dump.add(entries_[index], *group->second, outcomes[index]);
   }
   return std::move(dump).finish(trouble_);
+}
+
+json origin_of(const capture::Process& process) {
+  json origin = {{"job", process.job},
+                 {"attempt", process.attempt},
+                 {"host", process.host},
+                 {"pid", process.pid},
+                 {"start_ticks", process.start_ticks}};
+  if (const std::optional<int64_t> time = wall_time(process, process.dump_time)) origin["time"] = *time;
+  return origin;
 }
 
 std::optional<Entry> look_up(const Recorder& recorder, const capture::Process& process, u64 id) {

@@ -1,6 +1,7 @@
 // What the flight recorder holds, in the forms that others read: PyTorch's schema, and warptape::Entry.
 #pragma once
 
+#include <nlohmann/json_fwd.hpp>
 #include <set>
 
 #include "flight/recorder.hpp"
@@ -23,6 +24,9 @@ class Report {
   std::vector<capture::LoggedEntry> entries_;
   std::map<u32, std::shared_ptr<GroupState>> groups_;
 };
+
+/// What a flight dump has under the key "warptape": its run and process, and its time if `process` has one.
+nlohmann::json origin_of(const capture::Process& process);
 
 /// Nothing if it has been overwritten.
 std::optional<Entry> look_up(const Recorder& recorder, const capture::Process& process, u64 id);

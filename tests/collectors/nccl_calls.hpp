@@ -9,9 +9,11 @@
 
 namespace warptape::test {
 
-/// Thread 1 is the program's, and thread 2 the proxy's. Context 1 is rank 0 of a communicator of four.
+/// Thread 1 is the program's, and thread 2 the proxy's. Context 1 is that rank of a communicator of four.
 class NcclCalls {
  public:
+  explicit NcclCalls(int rank = 0) : text_(fmt::format("1 init 1 2748 4 4 {} world\n", rank)) {}
+
   /// One launch. Returns the handle of its first task; the others' follow it.
   int launch(nccl::EventType type, std::initializer_list<std::string_view> tasks) {
     const int group = start(1, nccl::kGroup, 0);
@@ -103,7 +105,7 @@ class NcclCalls {
     return last_;
   }
 
-  std::string text_ = "1 init 1 2748 4 4 0 world\n";
+  std::string text_;
   int last_ = 1;
 };
 

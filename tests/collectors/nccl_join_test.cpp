@@ -60,6 +60,18 @@ TEST_F(NcclJoins, EachOfPyTorchsEntriesIsJoinedOnceToItsCallAndKernel) {
   EXPECT_EQ(channel.end - channel.start, 180'000);
 }
 
+TEST_F(NcclJoins, TheCollectorsOfAProcessTakePyTorchsRank) {
+  capture::Notes notes;
+  notes.processes = {{.writer = "test", .rank = 5, .host_time = 1, .wall_time = CollectedSample::kStart + 1}};
+  notes.launches = {{1, capture::LaunchKind::collector, "PyTorch"}};
+  notes.endings = {{2}};
+  const Trace trace = trace_of({put("run/nccl.wtape", CollectedSample().capture()),
+                                put("run/torch.wtape", capture::file_header() + seal(encode(notes, 1, 2))),
+                                put("run/rank5.json", CollectedSample::flight_dump())});
+  EXPECT_EQ(trace.of("collective").size(), 5);
+  for (const Event& each : trace.events) EXPECT_EQ(each.process, "rank 5") << each.name;
+}
+
 TEST_F(NcclJoins, EntriesOfSeveralThreadsFindTheCallsOfTheirSizeAndGroup) {
   std::string script = "1 init 1 10 2 2 0 a\n1 init 2 11 2 2 0 b\n";
   int handle = 2;

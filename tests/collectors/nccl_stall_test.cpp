@@ -50,6 +50,27 @@ TEST_F(Nccl, ACollectiveWhoseKernelNeverStartsIsAStall) {
   EXPECT_TRUE(start(calls.left_open(), {"WARPTAPE_TIMEOUT_MS=300"}).says("has made no progress in 300 ms"));
 }
 
+TEST_F(Nccl, WithNoLauncherARankThatMakesNoCollectiveIsNamed) {
+  const auto rank = [&](int number, bool calls) {
+    NcclCalls script(number);
+    if (calls) script.channel(script.all_reduce(), 0);
+    return Program(
+        {programs() / "warptape-nccl-player", plugin(), "5", put(std::to_string(number), script.left_open())},
+        {"WARPTAPE_DIR=" + captures(), "WARPTAPE_TIMEOUT_MS=300", "RANK="});
+  };
+  const auto diagnosis = [&] {
+    run_warptape({"dump", captures()});
+    return run_warptape({"diagnose", captures()}).output;
+  };
+  const std::array waiting = {rank(0, true), rank(1, true), rank(2, true)};
+  for (const Program& each : waiting) ASSERT_TRUE(each.says("played"));
+  ASSERT_TRUE(std::ranges::any_of(waiting, [](const Program& each) { return each.says("wrote "); }));
+  EXPECT_THAT(diagnosis(), HasSubstr("only 3 of 4 members are known to have reached AllReduce number 1"));
+  const Program idle = rank(3, false);
+  ASSERT_TRUE(idle.says("played"));
+  EXPECT_THAT(diagnosis(), HasSubstr("hang: rank 3 of 4\n\nrank 3 never arrived at AllReduce number 1"));
+}
+
 // PyTorch aborts a communicator when it times out, and the dump may come only after that.
 TEST_F(Nccl, TheOperationsOfAnAbortedCommunicatorStayAsTheyStood) {
   const Program job = start(NcclCalls().hang().finalized() + "1 init 1000 5 4 4 0 other\n",

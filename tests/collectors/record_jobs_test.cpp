@@ -101,6 +101,16 @@ TEST_F(RecordedJob, GlooDumpsInAStallAndOnRequestWithTheGilHeld) {
   }
 }
 
+TEST_F(RecordedJob, GloosHighestRankIsNamedIfItMakesNoCollectiveAtAll) {
+  const Program job = record_gloo({"--flight", "--timeout", "2s"}, "sleep", 0);
+  ASSERT_TRUE(job.says("rank 0: no Gloo collective has progressed"));
+  run_warptape({"dump", path("out")});
+  EXPECT_THAT(run_warptape({"diagnose", path("out")}).output,
+              HasSubstr("hang: rank 1 of 2\n\nrank 1 never arrived at all_reduce number 1"));
+  kill(job.pid(), SIGTERM);
+  EXPECT_TRUE(job.says("next: "));
+}
+
 TEST_F(RecordedJob, UccGivesEachPostAnEntry) {
   const Outcome linked = Program({"g++", build_ucc_job(), "-Wl,--allow-shlib-undefined", "-o", path("job")}).wait();
   ASSERT_EQ(linked.status, 0) << linked.errors;

@@ -208,6 +208,35 @@ TEST_F(Diagnose, RestartsAreKeptApart) {
   EXPECT_EQ(diagnosis_of({path("second")}).at("findings").at(0).at("kind"), "no_dump");
 }
 
+TEST_F(Diagnose, LaunchesUnderOneNameAreKeptApart) {
+  for (const std::string job : {"42", ""}) {
+    const auto origins = [&](int first_pid) {
+      json all;
+      for (int pid = first_pid; pid < first_pid + 4; ++pid)
+        all.push_back({{"job", job}, {"host", "a"}, {"pid", pid}, {"start_ticks", 7}});
+      return all;
+    };
+    put_job({{stuck("0")}, {}, {stuck("0")}, {stuck("0")}}, job + "_/first", kEpoch, origins(10));
+    put_job({{stuck("0")}, {stuck("0")}, {}}, job + "_/second", kEpoch + kSecond, origins(20));
+    const json found = diagnosis_of({path(job + "_")});
+    EXPECT_EQ(answer_in(found), "hang [2]");
+    EXPECT_EQ(found.at("ranks"), 3);
+    EXPECT_THAT(found.at("findings").back().dump(), HasSubstr("other jobs or launches"));
+  }
+}
+
+TEST_F(Diagnose, ARankWhoseOnlyPeerLeftNoDumpIsNotCleared) {
+  put_job({{stuck("01")}, {}, {stuck("23")}, {{.group = "23"}}, {stuck("0")}});
+  json dump = json::parse(read_file(path("job/rank_0")));
+  dump["pg_config"]["03"] = {{"ranks", "[0, 3]"}};
+  put("job/rank_0", dump.dump());
+  std::filesystem::remove(path("job/rank_3"));
+  const json found = diagnosis_of({path()});
+  EXPECT_EQ(answer_in(found), "hang [1]");
+  EXPECT_EQ(found.at("victims").dump(), "[0,4]");
+  EXPECT_THAT(found.at("findings").dump(), HasSubstr("waiting only for ranks with no dump: rank 2"));
+}
+
 TEST_F(Diagnose, AStaleDumpIsLeftOutAlsoWhenTheRingsHaveWrapped) {
   const auto wrap = [&](const std::string& file) {
     json dump = json::parse(read_file(path(file)));

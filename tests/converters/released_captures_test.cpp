@@ -100,6 +100,18 @@ TEST_F(ReleasedCaptures, EachCollectiveOfADdpJobIsJoinedOnceToItsKernelChannelsA
   EXPECT_TRUE(std::ranges::none_of(trace.events, &Event::unfinished));
 }
 
+TEST_F(ReleasedCaptures, NcclsChannelsStateTheirClocksError) {
+  ASSERT_EQ(run_warptape({"convert", "samples/record/ddp.tar.gz", "-o", path("trace.json")}).status, 0);
+  const auto trace = nlohmann::json::parse(read_file(path("trace.json")));
+  std::vector<int64_t> errors;
+  for (const auto& source : trace.at("otherData").at("sources")) {
+    for (const auto& device : source.at("devices")) {
+      if (device.at("uuid") != "") errors.push_back(device.at("clock_error_ns"));
+    }
+  }
+  EXPECT_THAT(errors, testing::AllOf(testing::SizeIs(4), testing::Each(testing::Gt(500))));
+}
+
 TEST_F(ReleasedCaptures, ABarrierAfterAnAllToAllIsTimedByItsKernel) {
   const Trace trace = trace_of({"samples/record/kinds.tar.gz"});
   EXPECT_EQ(trace.problems, (Problems{{"channel_times_stale", 4}}));

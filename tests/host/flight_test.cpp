@@ -153,7 +153,11 @@ TEST(Flight, WritesEachRanksPickleToThePrefixOrToTheUsersWriter) {
   std::map<int, std::string> written;
   session.set_flight_writer([&](int rank, std::string_view pickle) { written[rank] = pickle; });
   session.dump();
-  EXPECT_EQ(written.at(7), read_file(folder.path / "new/trace_7"));
+  // Each ends with the time of its dump.
+  const auto timeless = [](const std::string& pickle) {
+    return pickle.substr(0, pickle.rfind("\x8a\x08", pickle.size() - 13));
+  };
+  EXPECT_EQ(timeless(written.at(7)), timeless(read_file(folder.path / "new/trace_7")));
   session.set_flight_writer([](int /*rank*/, std::string_view /*pickle*/) { throw std::runtime_error("no store"); });
   testing::internal::CaptureStderr();
   EXPECT_NE(session.dump(), "");

@@ -38,10 +38,21 @@ TEST_P(DemoFault, IsShownOnItsRankAndNoOther) {
   const nlohmann::json& place =
       stops ? found.at("findings").at(0).at("channels").at(0) : found.at("critical_path").at("steps");
   EXPECT_THAT(place.dump(), testing::HasSubstr(trace.named("planted fault").at(0).args.at("source")));
+  if (GetParam() == "hang") {
+    EXPECT_THAT(run_warptape({"diagnose", ward.captures.path / "captures/flight"}).output,
+                testing::HasSubstr("ranks 0-2 never finished it"));
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(, DemoFault, testing::Values("hang", "slow", "trap", "kill"),
                          [](const auto& each) { return each.param; });
+
+TEST(Demo, OnlyTheLaterOfTwoRunsIsDiagnosed) {
+  const ScratchFolder folder;
+  run_warptape({"demo", "-o", folder.path / "first", "--ranks=2", "--fault=hang", "--fault-rank=1"});
+  run_warptape({"demo", "-o", folder.path / "second", "--ranks=1", "--fault=hang", "--fault-rank=0"});
+  EXPECT_THAT(run_warptape({"diagnose", folder.path}).output, testing::StartsWith("hang: rank 0 of 1\n"));
+}
 
 TEST(Demo, FaultNeedsARankThatThereIs) {
   const Outcome outcome = run_warptape({"demo", "--ranks=2", "--fault=hang", "--fault-rank=2"});

@@ -21,7 +21,7 @@ class CollectedSample {
   CollectedSample() {
     notes_.processes = {{.writer = "test", .wall_time = kStart}};
     notes_.devices = {{0}, {1, 0}};
-    notes_.launches = {{1, capture::LaunchKind::collector}};
+    notes_.launches = {{1, capture::LaunchKind::collector, "NCCL"}};
     notes_.clock_samples = {{1, kGpuAhead, 0, 0}, {1, kGpuAhead + 6 * kMs, 6 * kMs, 6 * kMs}};
     notes_.endings = {{6 * kMs}};
     for (u32 launch = 1; launch <= 5; ++launch) add_launch(launch);

@@ -57,6 +57,7 @@ model::FlightLog log_from(std::vector<const Collective*> collectives, const mode
         .lane = builder.lane(each->group.string(), series_of(*each)),
         .progress = each->unfinished ? open : model::Progress::finished};
     entry.is_transfer = is_transfer;
+    if (each->call) builder.log.groups[each->group.string()].size = each->group_size;
     builder.add(entry);
     builder.log.last_time = std::max(builder.log.last_time, each->unfinished ? each->start : each->end);
   }

@@ -93,7 +93,7 @@ void note_other_runs(Diagnosis& diagnosis) {
              "choose one with --attempt");
   }
   if (evidence.other_runs > evidence.other_attempts.size())
-    add_note(diagnosis, "the inputs also have other jobs, which were left out", "give one job's files");
+    add_note(diagnosis, "the inputs also have other jobs or launches, which were left out", "give one job's files");
 }
 
 // It may yet be a hang, so the wait that is nearest to a cause is named.
@@ -117,6 +117,22 @@ void note_under_way(Diagnosis& diagnosis, const WaitGraph& graph) {
                  "has waited");
 }
 
+// Had the ranks with no dump finished, these would be the few that never did.
+void doubt_victims(Diagnosis& diagnosis, const WaitGraph& graph) {
+  std::set<int> doubted;
+  for (const Wait& wait : graph.waits) {
+    const auto is_culprit = [&](int rank) { return diagnosis.culprits.contains(rank); };
+    if (!wait.missing.empty() || wait.absent.empty() || std::ranges::any_of(wait.absent, is_culprit) ||
+        wait.waiting.size() > wait.finished.size() + wait.absent.size())
+      continue;
+    for (const int rank : wait.waiting) {
+      if (diagnosis.victims.erase(rank) != 0) doubted.insert(rank);
+    }
+  }
+  if (!doubted.empty())
+    add_note(diagnosis, "not cleared, and waiting only for ranks with no dump: " + model::ranks_text(doubted));
+}
+
 void add_notes(Diagnosis& diagnosis, const WaitGraph& graph, bool has_stopped) {
   const Evidence& evidence = diagnosis.evidence;
   std::set<int> absent = ranks_without_dump(evidence);
@@ -126,6 +142,7 @@ void add_notes(Diagnosis& diagnosis, const WaitGraph& graph, bool has_stopped) {
                           });
   if (!absent.empty())
     add_note(diagnosis, model::ranks_text(absent) + " left no dump" + (is_awaited ? ", and may be at fault too" : ""));
+  doubt_victims(diagnosis, graph);
   std::set<int> idle;
   for (const auto& [rank, own] : evidence.ranks) {
     if (has_stopped && !own.log.is_cut && !graph.held_by.contains(rank) && !diagnosis.culprits.contains(rank))

@@ -88,9 +88,9 @@ void gather_ranks(Evidence& evidence, const model::Timeline& timeline) {
   for (const size_t index : evidence.sources) {
     model::Source& source = timeline.source(index);
     evidence.has_nameless_dumps = evidence.has_nameless_dumps || (source.log && source.summary.rank_is_given);
+    // A rank that has made no collective yet still has its capture.
+    if (!tells_of_collectives(source)) continue;
     for (const int rank : source.summary.ranks) {
-      // A rank that has made no collective yet still has its capture.
-      if (!source.log && source.summary.groups.empty()) continue;
       logs[rank].push_back(
           {rank, index, false, source.log ? std::move(*source.log) : FlightLog{.groups = source.summary.groups}});
     }
@@ -115,6 +115,7 @@ void gather_world(Evidence& evidence) {
     for (auto& [name, note] : std::exchange(own.log.groups, {})) {
       model::GroupNote& known = evidence.notes[name];
       if (known.description.empty()) known.description = note.description;
+      known.size = std::max(known.size, note.size);
       if (known.members || !note.members) continue;
       known.members = note.members;
       evidence.world.insert(note.members->begin(), note.members->end());
@@ -139,7 +140,7 @@ void gather_groups(Evidence& evidence) {
   }
   for (const auto& [key, lane_of] : lanes) {
     const model::GroupNote& note = evidence.notes[key.first];
-    const bool is_world = note.description == "default_pg";
+    const bool is_world = note.description == "default_pg" || note.size == evidence.world.size();
     const std::set<int>& guessed = is_world ? evidence.world : seen[key.first];
     std::vector<int> ranks = note.members ? *note.members : std::vector(guessed.begin(), guessed.end());
     const std::set<int> listed(ranks.begin(), ranks.end());
@@ -174,7 +175,9 @@ Evidence gather_evidence(const model::Timeline& timeline, std::optional<int> att
   evidence.sources = chosen->sources;
   evidence.other_runs = runs.size() - 1;
   for (const JobRun& run : runs) {
-    if (run.job == chosen->job && run.attempt != chosen->attempt) evidence.other_attempts.push_back(run.attempt);
+    if (run.job == chosen->job && run.attempt != chosen->attempt &&
+        std::ranges::count(evidence.other_attempts, run.attempt) == 0)
+      evidence.other_attempts.push_back(run.attempt);
   }
   gather_ranks(evidence, timeline);
   gather_world(evidence);

@@ -179,23 +179,36 @@ class HangFinder {
     const std::set<int> waiting = those(wait.waiting, is_new);
     const std::set<int> busy = those(waiting, [&](int rank) { return busy_.contains(rank); });
     const bool all_spin = std::ranges::all_of(waiting, [&](int rank) { return spinning_.contains(rank); });
-    if (!busy.empty() && (busy.size() < waiting.size() || !wait.finished.empty() || wait.entry->is_transfer) &&
-        is_old(wait)) {
+    const bool is_alone = busy.size() == 1;
+    if (!busy.empty() && (is_alone || busy.size() < waiting.size() || !wait.finished.empty()) && is_old(wait)) {
       add(FindingKind::never_finished, busy, wait,
-          fmt::format("{} stands still in {}, and waits for nobody", ranks_text(busy), subject));
+          fmt::format("{0} stand{2} still in {1}, and wait{2} for nobody", ranks_text(busy), subject,
+                      is_alone ? "s" : ""));
     } else if (!waiting.empty() && waiting.size() <= wait.finished.size() && !all_spin && !is_batch_held(wait)) {
       if (is_old(wait) || (is_hung(wait) && is_awaited(waiting)))
         add(FindingKind::never_finished, waiting, wait,
             fmt::format("{} never finished {}, which {} finished", ranks_text(waiting), subject,
                         ranks_text(wait.finished)));
     } else if (is_old(wait) && std::ranges::any_of(waiting, [&](int rank) { return waits_for_nobody(rank); })) {
-      Finding& finding =
-          add(FindingKind::unexplained, {}, wait,
-              fmt::format("every rank has reached {}, and {} never finished it", subject, ranks_text(waiting)));
-      finding.advice = wait.rank->log.lanes[wait.entry->lane].is_timed
-                           ? "suspect the network or a kernel; `warptape record --flight` shows NCCL's proxy operations"
-                           : "set TORCH_NCCL_ENABLE_TIMING=1, which shows whose GPU has started it";
+      leave_unexplained(wait, waiting);
     }
+  }
+
+  void leave_unexplained(const Wait& wait, const std::set<int>& waiting) {
+    const GroupEvidence& group = evidence_.groups[wait.group];
+    const uint32_t size = evidence_.notes.at(group.name).size;
+    const std::string subject = subject_of(wait).text();
+    Finding& finding = add(FindingKind::unexplained, {}, wait, "");
+    if (group.members.size() < size) {
+      finding.summary = fmt::format("only {} of {} members are known to have reached {}, and {} never finished it",
+                                    group.members.size(), size, subject, ranks_text(waiting));
+      finding.advice = "NCCL does not say who the others are; add PyTorch's flight dumps, and every host's files";
+      return;
+    }
+    finding.summary = fmt::format("every rank has reached {}, and {} never finished it", subject, ranks_text(waiting));
+    finding.advice = wait.rank->log.lanes[wait.entry->lane].is_timed
+                         ? "suspect the network or a kernel; `warptape record --flight` shows NCCL's proxy operations"
+                         : "set TORCH_NCCL_ENABLE_TIMING=1, which shows whose GPU has started it";
   }
 
   [[nodiscard]] bool waits_for_nobody(int rank) const {

@@ -4,6 +4,8 @@
 #include <ranges>
 #include <set>
 
+#include "analysis/diagnosis/launches.hpp"
+
 namespace warptape::analysis {
 namespace {
 
@@ -150,28 +152,24 @@ class UnnamedRuns {
 }  // namespace
 
 std::vector<JobRun> find_runs(const model::Timeline& timeline) {
-  std::map<std::pair<std::string, int>, JobRun> named;
+  std::map<std::pair<std::string, int>, std::vector<size_t>> named;
   std::vector<size_t> unnamed;
   for (size_t index = 0; index < timeline.source_count(); ++index) {
-    const model::Source& source = timeline.source(index);
-    const model::Summary& summary = source.summary;
-    if (summary.job.empty() && summary.format != "capture") {
-      unnamed.push_back(index);
-      continue;
-    }
-    JobRun& run = named.try_emplace({summary.job, summary.attempt}, JobRun{summary.job, summary.attempt}).first->second;
-    run.sources.push_back(index);
-    run.end = std::max({run.end, summary.start, summary.seen_until, source.log ? source.log->last_time : 0});
+    const model::Summary& summary = timeline.source(index).summary;
+    const bool knows_run = !summary.job.empty() || summary.format == "capture" || summary.start_ticks != 0;
+    (knows_run ? named[{summary.job, summary.attempt}] : unnamed).push_back(index);
   }
   std::vector<JobRun> runs;
-  for (JobRun& run : std::views::values(named)) runs.push_back(std::move(run));
+  for (const auto& [name, sources] : named)
+    std::ranges::move(split_launches(timeline, sources), std::back_inserter(runs));
+  const auto launches = std::ssize(runs);
   for (JobRun& run : unnamed.empty() ? std::vector<JobRun>() : UnnamedRuns(timeline).split(unnamed)) {
     // PyTorch may have dumped by itself during a run that was also captured.
-    const auto around = std::find_if(runs.begin(), runs.begin() + std::ssize(named), [&](const JobRun& other) {
+    const auto around = std::find_if(runs.begin(), runs.begin() + launches, [&](const JobRun& other) {
       return run.end == 0 || (timeline.source(other.sources.front()).summary.start <= run.end &&
                               timeline.source(run.sources.front()).summary.start <= other.end);
     });
-    if (around == runs.begin() + std::ssize(named)) {
+    if (around == runs.begin() + launches) {
       runs.push_back(std::move(run));
     } else {
       std::ranges::copy(run.sources, std::back_inserter(around->sources));

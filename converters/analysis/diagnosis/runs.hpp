@@ -12,6 +12,11 @@ struct JobRun {
   model::Time end = 0;
 };
 
+/// Whether it would show a collective of its ranks, had they made one.
+inline bool tells_of_collectives(const model::Source& source) {
+  return source.log || !source.summary.groups.empty() || source.summary.sees_collectives;
+}
+
 /// From the earliest.
 std::vector<JobRun> find_runs(const model::Timeline& timeline);
 

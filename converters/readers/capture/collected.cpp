@@ -73,7 +73,7 @@ void CollectedPass::give(const Collected& record) {
   ++output_.problems["unknown_records"];
 }
 
-HeldFile& CollectedPass::finish() {
+CollectedOutput& CollectedPass::finish() {
   for (const auto& [types, reader] : std::exchange(readers_, {})) {
     if (reader) reader->finish();
   }

@@ -48,7 +48,8 @@ struct CollectedOutput : HeldFile {
 
   Catalog& catalog;
   bool keeps_args;
-  u64 last_flow = u64{1} << 31;  ///< Each new flow takes the next.
+  u64 last_flow = u64{1} << 31;           ///< Each new flow takes the next.
+  std::map<u32, double> clock_errors_ns;  ///< By device: the widest bound on a time that its clock gave.
 
  private:
   std::map<std::vector<std::string>, u32> tracks_;
@@ -60,7 +61,7 @@ class CollectedPass {
   CollectedPass(Catalog& catalog, bool keeps_args) : output_(catalog, keeps_args) {}
 
   void add(const capture::EventBlock& block);
-  HeldFile& finish();
+  CollectedOutput& finish();
 
  private:
   /// A struct whose continuations have yet to come.

@@ -107,8 +107,10 @@ class NcclReader final : public CollectedReader {
       const model::ClockFit& clock = device->second.clock;
       const u64 first = channel.begin.ticks.whole();
       const u64 last = is_open ? first : std::max(first, channel.end_ticks);
+      const double error = clock.worst_error_ns(first, last);
+      output_.clock_errors_ns[id] = std::max(output_.clock_errors_ns[id], error);
       run = {output_.catalog.wall_time(clock.host_time(first)), output_.catalog.wall_time(clock.host_time(last)),
-             static_cast<Time>(std::min(clock.worst_error_ns(first, last) + 1, 1e17)), true, is_open};
+             static_cast<Time>(std::min(error + 1, 1e17)), true, is_open};
     }
     run.end = std::max(run.start, is_open ? output_.end() : run.end);
     return run;

@@ -33,8 +33,10 @@ class CaptureSource final : public model::Source {
     });
     survey_.finish();
     collectives = overview_.find_collectives();
-    std::ranges::move(collected.finish().collectives, std::back_inserter(collectives));
-    summarise();
+    CollectedOutput& found = collected.finish();
+    std::ranges::move(found.collectives, std::back_inserter(collectives));
+    summarise(std::move(found.clock_errors_ns));
+    summarise_collector();
     summary.has_died = files.has_died && !is_closed();
     summary.has_timed_out = files.has_timed_out;
   }
@@ -167,7 +169,7 @@ class CaptureSource final : public model::Source {
     return chunks.damaged() + undecodable;
   }
 
-  void summarise() {
+  void summarise(std::map<u32, double> errors) {
     const capture::Process& process = catalog_.process;
     std::set<int> ranks = {process.rank};
     for (const auto& [id, group] : catalog_.groups) ranks.insert(group.rank);
@@ -178,6 +180,7 @@ class CaptureSource final : public model::Source {
                .attempt = process.attempt,
                .host = process.host,
                .pid = process.pid,
+               .start_ticks = process.start_ticks,
                .ranks = {ranks.begin(), ranks.end()},
                .start = catalog_.wall_time(steady_time(process.host_time)),
                // The boot id alone will not do: clones of one running machine share it.
@@ -190,7 +193,6 @@ class CaptureSource final : public model::Source {
         summary.groups[group.name] = {group.description, std::make_shared<std::vector<int>>(group.ranks)};
     }
 
-    std::map<u32, double> errors;
     const auto see = [&](u32 device, u64 first, u64 last) {
       errors[device] = std::max(errors[device], catalog_.device(device).clock.worst_error_ns(first, last));
     };
@@ -202,6 +204,18 @@ class CaptureSource final : public model::Source {
       const double step =
           static_cast<double>(device.step_ticks) * 1e9 / static_cast<double>(std::max<u64>(noted.ticks_per_second, 1));
       summary.devices.push_back({noted.name, noted.uuid, noted.pci_address, whole_ns(step), whole_ns(errors[id])});
+    }
+  }
+
+  // PyTorch is told the rank. NCCL has that in its first communicator, and CUDA starts before either.
+  void summarise_collector() {
+    constexpr std::array kByTrust = {capture::kActivityCollector, capture::kNcclCollector, capture::kTorchCollector};
+    for (const auto& [probe, launch] : catalog_.launches) {
+      const auto* const known = std::ranges::find(kByTrust, launch.name);
+      if (launch.kind != capture::LaunchKind::collector || known == kByTrust.end()) continue;
+      summary.rank_trust = static_cast<int>(known - kByTrust.begin()) + 1;
+      summary.sees_collectives = *known == capture::kNcclCollector && damaged_chunks_ == 0 &&
+                                 (parts_.back().is_dump || (is_closed() && !catalog_.process.keeps_last));
     }
   }
 

@@ -17,7 +17,7 @@ namespace {
 constexpr size_t kMostRememberedActivity = 1 << 15;
 
 Collector& activity_collector() {
-  static auto& collector = *new Collector("kernel activity");
+  static auto& collector = *new Collector(capture::kActivityCollector);
   return collector;
 }
 

@@ -14,7 +14,8 @@ int join(void** context, int* mask, const Joining& joining) noexcept {
   runtime::Breaker().guard([&] {
     static std::once_flag once;
     std::call_once(once, [&] {
-      the_tracer = new Tracer;  // NOLINT(bugprone-unhandled-exception-at-new): the guard catches it.
+      // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): the guard catches it.
+      the_tracer = new Tracer(joining.rank);
       the_chain = Chain::open(*the_tracer, joining.version).release();
     });
     if (Chain* const chain = the_chain) {

@@ -43,8 +43,9 @@ class Literals {
   std::array<std::pair<const char*, u32>, 256> known_{};
 };
 
-Settings nccl_settings() {
+Settings nccl_settings(int first_rank) {
   Settings settings = Collector::settings();
+  settings.rank = runtime::launcher_rank().value_or(std::max(first_rank, 0));
   // An idle drain sleeps for 64 ms, in which a thread can enqueue thousands of collectives.
   if (settings.keep == Keep::all && !settings.black_box) {
     settings.ring_bytes = size_t{1} << 20;
@@ -72,7 +73,10 @@ Tracer::Level Tracer::chosen_level() {
   return runtime::choice_of("WARPTAPE_NCCL", {"collectives", "proxy", "steps"}, Level::steps);
 }
 
-Tracer::Tracer() : handles_(std::random_device()()), pid_(getpid()), collector_("NCCL", false, nccl_settings()) {
+Tracer::Tracer(int first_rank)
+    : handles_(std::random_device()()),
+      pid_(getpid()),
+      collector_(capture::kNcclCollector, false, nccl_settings(first_rank)) {
   for (const char* text : kUsualTexts) Collector::text(text);
   collector_.before_dump([this] { write_states(operations_.states()); });
   collector_.watch_for([this, timeout = Collector::settings().timeout] { return find_stall(timeout); });

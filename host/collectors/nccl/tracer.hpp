@@ -13,7 +13,8 @@ namespace warptape::nccl {
 // NOLINTBEGIN(clang-analyzer-optin.performance.Padding): each thread's members have cache lines of their own.
 class Tracer {
  public:
-  Tracer();
+  /// With no launcher, the process has its rank in its first communicator.
+  explicit Tracer(int first_rank);
 
   [[nodiscard]] const Handles& handles() const { return handles_; }
 

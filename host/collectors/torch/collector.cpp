@@ -5,11 +5,13 @@
 #include <unistd.h>
 
 #include <list>
+#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "collectors/torch/errand.hpp"
 #include "collectors/torch/interpreter.hpp"
 #include "collectors/torch/recorder.hpp"
+#include "flight/report.hpp"
 #include "runtime/core.hpp"
 #include "runtime/environment.hpp"
 
@@ -23,24 +25,23 @@ using std::chrono::milliseconds;
 std::string with_identity(std::string pickle, const capture::Process& process) {
   if (!pickle.ends_with('.')) throw std::runtime_error("its dump is not a pickle");
   pickle.pop_back();
-  const auto add_word = [&](char opcode, size_t word) {
+  const auto add_number = [&](std::string_view opcode, u64 number, int bytes) {
     pickle += opcode;
-    for (int shift = 0; shift < 32; shift += 8) pickle += static_cast<char>(word >> shift);
+    for (; bytes > 0; --bytes, number >>= 8) pickle += static_cast<char>(number);
   };
-  const auto add_text = [&](std::string_view text) {
-    add_word('X', text.size());
+  const auto add_text = [&](const std::string& text) {
+    add_number("X", text.size(), 4);
     pickle += text;
   };
+  nlohmann::json origin = flight::origin_of(process);
+  // PyTorch's entries have the system's time.
+  origin["time"] = std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
   add_text("warptape");
   pickle += "}(";
-  for (const std::string_view text : std::initializer_list<std::string_view>{"job", process.job, "host", process.host})
-    add_text(text);
-  add_text("attempt");
-  add_word('J', process.attempt);
-  add_text("time");
-  const auto now = std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
-  pickle += "\x8a\x08";
-  for (int shift = 0; shift < 64; shift += 8) pickle += static_cast<char>(now >> shift);
+  for (const auto& [key, value] : origin.get_ref<const nlohmann::json::object_t&>()) {
+    add_text(key);
+    value.is_string() ? add_text(value) : add_number("\x8a\x08", value, 8);
+  }
   return pickle + "us.";
 }
 
@@ -51,7 +52,13 @@ struct FollowedBackend {
   Errand without_stacks;
   std::mutex file_mutex;
   std::atomic<u64> version_on_disk = 0;  ///< Odd if it has stacks, and zero if there is no file.
+  std::string empty_pickle;              ///< If the latest dump has found it with no entry.
   bool has_warned_of_stacks = false;
+
+  void write(const capture::Process& process, const std::string& pickle) const {
+    capture::write_atomically(std::filesystem::path(process.capture).replace_extension(name + ".pickle"),
+                              [&](const capture::Write& part) { part(pickle); });
+  }
 
   [[nodiscard]] bool awaits_stacks() const {
     const u64 version = version_on_disk;
@@ -144,7 +151,7 @@ class TorchFollower {
   void open() {
     // PyTorch holds the entries, so a black box would be empty.
     settings_.black_box = false;
-    collector_ = new Collector("PyTorch", false, settings_);
+    collector_ = new Collector(capture::kTorchCollector, false, settings_);
     // It runs before the session's own handler. After Python's hook, it finds nothing left to do.
     if (std::atexit([] { runtime::Breaker().guard([] { of_this_process().end(false); }); }) != 0)
       runtime::warn("PyTorch's flight entries may be missed at exit");
@@ -192,10 +199,24 @@ class TorchFollower {
     const std::lock_guard lock(mutex_);
     if (has_ended_) return;
     save(milliseconds(1100));
+    save_emptiness();
     for (FollowedBackend& each : backends_) {
       if (each.awaits_stacks() && !std::exchange(each.has_warned_of_stacks, true))
         runtime::warn(
             fmt::format("PyTorch's {} flight entries are saved without stacks, which wait for Python", each.name));
+    }
+  }
+
+  // A rank that has made no collective must not pass for one that left no dump. One back end cannot say so alone: an
+  // NCCL job has Gloo's recorder too, which answers while NCCL's is blocked.
+  void save_emptiness() {
+    bool is_empty = true;
+    for (FollowedBackend& each : backends_) {
+      // A thread that holds it is writing entries, and its disk may hang.
+      const std::unique_lock lock(each.file_mutex, std::try_to_lock);
+      const std::string pickle = lock ? std::exchange(each.empty_pickle, {}) : "";
+      is_empty = is_empty && !pickle.empty() && each.version_on_disk == 0;
+      if (is_empty && &each == &backends_.back()) each.write(collector_->core()->process(), pickle);
     }
   }
 
@@ -224,13 +245,11 @@ class TorchFollower {
     return [&backend, with_stacks, first_version, &process = collector_->core()->process()] {
       for (u64 version = first_version;;) {
         const std::string pickle = with_identity(backend.recorder->pickle(with_stacks), process);
-        if (pickle.find("profiling_name") == std::string::npos) return;
         const std::lock_guard lock(backend.file_mutex);
+        if (pickle.find("profiling_name") == std::string::npos) return static_cast<void>(backend.empty_pickle = pickle);
         if (version >= backend.version_on_disk) {
           backend.version_on_disk = version;
-          return capture::write_atomically(
-              std::filesystem::path(process.capture).replace_extension(backend.name + ".pickle"),
-              [&](const capture::Write& write) { write(pickle); });
+          return backend.write(process, pickle);
         }
         if (!with_stacks) return;
         // A later dump has gone without stacks while these were awaited.
