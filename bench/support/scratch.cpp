@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "capture/black_box.hpp"
 #include "readers/capture/reader.hpp"
 
 namespace warptape::bench {
@@ -51,6 +52,8 @@ Settings scratch_settings(Backend backend, size_t memory_bytes) {
 
 ScratchSession::ScratchSession(const Settings& settings) : Session(settings) {
   if (!is_recording()) throw std::runtime_error("the session did not start");
+  if (settings.black_box && !exists(capture::black_box_path(settings.black_box_directory, capture_path())))
+    throw std::runtime_error("the session got no black box; run fewer benchmarks in one process");
 }
 
 ScratchSession::~ScratchSession() {
