@@ -106,7 +106,7 @@ TEST_F(ReleasedCaptures, NcclsChannelsStateTheirClocksError) {
   std::vector<int64_t> errors;
   for (const auto& source : trace.at("otherData").at("sources")) {
     for (const auto& device : source.at("devices")) {
-      if (device.at("uuid") != "") errors.push_back(device.at("clock_error_ns"));
+      if (!device.at("uuid").get<std::string>().empty()) errors.push_back(device.at("clock_error_ns"));
     }
   }
   EXPECT_THAT(errors, testing::AllOf(testing::SizeIs(4), testing::Each(testing::Gt(500))));
