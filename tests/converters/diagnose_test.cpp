@@ -165,6 +165,18 @@ TEST_F(Diagnose, AnAbsentOrEmptyDumpIsAtFaultOnlyIfNobodyElseIs) {
   expect_answer("hang [1]");
 }
 
+TEST_F(Diagnose, AHangOfUnknownAgeAsksForASecondDump) {
+  put_job({{stuck("0")}, {stuck("0")}, {stuck("0")}});
+  std::filesystem::remove(path("job/rank_2"));
+  EXPECT_THAT(expect_answer("hang [2]").dump(), testing::Not(HasSubstr("dump it again")));
+  for (const char* name : {"job/rank_0", "job/rank_1"}) {
+    json dump = json::parse(read_file(path(name)));
+    dump["entries"].back().update({{"state", "scheduled"}, {"retired", false}});
+    put(name, dump.dump());
+  }
+  EXPECT_THAT(expect_answer("hang [2]").dump(), HasSubstr("dump it again"));
+}
+
 TEST_F(Diagnose, TheMinorityOfAMismatchIsAtFault) {
   put_job({{{}}, {{}}, {{.dtype = "Half"}}});
   json finding = expect_answer("mismatch [2]");

@@ -115,6 +115,7 @@ class HangFinder {
                 .subject = subject_of(wait),
                 .waiting = those(wait.waiting, [&](int rank) { return !culprits.contains(rank); })});
     if (is_old(wait)) finding.figures["waited_ns"] = wait.age_ns;
+    if (!is_old(wait)) finding.advice = "the dumps do not say how long it has waited; if the job runs, dump it again";
     return finding;
   }
 
@@ -225,7 +226,6 @@ class HangFinder {
     Finding& finding = add(FindingKind::never_arrived, ranks, wait,
                            fmt::format("{} never arrived at {}", ranks_text(ranks), subject_of(wait).text()));
     if (!first.log.entries.empty()) finding.last_call = Subject(evidence_, first, first.log.entries.back());
-    if (!is_old(wait)) finding.advice = "the dumps do not say how long it has waited; if the job runs, dump it again";
   }
 
   /// A rank that has stopped is missed in many places. It stopped before the earliest that lacks no mere victim.
