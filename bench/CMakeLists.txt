@@ -16,7 +16,7 @@ add_dependencies(warptape-bench-offline warptape)
 if(WARPTAPE_HAS_CUDA)
   target_sources(warptape-bench PRIVATE host/hang_dump.cpp support/npkit.cpp ../tests/support/program.cpp)
   target_link_libraries(warptape-bench PRIVATE warptape::npkit)
-  set(kernels device/black_box_cost.cu device/collectives.cu device/open_close.cu device/record_cost.cu
+  set(kernels device/black_box_cost.cu device/collectives.cu device/everyday.cu device/open_close.cu device/record_cost.cu
     host/alignment.cu host/drain.cu)
   warptape_cuda_20(warptape-bench)
   if(TARGET CUDA::cublas)

@@ -36,6 +36,7 @@ add_library(warptape_converters STATIC
   readers/capture/activity.cpp
   readers/capture/catalog.cpp
   readers/capture/collected.cpp
+  readers/capture/coverage.cpp
   readers/capture/event_output.cpp
   readers/capture/executions.cpp
   readers/capture/kernel_tracks.cpp
@@ -43,6 +44,7 @@ add_library(warptape_converters STATIC
   readers/capture/nccl.cpp
   readers/capture/nccl_proxy.cpp
   readers/capture/npkit_contexts.cpp
+  readers/capture/omissions.cpp
   readers/capture/overview.cpp
   readers/capture/pairing.cpp
   readers/capture/reader.cpp

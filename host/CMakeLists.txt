@@ -4,11 +4,13 @@ add_library(warptape_capture STATIC
   capture/chunk_reader.cpp
   capture/events.cpp
   capture/file.cpp
+  capture/geometry.cpp
   capture/ledger.cpp
   capture/live_file.cpp
   capture/logged_entry.cpp
   capture/moments.cpp
   capture/notes.cpp
+  capture/pool_image.cpp
   capture/ring_reader.cpp
   capture/ring_scanner.cpp
   capture/shared_log.cpp)
@@ -45,18 +47,22 @@ add_library(warptape_host STATIC
   runtime/core.cpp
   runtime/drain.cpp
   runtime/environment.cpp
-  runtime/geometry.cpp
+  runtime/gate_control.cpp
   runtime/host_device.cpp
   runtime/host_pool.cpp
   runtime/identity.cpp
   runtime/journal.cpp
+  runtime/launch_selector.cpp
   runtime/ledger_home.cpp
+  runtime/ring_follower.cpp
+  runtime/ring_history.cpp
   runtime/ring_pool.cpp
   runtime/session.cpp
   runtime/settings.cpp
   runtime/site_registry.cpp
   runtime/ticker.cpp
-  runtime/uninherited.cpp)
+  runtime/uninherited.cpp
+  runtime/worker_pool.cpp)
 add_library(warptape::host ALIAS warptape_host)
 set_target_properties(warptape_host PROPERTIES UNITY_BUILD_BATCH_SIZE 14)
 # Collectors link another in its place.
@@ -78,7 +84,8 @@ target_link_options(warptape_host INTERFACE
   $<HOST_LINK:LINKER:--export-dynamic-symbol=warptape_find_site>
   $<HOST_LINK:LINKER:--exclude-libs=libevent_core.a:libevent_extra.a:libbacktrace.a:libzstd.a>)
 
-set(on_gpu runtime/gpu/calls.cu runtime/gpu/gpu_device.cu runtime/gpu/in_black_box.cu runtime/gpu/in_gpu_memory.cu)
+set(on_gpu runtime/gpu/calls.cu runtime/gpu/gpu_device.cu runtime/gpu/in_black_box.cu runtime/gpu/in_gpu_memory.cu
+  runtime/gpu/dma_copier.cu)
 if(WARPTAPE_HAS_CUDA)
   # The library carries this program as data.
   add_executable(warptape_outside_reader runtime/cuda/outside_reader.cpp)
@@ -91,7 +98,7 @@ if(WARPTAPE_HAS_CUDA)
     COMPILE_DEFINITIONS WARPTAPE_OUTSIDE_READER="${CMAKE_CURRENT_BINARY_DIR}/warptape_outside_reader"
     OBJECT_DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/warptape_outside_reader)
   target_sources(warptape_host PRIVATE runtime/cuda/outside_read.cpp)
-  warptape_gpu_sources(warptape_host ${on_gpu} runtime/cuda/in_cuda_memory.cu)
+  warptape_gpu_sources(warptape_host ${on_gpu} runtime/cuda/exportable_memory.cu runtime/cuda/in_cuda_memory.cu)
   warptape_cuda_20(warptape_host)
 elseif(WARPTAPE_HIP)
   warptape_gpu_sources(warptape_host ${on_gpu} runtime/hip/in_hip_memory.cu)

@@ -1,5 +1,6 @@
 // What the drain can carry, and what it costs when there is little to carry.
 #include <benchmark/benchmark.h>
+#include <sched.h>
 
 #include <filesystem>
 #include <thread>
@@ -65,12 +66,31 @@ Audit audit(const std::string& path) {
   return result;
 }
 
+/// While it lives, this thread and those that it starts keep to so many cores.
+class CoreLimit {
+ public:
+  explicit CoreLimit(int cores) {
+    sched_getaffinity(0, sizeof before_, &before_);
+    cpu_set_t few = before_;
+    for (size_t core = CPU_SETSIZE - 1; CPU_COUNT(&few) > cores; --core) CPU_CLR(core, &few);
+    sched_setaffinity(0, sizeof few, &few);
+  }
+  CoreLimit(const CoreLimit&) = delete;
+  CoreLimit& operator=(const CoreLimit&) = delete;
+  ~CoreLimit() { sched_setaffinity(0, sizeof before_, &before_); }
+
+ private:
+  cpu_set_t before_{};
+};
+
 void persistent_kernel(benchmark::State& state) {
   const u64 warps = u64{gpu::processors()} * kWarpsPerBlock;
   const auto events_each = static_cast<u32>(kEvents / warps + 1);
   const auto written = static_cast<double>(events_each * warps);
+  const CoreLimit limit(4);
   while (state.KeepRunning()) {
     ScratchSession session(Backend::gpu);
+    const double cpu_before = cpu_seconds();
     const u64 start = platform::now();
     count_up<<<gpu::processors(), 32 * kWarpsPerBlock>>>(session.probe("count"), events_each,
                                                          warps * 1000 / static_cast<u64>(state.range(0)));
@@ -81,6 +101,7 @@ void persistent_kernel(benchmark::State& state) {
     } while (cudaStreamQuery(nullptr) == cudaErrorNotReady);
     gpu::wait();
     state.counters["M_per_s"] = written * 1000 / static_cast<double>(platform::now() - start);
+    state.counters["cores"] = (cpu_seconds() - cpu_before) * 1e9 / static_cast<double>(platform::now() - start);
     session.close();
 
     const Audit found = audit(session.capture_path());
@@ -94,7 +115,7 @@ void persistent_kernel(benchmark::State& state) {
     state.counters["MiB_second_half"] = *std::max_element(middle, resident.end());
   }
 }
-BENCHMARK(persistent_kernel)->ArgName("M_per_s")->Arg(55)->Arg(100)->Arg(5000)->Iterations(1)->Unit(benchmark::kSecond);
+BENCHMARK(persistent_kernel)->ArgName("M_per_s")->Arg(250)->Arg(350)->Arg(5000)->Iterations(1)->Unit(benchmark::kSecond);
 
 void idle_session(benchmark::State& state) {
   const ScratchSession session(Backend::gpu);
@@ -123,7 +144,7 @@ void flush_after_kernel(benchmark::State& state) {
 }
 BENCHMARK(flush_after_kernel)
     ->ArgNames({"events_a_warp", "MiB"})
-    ->ArgsProduct({{2, 400}, {64, 1024}})
+    ->ArgsProduct({{2, 400}, {64, 0}})
     ->Iterations(31)
     ->Unit(benchmark::kSecond);
 

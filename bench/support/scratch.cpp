@@ -39,6 +39,12 @@ class Collector final : public model::Sink {
   uint32_t tracks_ = 0;
 };
 
+std::unique_ptr<model::Source> open_capture(Session& session, model::Texts& texts) {
+  session.close();
+  const std::string path = session.capture_path();
+  return readers::open_session({readers::InputFile{path, [path] { return readers::open_file(path); }}}, {texts, {}});
+}
+
 }  // namespace
 
 Settings scratch_settings(Backend backend, size_t memory_bytes) {
@@ -62,13 +68,17 @@ ScratchSession::~ScratchSession() {
   std::filesystem::remove(capture_path(), ignored);
 }
 
+model::Problems emit_capture(Session& session, model::Texts& texts, model::Sink& sink) {
+  model::Problems problems;
+  open_capture(session, texts)->emit(sink, problems);
+  return problems;
+}
+
 std::vector<Reading> read_back(Session& session, model::Category category) {
-  session.close();
   model::Texts texts;
   model::Problems problems;
   Collector collector(category);
-  const readers::InputFile file{session.capture_path(), [&] { return readers::open_file(session.capture_path()); }};
-  const auto source = readers::open_session({file}, {texts, {}});
+  const auto source = open_capture(session, texts);
   source->emit(collector, problems);
   for (Reading& reading : collector.readings) {
     reading.start -= source->summary.wall_offset;

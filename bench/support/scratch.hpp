@@ -22,6 +22,9 @@ class ScratchSession : public Session {
   ~ScratchSession();
 };
 
+/// Closes the session first. Times are since 1970.
+model::Problems emit_capture(Session& session, model::Texts& texts, model::Sink& sink);
+
 /// A span or mark as `warptape convert` would give it, but on the host's steady clock.
 struct Reading {
   std::string name;

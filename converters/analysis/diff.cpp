@@ -4,7 +4,7 @@ namespace warptape::analysis {
 namespace {
 
 std::optional<double> measure(const StatsRow& row, Metric metric) {
-  if (row.timed == 0) return std::nullopt;
+  if (row.timed == 0 || row.is_partial) return std::nullopt;
   if (metric == Metric::mean) return row.mean_ns();
   return static_cast<double>(
       std::array{row.p50_ns, row.p99_ns, row.total_ns, row.self_ns}.at(static_cast<size_t>(metric) - 1));
@@ -20,11 +20,12 @@ std::optional<double> Change::percent() const {
 std::vector<Change> compare(const Stats& before, const Stats& after, Metric metric) {
   std::map<StatsKey, Change> by_key;
   for (const StatsRow& row : before.rows)
-    by_key[row.key] = {row.key, row.count, 0, measure(row, metric), {}, row.unfinished};
+    by_key[row.key] = {row.key, row.count, 0, measure(row, metric), {}, row.unfinished, 0, row.is_partial};
   for (const StatsRow& row : after.rows) {
     Change& change = by_key.try_emplace(row.key, Change{row.key}).first->second;
     change.count_after = row.count;
     change.unfinished_after = row.unfinished;
+    change.is_partial = change.is_partial || row.is_partial;
     change.after_ns = measure(row, metric);
   }
   std::vector<Change> changes;

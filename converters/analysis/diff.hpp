@@ -7,7 +7,7 @@ namespace warptape::analysis {
 
 enum class Metric : uint8_t { mean, p50, p99, total, self };
 
-/// A row that only one of the runs finished has no value in the other.
+/// A row that only one of the runs finished has no value in the other. A partial row has none either.
 struct Change {
   StatsKey key;
   uint64_t count_before = 0;
@@ -16,6 +16,7 @@ struct Change {
   std::optional<double> after_ns;
   uint64_t unfinished_before = 0;
   uint64_t unfinished_after = 0;
+  bool is_partial = false;  ///< In either run. Even its unfinished spans may only have lost their ends.
 
   /// A time of zero counts as 1 ns.
   [[nodiscard]] std::optional<double> percent() const;

@@ -42,6 +42,7 @@ class StatsSink final : public model::Sink {
     const Track& track = tracks_[span.row.track];
     Tally& tally = tally_of(*track.group, span);
     StatsRow& row = tally.row;
+    row.is_partial = row.is_partial || span.is_partial;
     if (span.unfinished) {
       ++row.unfinished;
       return;

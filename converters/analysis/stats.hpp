@@ -46,6 +46,7 @@ struct StatsRow {
   double bus_bytes = 0;
   double moving_ns = 0;  ///< The total of the spans that have bytes.
   std::optional<Phases> phases_ns;
+  bool is_partial = false;  ///< Loss has touched it.
 
   [[nodiscard]] double mean_ns() const {
     return timed == 0 ? 0 : static_cast<double>(total_ns) / static_cast<double>(timed);

@@ -19,6 +19,7 @@ std::string_view meaning_of(const std::string& problem) {
       {"captures_not_closed", "the process still runs or was killed, so its last events may be missing"},
       {"channel_times_stale",
        "after an all-to-all, NCCL gave these channels the times of earlier launches, so they are left out"},
+      {"channels_cut", "their launches did not fit in the rings, so these are left out"},
       {"channels_full", "these keep their oldest events, and will count the rest only when they close"},
       {"channels_refused", "no ring was free; raise WARPTAPE_MEMORY_MIB, or open fewer channels"},
       {"clocks_aligned_by_order",
@@ -27,6 +28,7 @@ std::string_view meaning_of(const std::string& problem) {
       {"clocks_contradicted",
        "no offset and drift explain these hosts' collectives, so their clocks were left; are the inputs of one run?"},
       {"collectives_not_matched", "the profiles number no collective, and their times disagree; add the flight dumps"},
+      {"cuts_not_named", "so many launches did not fit that it is not known which; raise WARPTAPE_MEMORY_MIB"},
       {"damaged_chunks", "parts of a capture are cut short or corrupt, and were skipped"},
       {"damaged_inputs", "these files were read up to their damage"},
       {"damaged_records", "these are cut short, lack a field or have an impossible time, and were skipped"},
@@ -42,6 +44,10 @@ std::string_view meaning_of(const std::string& problem) {
       {"inputs_without_date", "their clock has no date, so they are drawn from the start of the others"},
       {"inputs_without_rank", "they were given the lowest ranks that are free"},
       {"last_moments_only", "these sessions kept only what their rings held at a dump"},
+      {"launches_partial", "these lost events, so their rows are marked as partial"},
+      {"launches_skipped",
+       "they came faster than they could be written, so totals leave them out; WARPTAPE_LAUNCH_WAIT=on keeps all, but "
+       "for a graph's replays"},
       {"lean_times_in_doubt", "a lean channel went too long without an anchor; call channel.anchor() more often"},
       {"names_dropped", "a session had too many names and groups for a dump to have all"},
       {"notes_dropped",
@@ -94,6 +100,16 @@ void say_some(const std::vector<std::string>& lines) {
   constexpr size_t kMostLines = 10;
   for (size_t index = 0; index < std::min(lines.size(), kMostLines); ++index) say(lines[index]);
   if (lines.size() > kMostLines) say(fmt::format("and {} more like these", lines.size() - kMostLines));
+}
+
+void warn_of(const model::Shortfall& shortfall) {
+  std::string text = fmt::format("warning: a launch of '{}' did not fit in its rings", shortfall.kernel);
+  if (shortfall.block_every != 0)
+    text += fmt::format(", so one block of every {} is shown, each whole", shortfall.block_every);
+  if (shortfall.memory_bytes == 0) return say(text + "; no setting would keep all of it, so record fewer events");
+  text += fmt::format("; WARPTAPE_MEMORY_MIB={}", shortfall.memory_bytes >> 20);
+  if (shortfall.ring_bytes != 0) text += fmt::format(" with WARPTAPE_RING_KIB={}", shortfall.ring_bytes >> 10);
+  say(text + " would keep all of it");
 }
 
 void warn_of(const model::Problems& problems) {

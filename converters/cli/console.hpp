@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "model/trace.hpp"
+#include "model/source.hpp"
 
 namespace warptape::cli {
 
@@ -18,5 +18,6 @@ void say_some(const std::vector<std::string>& lines);
 
 /// One warning for each kind of problem, with what to do about it.
 void warn_of(const model::Problems& problems);
+void warn_of(const model::Shortfall& shortfall);
 
 }  // namespace warptape::cli

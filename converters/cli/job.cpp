@@ -76,6 +76,11 @@ void Job::expect_evidence() const {
 void Job::finish(const model::Problems& problems) {
   bar_.erase();
   warn_of(problems);
+  std::optional<model::Shortfall> largest;
+  for (const model::Summary& summary : timeline().summaries()) {
+    if (summary.shortfall && (!largest || summary.shortfall->size() > largest->size())) largest = summary.shortfall;
+  }
+  if (largest) warn_of(*largest);
 }
 
 }  // namespace warptape::cli

@@ -62,6 +62,7 @@ analysis::Stats stats_of(Job& job, const analysis::StatsOptions& options) {
 }
 
 std::string_view verdict_on(const analysis::Change& change, const DiffOptions& options) {
+  if (change.is_partial) return "unmeasured";
   if (change.unfinished_after > change.unfinished_before) return "hangs";
   if (!change.before_ns || !change.after_ns) {
     if (change.count_before + change.unfinished_before == 0) return "only in B";
@@ -100,7 +101,8 @@ void stats(const Request& request, const analysis::StatsOptions& options, Form f
                                       {"bus_bandwidth_gb_s", "bus GB/s", rate},
                                       {"waiting_ns", "waiting", nanoseconds},
                                       {"copying_ns", "copying", nanoseconds},
-                                      {"reducing_ns", "reducing", nanoseconds}});
+                                      {"reducing_ns", "reducing", nanoseconds},
+                                      {"partial", "loss", flag}});
   for (const analysis::StatsRow& row : stats.rows) {
     const bool moves = row.moving_ns > 0;
     const bool is_collective = moves && row.key.category == model::Category::collective;
@@ -115,7 +117,8 @@ void stats(const Request& request, const analysis::StatsOptions& options, Form f
          length(row.mean_ns()), length(row.p50_ns), length(row.p99_ns), length(row.max_ns),
          static_cast<uint64_t>(std::min(row.bytes, 1.8e19)), if_there(moves, row.bytes / row.moving_ns),
          if_there(is_collective, row.bytes / row.moving_ns),
-         if_there(is_collective && row.bus_bytes > 0, row.bus_bytes / row.moving_ns), phase(0), phase(1), phase(2)});
+         if_there(is_collective && row.bus_bytes > 0, row.bus_bytes / row.moving_ns), phase(0), phase(1), phase(2),
+ if_there(form != Form::table || row.is_partial, row.is_partial)});
   }
   print_table(table, form, {{"problems", stats.problems}, {"clocks", writers::describe_clocks(job.timeline())}});
 }

@@ -73,9 +73,9 @@ void serialize(Wire& wire, model::Track& track) {
 template <class Wire>
 void serialize(Wire& wire, model::Span& span) {
   auto& [row, category, name, start, end, unfinished, args, flows, parent_follows, inside, bytes, bus_bytes,
-         is_measured, collective, share_of_collective] = span;
+         is_measured, collective, share_of_collective, is_partial] = span;
   wire(row, category, name, start, end, unfinished, parent_follows, inside, bytes, bus_bytes, is_measured,
-       share_of_collective);
+       share_of_collective, is_partial);
 }
 
 /// But for its arguments.
@@ -158,13 +158,19 @@ void serialize(Wire& wire, model::DeviceSummary& device) {
 }
 
 template <class Wire>
+void serialize(Wire& wire, model::Shortfall& shortfall) {
+  auto& [kernel, memory_bytes, ring_bytes, block_every] = shortfall;
+  wire(kernel, memory_bytes, ring_bytes, block_every);
+}
+
+template <class Wire>
 void serialize(Wire& wire, model::Summary& summary) {
   auto& [format, job, attempt, host, pid, start_ticks, ranks, rank_is_given, start, devices, clock, wall_offset,
          knows_date, fingerprint, folder, capture, seen_until, has_died, has_timed_out, groups, sees_collectives,
-         rank_trust] = summary;
+         rank_trust, shortfall] = summary;
   wire(format, job, attempt, host, pid, start_ticks, ranks, rank_is_given, start, devices, clock, wall_offset,
        knows_date, fingerprint, folder, capture, seen_until, has_died, has_timed_out, groups, sees_collectives,
-       rank_trust);
+       rank_trust, shortfall);
 }
 
 template <class Wire>

@@ -13,6 +13,17 @@ struct DeviceSummary {
   uint64_t clock_error_ns = 0;  ///< The widest bound on any of its kernels' times.
 };
 
+/// What a launch that did not fit in its rings would have needed.
+struct Shortfall {
+  std::string kernel;
+  uint64_t memory_bytes = 0;  ///< Zero if no setting is enough.
+  uint64_t ring_bytes = 0;    ///< Zero if that setting can stay.
+  uint64_t block_every = 0;   ///< One block of so many is shown, and is whole. Zero if no sample is shown.
+
+  /// The larger, the more it needs.
+  [[nodiscard]] auto size() const { return std::pair(memory_bytes - 1, block_every); }
+};
+
 /// What a source knows of itself before it gives its spans.
 struct Summary {
   std::string format;
@@ -43,6 +54,7 @@ struct Summary {
   bool sees_collectives = false;  ///< So if it has none, its rank has made none.
   /// Of the collectors in one process, the most trusted gives the others its rank. Zero for any other session.
   int rank_trust = 0;
+  std::optional<Shortfall> shortfall;  ///< Of the launch that needed most.
 
   /// Equal for the sources of one process.
   [[nodiscard]] auto process() const { return std::tuple(host, pid, start_ticks); }

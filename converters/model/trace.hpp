@@ -92,6 +92,7 @@ struct Span {
   bool is_measured = true;           ///< If not, its length is an upper bound, or zero for none.
   const Text* collective = nullptr;  ///< The name of the one that a kernel's span worked for.
   double share_of_collective = 0;    ///< Its channels work side by side, so each stands for this much of it.
+  bool is_partial = false;           ///< Spans like it were lost, so figures that count it may be biased.
 };
 
 struct Mark {
@@ -107,6 +108,8 @@ struct Mark {
 constexpr std::string_view kStillOpen = "still open";
 /// The name of the mark that stands for a gap in a channel. Its argument "records" says how long that is.
 constexpr std::string_view kRecordsLost = "records lost";
+/// The name of the mark that stands for a launch which was not recorded.
+constexpr std::string_view kLaunchSkipped = "launch skipped";
 
 class Sink {
  public:

@@ -11,7 +11,7 @@ namespace {
 
 using Unit = Table::Unit;
 
-std::string cell_text(const nlohmann::ordered_json& value, Unit unit) {
+std::string cell_text(const nlohmann::ordered_json& value, Unit unit, const std::string& key) {
   if (value.is_null()) return "-";
   switch (unit) {
     case Unit::text: {
@@ -24,6 +24,7 @@ std::string cell_text(const nlohmann::ordered_json& value, Unit unit) {
         text = "..." + whole.substr(at);
       return fits(text) ? text : fmt::format("{:.{}}...", text, kWidest - 3);
     }
+    case Unit::flag: return value.get<bool>() ? key : "-";
     case Unit::nanoseconds: return duration_text(value.get<double>());
     case Unit::share: return fmt::format("{:.1f}%", 100 * value.get<double>());
     case Unit::percent: return fmt::format("{:+.1f}%", value.get<double>());
@@ -73,7 +74,7 @@ std::string Table::text() const {
     if (heading.empty() || std::ranges::all_of(rows, [&](const auto& row) { return row[column].is_null(); })) continue;
     std::vector<std::string> cells = {heading};
     size_t width = heading.size();
-    for (const auto& row : rows) width = std::max(width, cells.emplace_back(cell_text(row[column], unit)).size());
+    for (const auto& row : rows) width = std::max(width, cells.emplace_back(cell_text(row[column], unit, key)).size());
     for (size_t line = 0; line < lines.size(); ++line) {
       lines[line] += unit == Unit::text ? fmt::format("{:<{}}  ", cells[line], width)
                                         : fmt::format("{:>{}}  ", cells[line], width);

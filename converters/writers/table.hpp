@@ -6,7 +6,8 @@
 namespace warptape::writers {
 
 struct Table {
-  enum class Unit : uint8_t { text, count, nanoseconds, share, percent, rate };
+  /// A terminal shows a flag that is set as its column's key.
+  enum class Unit : uint8_t { text, count, nanoseconds, share, percent, rate, flag };
   struct Column {
     std::string key;
     std::string heading;  ///< Empty if a terminal has no room for it.

@@ -31,7 +31,8 @@ void write_black_box(std::span<std::byte> box, const Write& write) {
       throw FormatError("the black box is cut short; copy it again");
     }
     end = layout.offset + layout.bytes();
-    moments.pools.push_back({layout, reinterpret_cast<const detail::Pool*>(&box[layout.offset]), moments.host_time});
+    const auto& pool = *reinterpret_cast<const detail::Pool*>(&box[layout.offset]);
+    moments.pools.push_back(image_of(layout, rings_of(layout.tiers), pool, moments.host_time));
   }
   write_moments(ledger, moments, write);
 }

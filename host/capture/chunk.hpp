@@ -12,7 +12,7 @@ namespace warptape::capture {
 constexpr std::string_view kName = "WARPTAPE";
 /// Follows the name. A copy in text mode changes these bytes.
 constexpr std::string_view kLineEndTest = "\r\n\x1a\n";
-constexpr u32 kVersion = 1;
+constexpr u32 kVersion = 2;
 constexpr size_t kFileHeaderBytes = 16;
 
 constexpr std::string_view kChunkMarker = "WTck";

@@ -5,6 +5,7 @@
 #include <memory>
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
+#include <span>
 #include <utility>
 
 namespace warptape::capture {
@@ -13,7 +14,8 @@ namespace {
 // The content is a protobuf message of packed columns. Like values lie together, which is what compresses.
 enum Column : protozero::pbf_tag_type { kRunFields = 1, kRuns, kSites, kTimes, kPayloads };
 
-constexpr size_t kFieldsPerRun = 16;
+constexpr size_t kFieldsPerRun = 19;
+constexpr size_t kFieldsPerRunInVersion1 = 16;
 using RunFields = std::array<u64, kFieldsPerRun>;
 
 RunFields fields_of(const Run& run) {
@@ -21,17 +23,17 @@ RunFields fields_of(const Run& run) {
   return {channel.ring,    channel.opened,  channel.probe,  channel.grid,      channel.block_x,
           channel.block_y, channel.block_z, channel.thread, channel.processor, static_cast<u64>(channel.unit),
           channel.role,    run.first,       run.count,      run.dropped,       run.closed,
-          channel.room};
+          channel.room, channel.sample, channel.replay, run.follows_loss ? 1U : 0U};
 }
 
 Run run_of(const RunFields& fields) {
   const auto word = [&](size_t index) { return static_cast<u32>(fields.at(index)); };
   return {{word(0), fields[1], word(2), word(3), word(4), word(5), word(6), word(7), word(8),
-           static_cast<detail::Unit>(word(9)), word(10), word(15)},
+           static_cast<detail::Unit>(word(9)), word(10), word(15), word(16), word(17)},
           fields[11],
           word(12),
           word(13),
-          fields[14]};
+          fields[14], fields[18] != 0};
 }
 
 bool is_continuation(u32 site) { return detail::is_control(site, detail::Control::continuation); }
@@ -73,12 +75,12 @@ class ColumnReader {
 
 std::vector<Run> decode_runs(ColumnReader column, u64 fields_per_run, size_t events) {
   constexpr size_t kMaxRuns = 1 << 20;
-  if (fields_per_run < kFieldsPerRun) throw FormatError("runs lack fields");
+  if (fields_per_run < kFieldsPerRunInVersion1) throw FormatError("runs lack fields");
   std::vector<Run> runs;
   RunFields fields{};
   u64 counted = 0;
   while (!column.empty() && runs.size() < kMaxRuns) {
-    for (u64& field : fields) field += column.take();
+    for (u64& field : std::span(fields).first(std::min<size_t>(fields_per_run, kFieldsPerRun))) field += column.take();
     for (u64 unknown = kFieldsPerRun; unknown < fields_per_run; ++unknown) column.take();
     counted += runs.emplace_back(run_of(fields)).count;
   }

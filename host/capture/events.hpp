@@ -42,6 +42,8 @@ struct Channel {
   detail::Unit unit{};
   u32 role = 0;  ///< A site id, or zero.
   u32 room = 0;  ///< If it keeps its oldest events, how many records it can write. Else zero.
+  u32 sample = 0;  ///< The last of its launch's samples that has its block, or detail::kSkipped.
+  u32 replay = 0;  ///< The low bits of the number that the gate gave its launch.
 
   bool operator==(const Channel&) const = default;
 };
@@ -53,6 +55,7 @@ struct Run {
   u32 count = 0;
   u32 dropped = 0;  ///< Events after these that a full ring refused.
   u64 closed = 0;   ///< When the channel closed, if it did so after these.
+  bool follows_loss = false;  ///< Records just before these in the ring were overwritten, perhaps whole channels.
 
   bool operator==(const Run&) const = default;
 };

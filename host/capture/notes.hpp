@@ -41,6 +41,10 @@ struct Device {
   u64 ticks_per_second = 1'000'000'000;
   u64 memory_bytes = 0;
   u64 event_cost_ps = 0;  ///< What an event adds to a loop of one thread.
+  u32 warps_per_processor = 0;
+  u64 ring_budget = 0;    ///< The memory for which its rings were planned.
+  u64 ring_bytes = 0;     ///< The size of all its rings, if a setting gave one.
+  bool is_gated = false;  ///< Whether launches could be skipped, and their blocks form samples.
 };
 
 struct Site {
@@ -66,6 +70,16 @@ struct Launch {
   u64 collective = 0;  ///< A flight entry's id, or zero.
   u64 host_time = 0;
   bool ends_collective = false;  ///< The collective has not completed until this kernel has run.
+};
+
+/// A launch, or one replay of it, that was not recorded in full. Its channels may still be in the file.
+struct Omission {
+  u32 device = 0;
+  u32 probe = 0;
+  u32 grid = 0;
+  u32 replay = 0;  ///< As its channels have it.
+  u32 level = 0;   ///< As in detail::Verdict: the first sample that is whole, or that the launch was skipped.
+  u64 ticks = 0;   ///< The low 48 bits of a time within the launch.
 };
 
 struct Group {
@@ -147,6 +161,7 @@ struct Notes {
   std::vector<ClockSample> clock_samples;
   std::vector<Checkpoint> checkpoints;
   std::vector<Ending> endings;
+  std::vector<Omission> omissions;
 };
 
 /// The times are when the first and the last of the notes were taken.

@@ -24,19 +24,16 @@ bool opened_at(const detail::Owner& owner, u32 cursor, u32 mask = ~0U) {
 
 /// Up to the first control record, whose position it returns. `ring` is a copy, so that it can stay in registers.
 u64 copy_events(const RingCopy ring, Stretch stretch, std::vector<Event>& events) {
-  u64 end = stretch.begin;
-  while (end < stretch.end && detail::kind_of(ring.at(end).site) != detail::Kind::control) end += kStep;
-  const size_t first = events.size();
-  events.resize(first + (end - stretch.begin) / kStep);
-  Event* event = &events[first];
-  for (u64 position = stretch.begin; position < end; position += kStep, ++event) {
-    const Record record = ring.at(position);
-    const bool is_scope_end = detail::kind_of(record.site) == detail::Kind::scope_end;
-    *event = detail::kind_of(record.site) == detail::Kind::lean
-                 ? lean_event(record)
-                 : Event{ring.time(record), is_scope_end ? 0 : record.site, is_scope_end ? 0 : record.payload};
+  std::span<const Record> records = ring.from(stretch.begin);
+  records = records.first(std::min<u64>(records.size(), (stretch.end - stretch.begin) / kStep));
+  for (const Record& record : records) {
+    const detail::Kind kind = detail::kind_of(record.site);
+    if (kind == detail::Kind::control) return stretch.begin + static_cast<u64>(&record - records.data()) * kStep;
+    const u32 kept = kind == detail::Kind::scope_end ? 0 : ~0U;
+    events.push_back(kind == detail::Kind::lean ? lean_event(record)
+                                                : Event{ring.time(record), record.site & kept, record.payload & kept});
   }
-  return end;
+  return stretch.begin + records.size_bytes();
 }
 
 }  // namespace
@@ -52,8 +49,9 @@ struct RingReader::Segment {
   Run run;
 };
 
-void RingReader::read(const RingCopy& ring, const detail::Owner& owner, detail::Lease lease, Harvest& harvest) {
-  for (Stretch stretch = scanner_.scan(ring);;) {
+Stretch RingReader::read(const RingCopy& ring, const detail::Owner& owner, detail::Lease lease, Harvest& harvest) {
+  const Stretch found = scanner_.scan(ring);
+  for (Stretch stretch = found;;) {
     Segment segment = read_segment(ring, stretch, harvest);
     if (!segment.holder) segment.holder = look_up(ring, segment, owner, lease);
     stretch.begin = segment.end;
@@ -70,6 +68,7 @@ void RingReader::read(const RingCopy& ring, const detail::Owner& owner, detail::
     break;
   }
   settle(lease, harvest);
+  return {std::min(found.begin, next()), next()};
 }
 
 // It ends after a close, or with the stretch. A header or a trailer is taken whole or not at all.
@@ -127,7 +126,9 @@ RingReader::Holder RingReader::holder_of(const detail::Owner& owner, u64 positio
                         .processor = place.processor,
                         .unit = place.unit,
                         .role = detail::id_of(launch.payload),
-                        .room = detail::data_of(launch.site)};
+                        .room = detail::data_of(launch.site) & ((1U << detail::kRoomBits) - 1),
+                        .sample = block.high >> 1 & 7,
+                        .replay = detail::data_of(launch.site) >> detail::kRoomBits};
   // A cursor repeats after 4 GiB, so a position that is known is better than one worked out from it.
   return open_ && open_->channel == channel ? *open_ : Holder{channel, position};
 }
@@ -153,6 +154,10 @@ void RingReader::accept(const RingCopy& ring, Segment segment, Harvest& harvest)
   if (segment.holder) is_stale_ = static_cast<int>(segment.holder->channel.probe - harvest.first_probe) < 0;
   const int64_t lost = count_lost(segment, before != 0);
   if (!is_stale_) harvest.lost_events += lost;
+  // A reader that came late has missed nothing before the ring's very first lease.
+  const bool has_gap = segment.holder && segment.holder->position > next() &&
+                       static_cast<u32>(segment.holder->position) != 0;
+  const bool follows_loss = std::exchange(has_lost_, !segment.holder) || has_gap;
   if (segment.run.closed != 0) closed_until_ = segment.end;
   if (segment.end != next()) scanner_.consume(ring, segment.end);
 
@@ -163,6 +168,7 @@ void RingReader::accept(const RingCopy& ring, Segment segment, Harvest& harvest)
   Run& run = segment.run;
   run.channel = segment.holder->channel;
   run.first = before - std::min<u64>(before, kOwnerRecords);
+  run.follows_loss = follows_loss;
   run.count = static_cast<u32>(harvest.block.events.size() - segment.first_event);
   harvest.block.runs.push_back(run);
 }

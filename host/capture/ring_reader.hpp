@@ -25,11 +25,12 @@ class RingReader {
  public:
   explicit RingReader(u32 slot, RingScanner scanner = {}) : scanner_(scanner), slot_(slot) {}
 
-  /// `owner` and `lease` must have been copied after `ring`.
-  void read(const RingCopy& ring, const detail::Owner& owner, detail::Lease lease, Harvest& harvest);
+  /// `owner` and `lease` must have been copied after `ring`. Returns the records that it has taken.
+  Stretch read(const RingCopy& ring, const detail::Owner& owner, detail::Lease lease, Harvest& harvest);
 
   /// The position up to which the ring has been read.
   [[nodiscard]] u64 next() const { return scanner_.next(); }
+  [[nodiscard]] const RingScanner& scanner() const { return scanner_; }
 
  private:
   /// Who holds a lease, and where in the ring it began.
@@ -53,6 +54,7 @@ class RingReader {
   u32 slot_;
   std::optional<Holder> open_;  ///< The lease whose records were read last, unless its close was among them.
   bool is_stale_ = false;       ///< Whether the last lease that was read is of a session that has ended.
+  bool has_lost_ = false;       ///< Whether the last records that were read belong to no known lease.
   u64 closed_until_ = 0;
   u32 open_overhead_ = 0;
   u32 closed_overhead_ = 0;  ///< Follows Lease::overhead.

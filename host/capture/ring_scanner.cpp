@@ -14,11 +14,6 @@ bool is_followed(const RingCopy& ring, u64 position, u64 limit) {
   return position < limit && ring.lead(position) == 0;
 }
 
-u64 end_of_stamped_events(const RingCopy& ring, u64 position, u64 limit) {
-  while (position < limit && ring.has_stamped_event(position)) position += kStep;
-  return position;
-}
-
 u64 digest(const RingCopy& ring, Stretch stretch) {
   u64 sum = 0;
   for (u64 position = stretch.begin; position < stretch.end; position += kStep) {
@@ -29,40 +24,56 @@ u64 digest(const RingCopy& ring, Stretch stretch) {
   return sum;
 }
 
+struct Walk {
+  u64 certain;
+  u64 position;
+  u64 time;
+
+  /// Returns whether all the records belong to this lap. The drain spends most of its time here or in copying the
+  /// events out, so `ring` is a copy, which can stay in registers.
+  bool over(const RingCopy ring, std::span<const Record> records) {
+    Walk walk = *this;
+    const bool all = std::ranges::all_of(records, [&](const Record& record) { return walk.step(ring, record); });
+    *this = walk;
+    return all;
+  }
+
+  [[gnu::always_inline]] bool step(const RingCopy& ring, const Record& record) {
+    const detail::Kind kind = detail::kind_of(record.site);
+    if (detail::is_begin(kind)) {
+      if (ring.time(record) < time) return false;
+      time = ring.time(record);
+    } else {
+      const bool is_end = kind == detail::Kind::scope_end;
+      if (!ring.is_stamp_of(is_end ? record.site : record.high, position)) return false;
+      if (is_end && (record.low | record.high | record.site) == 0) return false;
+      const std::optional<u64> moment = kind < detail::Kind::control ? ring.time(record) : ring.moment(record);
+      if (certain != position && moment.value_or(time) < time) return false;
+      if (certain == position || moment) certain = position + kStep;
+      time = moment.value_or(time);
+    }
+    position += kStep;
+    return true;
+  }
+};
+
 }  // namespace
 
 // A begin of an older lap is earlier than the record before it, and one of a newer lap is later than the record
 // after it. So a stretch is certain up to its last timed stamp, if its times never fall.
 Stretch RingScanner::follow(const RingCopy& ring, u64 begin, u64 time) {
-  u64 certain = begin;
-  u64 position = begin;
+  Walk walk{begin, begin, time};
   const u64 limit = begin + ring.bytes();
-  while (position < limit) {
-    const Record& record = ring.at(position);
-    if (is_begin(record)) {
-      if (ring.time(record) < time) {
-        // Either the head, or a record copied too early, or the clock was set back. The next copy will tell.
-        if (is_followed(ring, position, limit)) position += kStep;
-        break;
-      }
-      time = ring.time(record);
-      position += kStep;
-    } else if (certain == position && ring.has_stamped_event(position)) {
-      // The drain spends most of its time here or in copying the events out.
-      certain = position = end_of_stamped_events(ring, position, limit);
-      time = ring.time(ring.at(position - kStep));
-    } else if (ring.lead(position) == 0) {
-      const std::optional<u64> moment = ring.moment(record);
-      if (certain != position && moment.value_or(time) < time) break;
-      if (certain == position || moment) certain = position + kStep;
-      time = moment.value_or(time);
-      position += kStep;
-    } else {
-      break;
-    }
+  // The records are in one piece of memory, or in two.
+  for (bool goes_on = true; goes_on && walk.position < limit;) {
+    const std::span<const Record> piece = ring.from(walk.position);
+    goes_on = !piece.empty() && walk.over(ring, piece.first(std::min<u64>(piece.size(), (limit - walk.position) / kStep)));
   }
-  doubt_ = {{certain, position}, digest(ring, {certain, position})};
-  return {begin, certain};
+  // Either the head, or a record copied too early, or the clock was set back. The next copy will tell.
+  if (walk.position < limit && is_begin(ring.at(walk.position)) && is_followed(ring, walk.position, limit))
+    walk.position += kStep;
+  doubt_ = {{walk.certain, walk.position}, digest(ring, {walk.certain, walk.position})};
+  return {begin, walk.certain};
 }
 
 // Records that read the same twice, with the one before them still in place, are of this lap.
@@ -89,7 +100,8 @@ std::optional<u64> RingScanner::start_of_newest(const RingCopy& ring) const {
   // time, but needs none: its channel writes no begin without a stamp.
   std::optional<u64> start;
   u64 time = ~u64{0};
-  for (u64 position = *newest + kStep; position > next_ && *newest + kStep - position < ring.bytes();) {
+  const u64 reach = std::min(ring.bytes(), max_bytes_);
+  for (u64 position = *newest + kStep; position > next_ && *newest + kStep - position < reach;) {
     position -= kStep;
     const Record& record = ring.at(position);
     if (ring.has_stamped_event(position)) {
@@ -106,8 +118,12 @@ std::optional<u64> RingScanner::start_of_newest(const RingCopy& ring) const {
   return start;
 }
 
+bool RingScanner::is_lapped(const RingCopy& ring) const {
+  return std::memcmp(&ring.at(next_ - kStep), &last_, sizeof last_) != 0;
+}
+
 Stretch RingScanner::scan(const RingCopy& ring) {
-  if (std::memcmp(&ring.at(next_ - kStep), &last_, sizeof last_) == 0) {
+  if (!is_lapped(ring)) {
     const Stretch confirmed = confirmed_doubt(ring);
     u64 time = last_time_;
     for (u64 position = confirmed.begin; position < confirmed.end; position += kStep) {

@@ -4,6 +4,7 @@
 // newer than its neighbour. A stamp settles that for its own record; record.hpp says who vouches for the others.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <span>
 #include <warptape/device/record.hpp>
@@ -18,18 +19,31 @@ inline bool starts_header(const Record& record) {
 }
 inline u64 open_time(const Record& owner_place) { return u64{owner_place.payload} << 32 | owner_place.low; }
 
-/// A copy of a ring. Positions count the bytes ever written, like a cursor that never wraps.
+/// A copy of a ring, or of consecutive records in it. The rest reads as never written.
+/// Positions count the bytes ever written, like a cursor that never wraps.
 class RingCopy {
  public:
-  /// `recent_time` is any reading of the device's clock within an hour of the records.
-  RingCopy(std::span<const Record> records, u64 recent_time)
+  /// `begin` is the position of the first record, give or take whole laps.
+  /// `recent_time` is any reading of the device's clock within half an hour of the records.
+  RingCopy(std::span<const Record> records, size_t ring_bytes, u64 begin, u64 recent_time)
       : records_(records.data()),
-        mask_(static_cast<u32>(records.size_bytes() - 1)),
+        copied_(static_cast<u32>(records.size_bytes())),
+        begin_(static_cast<u32>(begin)),
+        mask_(static_cast<u32>(ring_bytes - 1)),
         time_mask_((bytes() << 32) - 1),
         earliest_(recent_time - time_mask_ / 2) {}
 
   [[nodiscard]] u64 bytes() const { return u64{mask_} + 1; }
-  [[nodiscard]] const Record& at(u64 position) const { return records_[(position & mask_) / detail::kRecordBytes]; }
+  [[nodiscard]] bool is_whole() const { return copied_ > mask_; }
+  [[nodiscard]] const Record& at(u64 position) const {
+    const u32 offset = offset_of(position);
+    return offset < copied_ ? records_[offset / kStep] : kNeverWritten;
+  }
+  /// The copied records from `position` on that lie next to each other in memory.
+  [[nodiscard]] std::span<const Record> from(u64 position) const {
+    const u32 offset = std::min(offset_of(position), copied_);
+    return {records_ + offset / kStep, (copied_ - offset) / kStep};
+  }
 
   /// How many bytes after `position` the record in that slot was written, if it has a stamp.
   [[nodiscard]] std::optional<int> lead(u64 position) const {
@@ -40,12 +54,14 @@ class RingCopy {
     return static_cast<int>((stamp & ~mask_) - (static_cast<u32>(position) & ~mask_));
   }
 
+  /// Whether a stamp is that of `position`.
+  [[nodiscard]] bool is_stamp_of(u32 stamp, u64 position) const { return (stamp ^ static_cast<u32>(position)) <= mask_; }
+
   /// Whether the slot holds a mark, a counter or a pair's end that was written at `position`.
   [[nodiscard]] bool has_stamped_event(u64 position) const {
     const Record& record = at(position);
     const detail::Kind kind = detail::kind_of(record.site);
-    return kind >= detail::Kind::pair_end && kind <= detail::Kind::counter &&
-           (record.high ^ static_cast<u32>(position)) <= mask_;
+    return kind >= detail::Kind::pair_end && kind <= detail::Kind::counter && is_stamp_of(record.high, position);
   }
 
   /// The whole time of a record that has one.
@@ -57,7 +73,7 @@ class RingCopy {
 
   static bool is_timed(u32 site) {
     return detail::kind_of(site) < detail::Kind::control || detail::is_control(site, detail::Control::collective) ||
-           detail::is_control(site, detail::Control::close) || detail::is_control(site, detail::Control::anchor) ||
+           detail::is_control(site, detail::Control::close) || detail::is_control(site, detail::Control::extended) ||
            detail::is_control(site, detail::Control::collected);
   }
 
@@ -68,7 +84,13 @@ class RingCopy {
   }
 
  private:
+  static constexpr Record kNeverWritten{};
+
+  [[nodiscard]] u32 offset_of(u64 position) const { return (static_cast<u32>(position) - begin_) & mask_; }
+
   const Record* records_;
+  u32 copied_;
+  u32 begin_;
   u32 mask_;
   u64 time_mask_;  ///< The bits of the time that a stamp leaves.
   u64 earliest_;
@@ -83,7 +105,15 @@ class RingScanner {
  public:
   RingScanner() = default;
   /// For a ring that has not been followed: the first scan gives its newest records, which lie after `position`.
-  explicit RingScanner(u64 position) : next_(position), last_{~0U, ~0U, ~0U, ~0U} {}
+  /// It goes back about `max_bytes` at most.
+  RingScanner(u64 position, u64 max_bytes) : next_(position), max_bytes_(max_bytes), last_{~0U, ~0U, ~0U, ~0U} {}
+
+  /// Whether the writer has overwritten records that have not been read. The copy must have the record before next().
+  [[nodiscard]] bool is_lapped(const RingCopy& ring) const;
+  /// Whether the last scan met records that only a second copy can prove.
+  [[nodiscard]] bool has_doubt() const { return doubt_.stretch.end != doubt_.stretch.begin; }
+  /// Where the last scan stopped.
+  [[nodiscard]] u64 scanned() const { return doubt_.stretch.end; }
 
   /// The next records that are certain. If they begin after next(), those between were overwritten.
   /// Begins that nothing follows need a second copy to be certain.
@@ -106,6 +136,7 @@ class RingScanner {
   [[nodiscard]] std::optional<u64> start_of_newest(const RingCopy& ring) const;
 
   u64 next_ = 0;
+  u64 max_bytes_ = ~u64{0};
   Record last_{};  ///< The record before next_. While its slot holds it, the writer has not lapped us.
   u64 last_time_ = 0;
   Doubt doubt_;

@@ -17,7 +17,7 @@ u64 opener_of(const capture::Channel& channel) {
 }  // namespace
 
 void Lookout::see(std::span<const capture::Run> runs, std::span<const capture::Event> events) {
-  if (!tracker_.has_entries()) return;
+  if (!is_watching()) return;
   for (const capture::Run& run : runs) {
     const Stint whole{.probe = run.channel.probe,
                       .opener = opener_of(run.channel),

@@ -10,6 +10,9 @@ class Lookout {
  public:
   Lookout(Tracker& tracker, u32 device) : tracker_(tracker), device_(device) {}
 
+  /// Until the session has a flight entry, it looks at nothing.
+  [[nodiscard]] bool is_watching() const { return tracker_.has_entries(); }
+
   /// `events` are those of the runs.
   void see(std::span<const capture::Run> runs, std::span<const capture::Event> events);
   /// After each pass over all rings.

@@ -10,12 +10,13 @@ std::atomic<u32> next_probe = 1;
 
 }  // namespace
 
-Attachment::Attachment(const PoolRequest& request, Journal& journal, flight::Recorder& recorder,
-                       flight::Tracker& tracker, Breaker& breaker)
+Attachment::Attachment(const PoolRequest& request, const Settings& settings, Journal& journal,
+                       flight::Recorder& recorder, flight::Tracker& tracker, Breaker& breaker)
     : pool_(RingPool::borrow(request)),
       layout_{device().box_offset, device().description.id, next_probe, device().geometry.tiers},
       lookout_(tracker, layout_.device),
-      drain_(*pool_, layout_.first_probe, journal, lookout_),
+      selector_(settings),
+      drain_(*pool_, layout_.first_probe, selector_.selection(), journal, lookout_),
       events_(device().stream_timer(), recorder, breaker),
       drain_thread_("warptape-drain", breaker, [this](Ticker::Reason reason) {
         const Duration sleep = drain_.step(reason);
@@ -47,25 +48,39 @@ Duration Attachment::sample(Journal& journal, Ticker::Reason reason) {
   return kBurstPeriod;
 }
 
-Probe Attachment::make_probe(capture::LaunchKind kind, u32 session) {
+Probe Attachment::make_probe(std::string_view name, capture::LaunchKind kind, u32 session, Skipping skipping) {
   Device& target = device();
   if (!target.is_alive()) throw std::runtime_error("the GPU failed or was reset");
+  const capture::Geometry& geometry = target.geometry;
   Probe probe;
-  (target.description.id == 0 ? probe.launch.cpu_pool : probe.launch.gpu_pool) = target.pool;
-  std::ranges::copy(target.geometry.tiers, std::begin(probe.launch.tiers));
-  probe.launch.warps_per_processor = target.warps_per_processor;
-  probe.launch.probe = next_probe++;
-  probe.launch.switch_session = kind == capture::LaunchKind::single ? 0 : session;
+  detail::Launch& launch = probe.launch;
+  (target.description.id == 0 ? launch.cpu_pool : launch.gpu_pool) = target.pool;
+  launch.probe = next_probe++;
+  launch.switch_session = kind == capture::LaunchKind::single ? 0 : session;
+  std::ranges::copy(geometry.tiers, std::begin(launch.tiers));
+  launch.warps_per_processor = geometry.shape.warps_per_processor;
+  launch.resident_warps = geometry.resident_warps();
+  if (geometry.shape.is_gated && kind < capture::LaunchKind::host && skipping == Skipping::allowed) {
+    launch.scratch = geometry.scratch;
+    launch.scratch_bias = geometry.scratch_bias;
+    launch.replay_mask = geometry.replay_verdicts - 1;
+    selector_.apply(name, kind, launch);
+  }
   if (drain_.expect(kind)) drain_thread_.wake();
   return probe;
+}
+
+void Attachment::wait_for_room(Stream stream) {
+  device().wait_for(stream);
+  drain_thread_.flush(in(std::chrono::minutes(1)));
 }
 
 bool Attachment::catch_up() {
   using namespace std::chrono_literals;
   // No copy takes longer, even at 2 GB/s.
-  const u64 longest_call_ns = 50'000'000 + device().geometry.pool_bytes() / 2;
+  const u64 longest_call_ns = 50'000'000 + kMaxDrainWorkers * device().geometry.alignment() / 2;
   const uint64_t asked = drain_thread_.ask_to_flush();
-  for (const Deadline deadline = in(400ms + Duration(2 * longest_call_ns));
+  for (const Deadline deadline = in(500ms + Duration(device().geometry.ring_memory()));
        !drain_thread_.has_flushed(asked, in(5ms));) {
     const u64 since = device().in_driver_since;
     if ((since != 0 && platform::now() - since > longest_call_ns) || drain_thread_.has_ended() || in(0ms) > deadline)
@@ -86,19 +101,27 @@ Attachment::Image Attachment::image() {
 Attachment::Image Attachment::image_of_rings() {
   const u64 now = platform::now();
   const bool caught_up = catch_up();
-  if (device().host_pool != nullptr) return {{layout_, device().host_pool, now}, caught_up};
-  if (caught_up || (drain_thread_.has_ended() && !drain_thread_.has_failed()))
-    return {{layout_, device().mirror, drain_.read_until()}, true};
+  const std::vector<capture::RingPlace>& rings = device().geometry.rings;
+  if (device().host_pool != nullptr) return {capture::image_of(layout_, rings, *device().host_pool, now), caught_up};
+  if (caught_up || (drain_thread_.has_ended() && !drain_thread_.has_failed())) return {image_of_history(), true};
   try {
     std::unique_ptr<capture::Mapping> memory = device().read_from_outside();
-    const auto* const pool = reinterpret_cast<const detail::Pool*>(memory->data());
-    return {{layout_, pool, platform::now()}, false, std::move(memory)};
+    const auto& pool = *reinterpret_cast<const detail::Pool*>(memory->data());
+    return {capture::image_of(layout_, rings, pool, platform::now()), false, std::move(memory)};
   } catch (const std::runtime_error& error) {
-    return {{layout_, device().mirror, drain_.read_until(), true},
-            true,
-            nullptr,
-            std::string("the rings are as they were last read, since ") + error.what()};
+    Image stale{image_of_history(), true, nullptr,
+                std::string("the rings are as they were last read, since ") + error.what()};
+    stale.image.is_stale = true;
+    return stale;
   }
+}
+
+capture::PoolImage Attachment::image_of_history() const {
+  const auto copy_ring = [history = pool_->history()](const capture::RingPlace& ring, capture::RingImage& image) {
+    return history->copy_ring(ring.slot, image);
+  };
+  return {layout_, device().geometry.rings, copy_ring, pool_->refusals().channels - layout_.channels_refused,
+          drain_.read_until()};
 }
 
 bool Attachment::has_failed() const {

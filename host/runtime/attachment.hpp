@@ -4,16 +4,20 @@
 #include "capture/moments.hpp"
 #include "flight/event_poller.hpp"
 #include "runtime/drain.hpp"
+#include "runtime/launch_selector.hpp"
 
 namespace warptape::runtime {
 
+enum class Skipping { allowed, never };
+
 class Attachment {
  public:
-  Attachment(const PoolRequest& request, Journal& journal, flight::Recorder& recorder, flight::Tracker& tracker,
-             Breaker& breaker);
+  Attachment(const PoolRequest& request, const Settings& settings, Journal& journal, flight::Recorder& recorder, flight::Tracker& tracker, Breaker& breaker);
 
   /// A probe with a number of its own. Unless it is for a single launch, it follows the switch of `session`.
-  Probe make_probe(capture::LaunchKind kind, u32 session);
+  Probe make_probe(std::string_view name, capture::LaunchKind kind, u32 session, Skipping skipping);
+  /// Waits until the stream's kernels have ended and their rings are empty.
+  void wait_for_room(Stream stream);
 
   [[nodiscard]] Device& device() const { return pool_->device(); }
   [[nodiscard]] flight::EventPoller& events() { return events_; }
@@ -38,11 +42,13 @@ class Attachment {
   /// Has the drain read everything, unless that takes long. Returns whether it has.
   bool catch_up();
   Image image_of_rings();
+  [[nodiscard]] capture::PoolImage image_of_history() const;
   Duration sample(Journal& journal, Ticker::Reason reason);
 
   RingPool::Loan pool_;
   capture::PoolLayout layout_;
   flight::Lookout lookout_;
+  LaunchSelector selector_;
   Drain drain_;
   u64 last_burst_ = 0;
   flight::EventPoller events_;

@@ -63,11 +63,14 @@ bool finds_gpu(Backend backend) {
 
 Settings checked(const Settings& settings) {
   const size_t ring = settings.ring_bytes;
-  if (ring != 0 && (!std::has_single_bit(ring) || ring < Geometry::kMinRingBytes || ring > Geometry::kMaxRingBytes)) {
+  if (ring != 0 && (!std::has_single_bit(ring) || ring < capture::Geometry::kMinRingBytes || ring > capture::Geometry::kMaxRingBytes)) {
     throw std::invalid_argument("a ring's size (WARPTAPE_RING_KIB) must be a power of two from 2 KiB to 16 MiB");
   }
   if (settings.memory_bytes > detail::kMaxPoolBytes)
-    throw std::invalid_argument("the rings' memory (WARPTAPE_MEMORY_MIB) must be at most 4 GiB");
+    throw std::invalid_argument("the rings' memory (WARPTAPE_MEMORY_MIB) must be at most 64 GiB");
+  if (!std::has_single_bit(settings.block_every) || settings.block_every > Settings::kMaxBlockEvery)
+    throw std::invalid_argument("the sample of blocks (WARPTAPE_BLOCK_EVERY) must be a power of two up to 65536");
+  if (settings.launch_every == 0) throw std::invalid_argument("WARPTAPE_LAUNCH_EVERY must be at least 1");
   if (settings.flight_entries > capture::Ledger::kMostEntries)
     throw std::invalid_argument("the flight recorder (WARPTAPE_FLIGHT_ENTRIES) can keep at most 1048576 entries");
   // The first lines are written by the user's thread, which the signal for passing this limit would end.
@@ -84,13 +87,13 @@ u64 queue_of(const Device& device, u64 stream, int rank) {
 
 }  // namespace
 
-std::shared_ptr<Core> Core::open(const Settings& settings) noexcept {
+std::shared_ptr<Core> Core::open(const Settings& settings, Owner owner) noexcept {
   if (settings.recording == Recording::off) return nullptr;
   std::shared_ptr<Core> core;
   Breaker().guard([&] {
     watch_forks();
     // A forked child cannot destroy its parent's core, whose threads it does not have.
-    std::shared_ptr<Core> fresh(std::make_unique<Core>(settings).release(), [](const Core* ended) {
+    std::shared_ptr<Core> fresh(std::make_unique<Core>(settings, owner).release(), [](const Core* ended) {
       if (ended->generation_ == fork_generation) delete ended;
     });
     if (fresh->on_gpu_ && has_chosen_gpu()) fresh->breaker_.guard([&] { fresh->attachment(current_gpu()); });
@@ -101,11 +104,13 @@ std::shared_ptr<Core> Core::open(const Settings& settings) noexcept {
   return core;
 }
 
-Core::Core(const Settings& settings)
+Core::Core(const Settings& settings, Owner owner)
     : settings_(checked(settings)),
       number_(next_session++),
       generation_(fork_generation),
       on_gpu_(finds_gpu(settings.backend)),
+      // Without a capture, and in a black box, the newest events matter most.
+      skips_launches_(owner == Owner::program && settings.keep == Keep::all && !settings.black_box),
       recording_(settings.recording == Recording::on),
       process_(describe_process(settings)),
       home_(settings, process_),
@@ -116,6 +121,8 @@ Core::Core(const Settings& settings)
                [this](const auto& write, bool is_last) { return scribe_.gather(write, is_last); }),
       dumper_(process_, settings, recorder_, tracker_, [this] { return attachments(); }),
       watch_(process_, settings, recorder_, dumper_, breaker_) {
+  if (owner == Owner::program && !skips_launches_ && selects_launches(settings))
+    warn("WARPTAPE_LAUNCH_* and WARPTAPE_BLOCK_EVERY are ignored, ", "since WARPTAPE_KEEP=last and a black box record every launch");
   if (!settings.socket_directory.empty()) start_server();
 }
 
@@ -150,10 +157,11 @@ std::shared_ptr<Attachment> Core::attachment(int ordinal) {
   if (auto known = find(); known || closed_) return known;
   // Of a GPU that gets no probe, only the clock is wanted.
   constexpr size_t kLeastPoolBytes = size_t{6} << 20;
-  const PoolRequest request = on_gpu_ || ordinal == PoolRequest::kHost
-                                  ? PoolRequest{ordinal, settings_.memory_bytes, settings_.ring_bytes, home_.box()}
-                                  : PoolRequest{ordinal, kLeastPoolBytes, size_t{256} << 10, nullptr};
-  auto fresh = std::make_shared<Attachment>(request, journal_, recorder_, tracker_, breaker_);
+  const PoolRequest request =
+      on_gpu_ || ordinal == PoolRequest::kHost
+          ? PoolRequest{ordinal, settings_.memory_bytes, settings_.ring_bytes, skips_launches_, home_.box()}
+          : PoolRequest{ordinal, kLeastPoolBytes, size_t{256} << 10};
+  auto fresh = std::make_shared<Attachment>(request, settings_, journal_, recorder_, tracker_, breaker_);
   fresh->device().set_recording(recording_ ? number_ : 0, std::nullopt);
   const std::lock_guard lock(list_mutex_);
   return attachments_[ordinal] = std::move(fresh);
@@ -169,7 +177,11 @@ Probe Core::probe(const ProbeRequest& request) noexcept {
     if (kind == capture::LaunchKind::single && !recording_) return;
     const std::shared_ptr<Attachment> target = attachment(for_gpu ? current_gpu() : PoolRequest::kHost);
     if (!target) return;
-    probe = target->make_probe(kind, number_);
+    if (settings_.launch_wait && skips_launches_ && kind == capture::LaunchKind::single)
+      target->wait_for_room(request.stream);
+    // Ranks match a graph's collectives by the number of the replay, so each rank needs every one.
+    const bool is_needed = kind == capture::LaunchKind::repeated && request.collective.id != 0;
+    probe = target->make_probe(request.name, kind, number_, is_needed ? Skipping::never : Skipping::allowed);
     const auto stream = reinterpret_cast<u64>(request.stream.handle());
     const int rank = request.rank.value_or(settings_.rank);
     const u64 entry = request.collective.id;

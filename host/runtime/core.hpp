@@ -13,10 +13,13 @@ namespace warptape::runtime {
 
 class Core {
  public:
-  /// A core that closes when the process exits, if not before. Null, after one message, if tracing cannot start.
-  static std::shared_ptr<Core> open(const Settings& settings) noexcept;
+  /// A collector has no launches to skip.
+  enum class Owner { program, collector };
 
-  explicit Core(const Settings& settings);
+  /// A core that closes when the process exits, if not before. Null, after one message, if tracing cannot start.
+  static std::shared_ptr<Core> open(const Settings& settings, Owner owner = Owner::program) noexcept;
+
+  Core(const Settings& settings, Owner owner);
 
   struct ProbeRequest {
     std::string_view name;
@@ -74,6 +77,7 @@ class Core {
   u32 number_;
   u32 generation_;
   bool on_gpu_;
+  bool skips_launches_;
   std::atomic<bool> recording_;
   std::atomic<bool> closed_ = false;
   Breaker breaker_;

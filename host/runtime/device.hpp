@@ -6,22 +6,59 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <utility>
 #include <warptape/device/channel.hpp>
 #include <warptape/stream.hpp>
 
+#include "capture/geometry.hpp"
 #include "capture/mapping.hpp"
 #include "capture/notes.hpp"
 #include "runtime/black_box.hpp"
 #include "runtime/clock_kernel.hpp"
-#include "runtime/geometry.hpp"
 
 namespace warptape::runtime {
 
-/// Bytes of a pool, counted from its start. Both are multiples of four.
+/// Bytes of a pool's Tables, counted from their start. Both are multiples of four.
 struct Range {
   size_t offset;
   size_t size;
 };
+
+/// The Range of a member of Tables, such as `pool.leases`.
+#define WARPTAPE_TABLE(member) \
+  (::warptape::runtime::Range{offsetof(capture::Tables, member), sizeof(std::declval<capture::Tables>().member)})
+
+inline Range leases_of(u32 first_slot, u32 slots) {
+  return {WARPTAPE_TABLE(pool.leases).offset + first_slot * sizeof(detail::Lease), slots * sizeof(detail::Lease)};
+}
+
+/// Consecutive bytes of a ring. They may pass its end and go on at its start.
+struct RingWindow {
+  capture::RingPlace ring;
+  u32 begin;  ///< A cursor.
+  u32 bytes;
+  const Record* copy = nullptr;  ///< Where a RingCopier has put them.
+};
+
+/// The owners and the leases of those rings and of all between them.
+inline std::array<Range, 2> tables_of(std::span<const RingWindow> windows) {
+  const u32 first = windows.front().ring.slot;
+  const u32 slots = windows.back().ring.slot - first + 1;
+  return {Range{WARPTAPE_TABLE(pool.owners).offset + first * sizeof(detail::Owner), slots * sizeof(detail::Owner)},
+          leases_of(first, slots)};
+}
+
+/// Brings records to memory of its own, for one thread.
+class RingCopier {
+ public:
+  virtual ~RingCopier() = default;
+  /// Copies one or more of the first windows, and then their tables_of() to the device's mirror. Returns how many.
+  /// They are of one size of ring, and in order. `may_pack` allows a kernel to help.
+  virtual size_t copy(std::span<RingWindow> windows, bool may_pack) = 0;
+};
+
+/// How many threads may read a pool's rings at once.
+constexpr size_t kMaxDrainWorkers = 4;
 
 /// Starts the device's half of a clock burst.
 class ClockLink {
@@ -53,21 +90,19 @@ class Device {
   virtual ~Device() = default;
 
   capture::Device description;
-  Geometry geometry;
-  u32 warps_per_processor = 0;
-  detail::Pool* pool = nullptr;          ///< Where kernels find it.
-  detail::Pool* host_pool = nullptr;     ///< Where the host does, if it is in host memory.
-  const detail::Pool* mirror = nullptr;  ///< Where reads leave their copy, with the rings after it.
-  u64 box_offset = 0;                    ///< Of the pool, if it is in a black box.
-  std::atomic<u64> in_driver_since = 0;  ///< While a read or a write waits for the driver.
+  capture::Geometry geometry;
+  detail::Pool* pool = nullptr;             ///< Where kernels find it.
+  detail::Pool* host_pool = nullptr;        ///< Where the host does, if it is in host memory.
+  const capture::Tables* mirror = nullptr;  ///< Where reads leave their copy.
+  u64 box_offset = 0;                       ///< Of the pool, if it is in a black box.
+  std::atomic<u64> in_driver_since = 0;     ///< While a read or a write waits for the driver.
 
-  /// Copies to the mirror, all of `first` before any of `then`. Each list ascends. Bytes between may be copied too.
-  virtual void read(std::span<const Range> first, std::span<const Range> then) = 0;
+  /// Copies to the mirror. The ranges ascend. Bytes between them may be copied too.
+  virtual void read(std::span<const Range> ranges) = 0;
 
-  /// Copies many small ranges to the mirror with the help of a kernel. Returns false if that could not run soon.
-  virtual bool read_packed(std::span<const Range> /*ranges*/) { return false; }
+  virtual RingCopier& copier(size_t worker) = 0;
 
-  /// A copy of the pool that another process makes. It needs no call to the driver in this one.
+  /// A copy of the pool for capture::image_of, which another process makes. It needs no call to the driver in this one.
   [[nodiscard]] virtual std::unique_ptr<capture::Mapping> read_from_outside() const {
     throw std::runtime_error("no other process can read this kind of GPU");
   }
@@ -76,6 +111,9 @@ class Device {
 
   /// Sets Pool::switches, at once or in the order of a stream.
   virtual void set_recording(u32 session, std::optional<Stream> stream) = 0;
+
+  /// Unlike the other calls, it waits for the user's kernels on that stream.
+  virtual void wait_for(Stream /*stream*/) {}
 
   /// Whether the pool still exists. A reset of the device frees it.
   [[nodiscard]] virtual bool is_alive() const { return true; }
@@ -90,14 +128,26 @@ class Device {
 
 struct PoolRequest {
   static constexpr int kHost = -1;
+  /// What a device chooses for a pool that is not gated, and the least that it chooses for one that is.
+  static constexpr size_t kSmallMemory = size_t{64} << 20;
 
   int ordinal;
-  size_t memory_bytes;
+  size_t memory_bytes;  ///< Zero lets the device choose.
   size_t ring_bytes;
+  bool is_gated = false;
   BlackBox* box = nullptr;  ///< If it has no room, the pool is an ordinary one.
 
   bool operator==(const PoolRequest&) const = default;
 };
+
+/// Takes over the geometry, and says in the description what a reader needs to know of it.
+inline void set_geometry(Device& device, capture::Geometry geometry) {
+  device.description.warps_per_processor = geometry.shape.warps_per_processor;
+  device.description.ring_budget = geometry.shape.budget;
+  device.description.ring_bytes = geometry.shape.ring_bytes;
+  device.description.is_gated = geometry.shape.is_gated;
+  device.geometry = std::move(geometry);
+}
 
 std::unique_ptr<Device> open_host_device(const PoolRequest& request);
 

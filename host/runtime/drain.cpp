@@ -22,18 +22,28 @@ constexpr Duration kCheckpointPeriod = 250ms;
 
 constexpr Duration kLastKernelsPatience = 1s;
 
+/// Two polls find an open channel's head, one more is needed if it had lapped us, and one to prove its last begins.
+constexpr int kMaxPasses = 5;
+/// Smaller polls are not worth waking the workers.
+constexpr size_t kSharedBytes = size_t{1} << 20;
+
 Duration since(u64 earlier, u64 now) { return Duration(static_cast<int64_t>(now - earlier)); }
 
 }  // namespace
 
-Drain::Drain(RingPool& pool, u32 first_probe, Journal& journal, flight::Lookout& lookout)
+Drain::Drain(RingPool& pool, u32 first_probe, detail::Gate::Selection selection, Journal& journal,
+             flight::Lookout& lookout)
     : pool_(pool), journal_(journal), lookout_(lookout), interval_(kLongestInterval) {
-  harvest_.block.device = static_cast<unsigned short>(pool.device().description.id);
-  harvest_.first_probe = first_probe;
-  if (harvest_.block.device != 0) last_seen_empty_ = platform::now();
+  device_ = static_cast<unsigned short>(pool.device().description.id);
+  for (Lane& lane : lanes_) {
+    lane.kept.block.device = device_;
+    lane.kept.first_probe = lane.scratch.first_probe = first_probe;
+  }
+  if (device_ != 0) last_seen_empty_ = platform::now();
   read_everything();
-  harvest_.lost_events = 0;
+  for (Lane& lane : lanes_) lane.kept.lost_events = lane.scratch.lost_events = 0;
   refusals_before_ = pool.refusals();
+  if (pool.device().geometry.shape.is_gated) gate_.emplace(pool, first_probe, selection, journal);
 }
 
 bool Drain::expect(capture::LaunchKind kind) {
@@ -42,35 +52,78 @@ bool Drain::expect(capture::LaunchKind kind) {
   return dozing_.exchange(false);
 }
 
-RingPool::Progress Drain::poll(bool may_pack) {
-  const u64 began = platform::now();
-  const capture::EventBlock& block = harvest_.block;
+void Drain::read_task(size_t task, size_t worker) {
+  const bool is_scratch = pool_.is_of_scratch(task);
+  capture::Harvest& harvest = is_scratch ? lanes_.at(worker).scratch : lanes_.at(worker).kept;
+  capture::EventBlock& block = harvest.block;
   size_t runs_seen = block.runs.size();
   size_t events_seen = block.events.size();
-  const RingPool::Progress progress = pool_.poll(harvest_, may_pack, [&] {
-    lookout_.see(std::span(block.runs).subspan(runs_seen), std::span(block.events).subspan(events_seen));
-    // A rough sample, so that a GPU too busy for any burst still has a place in time.
-    if (last_seen_empty_ && !block.runs.empty()) {
-      journal_.note(
-          capture::ClockSample{block.device, block.runs.front().channel.opened, *last_seen_empty_, platform::now(), 0});
-      last_seen_empty_.reset();
+  const auto share = [&] {
+    look_at(std::span(block.runs).subspan(runs_seen), std::span(block.events).subspan(events_seen));
+    if (is_scratch) {
+      block.runs.clear();
+      block.events.clear();
+    } else if (harvest.is_large()) {
+      pass_on(block);
     }
-    if (harvest_.is_large()) pass_on();
     runs_seen = block.runs.size();
     events_seen = block.events.size();
+  };
+  pool_.read(task, worker, harvest, [&] {
+    if (harvest.is_large()) share();
   });
-  lookout_.report(harvest_.lost_events > 0 || pool_.refusals().channels != refusals_before_.channels);
-  read_until_ = began;
+  share();
+}
+
+void Drain::look_at(std::span<const capture::Run> runs, std::span<const capture::Event> events) {
+  if (runs.empty()) return;
+  const std::lock_guard lock(lookout_mutex_);
+  lookout_.see(runs, events);
+  // A rough sample, so that a GPU too busy for any burst still has a place in time.
+  if (const std::optional<u64> earliest = std::exchange(last_seen_empty_, std::nullopt))
+    journal_.note(capture::ClockSample{device_, runs.front().channel.opened, *earliest, platform::now(), 0});
+}
+
+RingPool::Progress Drain::poll(bool is_flush) {
+  const u64 began = platform::now();
+  // The flight recorder needs to see all of a launch at once, kept or not.
+  const bool needs_all = is_flush || lookout_.is_watching();
+  const size_t tasks = pool_.plan({.depth = needs_all || !gate_ || !journal_.keeps_events() ? Depth::all : Depth::paced,
+                                   .reads_all_scratch = needs_all,
+                                   .may_pack = is_flush});
+  // A ring's events must reach the file in order, though the ring may pass from one worker to another.
+  if (pool_.planned_bytes() < kSharedBytes) {
+    for (size_t task = 0; task < tasks; ++task) read_task(task, 0);
+  } else {
+    pass_on(lanes_.front().kept.block);
+    workers_.run(tasks, [&](size_t task, size_t worker) { read_task(task, worker); });
+    for (Lane& lane : lanes_) pass_on(lane.kept.block);
+  }
+  const RingPool::Progress progress = pool_.finish();
+  const bool has_omissions = gate_ && gate_->update(progress.fill > 0);
+
+  unreported_polls_ = progress.has_more ? (unreported_polls_ + 1) % kMaxPasses : 0;
+  if (unreported_polls_ == 0) lookout_.report(has_losses());
+  if (!progress.has_more) read_until_ = began;
   has_open_channels_ = progress.rings_of_kernels != 0;
   if (last_seen_empty_ && progress.unread_rings == 0) last_seen_empty_ = began;
-  has_news_ = has_news_ || progress.unread_rings != 0 || progress.leased_rings != 0;
+  has_news_ = has_news_ || progress.unread_rings != 0 || progress.leased_rings != 0 || has_omissions;
   return progress;
 }
 
-// A begin that nothing follows takes two polls, and one more if the ring had been lapped.
+bool Drain::has_losses() const {
+  const auto has_lost = [](const Lane& lane) { return lane.kept.lost_events > 0 || lane.scratch.lost_events > 0; };
+  return std::ranges::any_of(lanes_, has_lost) || pool_.refusals().channels != refusals_before_.channels ||
+         (gate_ && gate_->has_refusals());
+}
+
 void Drain::read_everything() {
-  for (int polls = 0; polls < 3 && poll(true).unread_rings != 0; ++polls) {
+  const u64 began = platform::now();
+  for (int pass = 0; pass < kMaxPasses; ++pass) {
+    const RingPool::Progress progress = poll(true);
+    if (!progress.has_more && !progress.has_doubt && (pass != 0 || progress.unread_rings == 0)) break;
   }
+  read_until_ = std::max<u64>(read_until_, began);
 }
 
 void Drain::wait_for_kernels() {
@@ -80,8 +133,7 @@ void Drain::wait_for_kernels() {
   }
 }
 
-void Drain::pass_on() {
-  capture::EventBlock& block = harvest_.block;
+void Drain::pass_on(capture::EventBlock& block) {
   if (block.runs.empty()) return;
   constexpr size_t kBlockEvents = capture::Harvest::kBlockEvents;
   const size_t room = block.events.size() >= kBlockEvents ? kBlockEvents + kBlockEvents / 8 : 0;
@@ -89,16 +141,19 @@ void Drain::pass_on() {
   block.events.reserve(room);
 }
 
-void Drain::checkpoint(u64 time) {
-  pass_on();
+void Drain::checkpoint() {
+  int64_t overwritten = 0;
+  for (Lane& lane : lanes_) {
+    pass_on(lane.kept.block);
+    overwritten += lane.kept.lost_events;
+  }
   const detail::Refusals refusals = pool_.refusals();
-  const u64 lost =
-      static_cast<u64>(std::max<int64_t>(harvest_.lost_events, 0)) + refusals.events - refusals_before_.events;
-  journal_.note(capture::Checkpoint{
-      harvest_.block.device,
-      time,
-      {{"events_lost", lost}, {"channels_refused", refusals.channels - refusals_before_.channels}}});
-  last_checkpoint_ = time;
+  const u64 lost = static_cast<u64>(std::max<int64_t>(overwritten, 0)) + refusals.events - refusals_before_.events;
+  capture::Checkpoint checkpoint{
+      device_, read_until_, {{"events_lost", lost}, {"channels_refused", refusals.channels - refusals_before_.channels}}};
+  if (gate_) gate_->add_problems(checkpoint.problems);
+  journal_.note(std::move(checkpoint));
+  last_checkpoint_ = platform::now();
   has_news_ = false;
 }
 
@@ -122,23 +177,29 @@ Duration Drain::pace(const RingPool::Progress& progress, u64 now) {
   }
   // Only the flight recorder needs these polls, so they may lose records, and take a tenth of a core at most.
   if (!journal_.keeps_events()) return std::max(kLongestInterval, 9 * since(now, platform::now()));
+  if (progress.has_more) return {};
+  // Copying a little from each of many rings takes the bus for long, so it waits until that is worth more.
+  if (progress.fill < kWantedFill / 4 && !lookout_.is_watching()) {
+    const Duration spared = std::min(Duration(20 * progress.copy_ns), kDozingInterval);
+    if (spared > kLongestInterval) return spared;
+  }
   return interval_ - std::min(interval_, since(now, platform::now()) / 2);
 }
 
 Duration Drain::step(Ticker::Reason reason) {
   try {
-    if (reason == Ticker::Reason::stop && harvest_.block.device != 0) wait_for_kernels();
+    if (reason == Ticker::Reason::stop && device_ != 0) wait_for_kernels();
     const u64 now = platform::now();
     if (reason != Ticker::Reason::time) {
       read_everything();
-      checkpoint(now);
+      checkpoint();
       return interval_;
     }
     const RingPool::Progress progress = poll(false);
-    if (has_news_ && since(last_checkpoint_, now) >= kCheckpointPeriod) checkpoint(now);
+    if (has_news_ && since(last_checkpoint_, now) >= kCheckpointPeriod) checkpoint();
     return pace(progress, now);
   } catch (const std::exception&) {
-    checkpoint(last_poll_);
+    checkpoint();
     throw;
   }
 }

@@ -2,15 +2,15 @@
 #pragma once
 
 #include "flight/lookout.hpp"
-#include "runtime/journal.hpp"
-#include "runtime/ring_pool.hpp"
+#include "runtime/gate_control.hpp"
+#include "runtime/worker_pool.hpp"
 
 namespace warptape::runtime {
 
 class Drain {
  public:
   /// Passes over what probes before `first_probe` have left in the pool.
-  Drain(RingPool& pool, u32 first_probe, Journal& journal, flight::Lookout& lookout);
+  Drain(RingPool& pool, u32 first_probe, detail::Gate::Selection selection, Journal& journal, flight::Lookout& lookout);
 
   /// Says that a probe was handed out. Returns whether the drain sleeps so long that it should be woken.
   bool expect(capture::LaunchKind kind);
@@ -18,23 +18,34 @@ class Drain {
   /// A Ticker's step.
   Duration step(Ticker::Reason reason);
 
-  /// For any thread. All that was recorded before then has been in the mirror.
+  /// For any thread. All that was recorded before then has been read.
   [[nodiscard]] u64 read_until() const { return read_until_; }
   [[nodiscard]] bool has_open_channels() const { return has_open_channels_; }
   [[nodiscard]] u64 channels_refused_before() const { return refusals_before_.channels; }
 
  private:
-  RingPool::Progress poll(bool may_pack);
+  /// What one worker has read and not yet passed on.
+  struct alignas(64) Lane {
+    capture::Harvest kept;
+    capture::Harvest scratch;  ///< Only the flight recorder sees it.
+  };
+
+  RingPool::Progress poll(bool is_flush);
+  void read_task(size_t task, size_t worker);
+  void look_at(std::span<const capture::Run> runs, std::span<const capture::Event> events);
+  [[nodiscard]] bool has_losses() const;
   void read_everything();
   void wait_for_kernels();
-  void pass_on();
-  void checkpoint(u64 time);
+  void pass_on(capture::EventBlock& block);
+  void checkpoint();
   Duration pace(const RingPool::Progress& progress, u64 now);
 
+  std::array<Lane, kMaxDrainWorkers> lanes_;
   RingPool& pool_;
   Journal& journal_;
   flight::Lookout& lookout_;
-  capture::Harvest harvest_;
+  std::mutex lookout_mutex_;
+  std::optional<GateControl> gate_;
   detail::Refusals refusals_before_{};
 
   std::atomic<u64> last_probe_time_ = 0;
@@ -47,8 +58,11 @@ class Drain {
   u64 last_poll_ = 0;
   u64 last_busy_ = 0;
   u64 last_checkpoint_ = 0;
+  unsigned short device_ = 0;
+  int unreported_polls_ = 0;
   bool has_news_ = false;
   std::optional<u64> last_seen_empty_;  ///< Until the first channel comes.
+  WorkerPool workers_{kMaxDrainWorkers};
 };
 
 }  // namespace warptape::runtime

@@ -5,30 +5,39 @@
 
 namespace warptape::runtime {
 
-/// How far from `memory` a pool must start for its rings to be aligned. That is less than `alignment`.
-inline size_t pool_offset(const void* memory, size_t alignment) {
-  return -(reinterpret_cast<uintptr_t>(memory) + sizeof(detail::Pool)) & (alignment - 1);
-}
-
 /// Room for a pool of that geometry in the request's black box. Nothing if there is none, or, after a warning, no room.
-std::optional<BoxPart> room_in_black_box(const PoolRequest& request, const Geometry& geometry);
+std::optional<BoxPart> room_in_black_box(const PoolRequest& request, const capture::Geometry& geometry);
 
 class HostPool {
  public:
-  HostPool(std::byte* pool, const Geometry& geometry)
-      : pool_(reinterpret_cast<detail::Pool*>(pool)), copy_(geometry.pool_bytes()) {}
+  explicit HostPool(std::byte* tables);
+  HostPool(const HostPool&) = delete;
+  HostPool& operator=(const HostPool&) = delete;
+  ~HostPool() = default;
 
   /// As those of Device.
-  void read(std::span<const Range> first, std::span<const Range> then);
+  void read(std::span<const Range> ranges);
+  RingCopier& copier(size_t worker) { return copiers_.at(worker); }
   void write(size_t offset, std::span<const u32> words);
   void set_recording(u32 session);
 
-  [[nodiscard]] detail::Pool* pool() const { return pool_; }
-  [[nodiscard]] const detail::Pool* mirror() const { return reinterpret_cast<const detail::Pool*>(copy_.data()); }
+  [[nodiscard]] detail::Pool* pool() const { return &reinterpret_cast<capture::Tables*>(tables_)->pool; }
+  [[nodiscard]] const capture::Tables* mirror() const { return reinterpret_cast<const capture::Tables*>(copy_.data()); }
 
  private:
-  detail::Pool* pool_;
-  capture::Mapping copy_;
+  class Copier final : public RingCopier {
+   public:
+    explicit Copier(HostPool& pool) : pool_(pool) {}
+    size_t copy(std::span<RingWindow> windows, bool may_pack) override;
+
+   private:
+    HostPool& pool_;
+    std::vector<Record> records_;
+  };
+
+  std::byte* tables_;
+  capture::Mapping copy_{sizeof(capture::Tables)};
+  std::vector<Copier> copiers_;
   std::atomic<u32> barrier_ = 0;  ///< Orders the loads. A fence would do, but ThreadSanitizer refuses fences.
 };
 

@@ -61,6 +61,8 @@ void Journal::note(capture::Checkpoint checkpoint) {
   queue(&Notes::checkpoints, std::move(checkpoint));
 }
 
+void Journal::note(const capture::Omission& omission) { queue(&Notes::omissions, omission); }
+
 void Journal::note_new_sites() {
   if (!has_sites_after(sites_noted_)) return;
   const std::lock_guard lock(sites_mutex_);
@@ -89,15 +91,17 @@ void Journal::add(capture::EventBlock& block) {
   file_.append(Content::events, events,
                [spares = spares_, full = std::exchange(block, {block.device, {}, {}})]() mutable {
                  capture::Chunk chunk = capture::encode(full);
+                 full.runs.clear();
                  full.events.clear();
                  const std::lock_guard lock(spares->mutex);
-                 spares->buffers.push_back(std::move(full.events));
+                 spares->blocks.push_back(std::move(full));
                  return chunk;
                });
   const std::lock_guard lock(spares_->mutex);
-  if (spares_->buffers.empty()) return;
-  block.events = std::move(spares_->buffers.back());
-  spares_->buffers.pop_back();
+  if (spares_->blocks.empty()) return;
+  block.runs = std::move(spares_->blocks.back().runs);
+  block.events = std::move(spares_->blocks.back().events);
+  spares_->blocks.pop_back();
 }
 
 Duration Journal::step(Ticker::Reason reason) {
@@ -128,7 +132,7 @@ void Journal::write_pending(bool is_last) {
 void Journal::write(Notes notes, u64 since) {
   const size_t count = notes.devices.size() + notes.sites.size() + notes.launches.size() + notes.groups.size() +
                        notes.flight_entries.size() + notes.stacks.size() + notes.state_changes.size() +
-                       notes.clock_samples.size() + notes.checkpoints.size();
+                       notes.clock_samples.size() + notes.checkpoints.size() + notes.omissions.size();
   if (count == 0) return;
   file_.append(Content::notes, count,
                [notes = std::move(notes), since, now = platform::now()] { return capture::encode(notes, since, now); });

@@ -24,6 +24,7 @@ class Journal {
   void note(capture::Group group);
   void note(const capture::ClockSample& sample);
   void note(capture::Checkpoint checkpoint);
+  void note(const capture::Omission& omission);
 
   /// Has the notes that wait elsewhere gathered soon.
   void hurry() { ticker_.wake(); }
@@ -45,10 +46,10 @@ class Journal {
   static constexpr size_t kBatch = 2048;
   static constexpr size_t kMostPending = 65536;
 
-  /// Buffers that have been written out. A new one would cost the drain a page fault for every 256 events.
+  /// Blocks that have been written out. A new one would cost the drain a page fault for every 256 events.
   struct Spares {
     std::mutex mutex;
-    std::vector<std::vector<capture::Event>> buffers;
+    std::vector<capture::EventBlock> blocks;
   };
 
   template <class Note>

@@ -7,11 +7,8 @@
 namespace warptape::runtime {
 namespace {
 
-using capture::RingReader;
-using detail::Pool;
-
-/// After this many polls that read nothing, no begin still waits to be confirmed.
-constexpr u32 kSilentPolls = 4;
+/// Small enough to stay in a core's cache, and to share a poll evenly among the workers.
+constexpr size_t kTaskBytes = size_t{1} << 20;
 
 struct Shelf {
   struct Place {
@@ -31,8 +28,9 @@ Shelf& shelf() {
 
 RingPool::Loan RingPool::borrow(const PoolRequest& request) {
   std::unique_lock lock(shelf().mutex);
+  shelf().places.remove_if([](const Shelf::Place& place) { return !place.lent && !place.pool->device().is_alive(); });
   for (auto& [pool, lent] : shelf().places) {
-    if (!lent && pool->request_ == request && pool->device().is_alive()) {
+    if (!lent && pool->request_ == request) {
       lent = true;
       return Loan(pool.get());
     }
@@ -56,134 +54,134 @@ void RingPool::Release::operator()(RingPool* pool) const noexcept {
 }
 
 RingPool::RingPool(const PoolRequest& request, std::unique_ptr<Device> device)
-    : request_(request), device_(std::move(device)), read_cursors_(device_->geometry.rings.back().slot + 1) {
-  const Geometry& geometry = device_->geometry;
-  for (const RingPlace ring : geometry.rings) readers_.emplace_back(ring.slot);
-  read_overheads_.resize(read_cursors_.size());
-  silences_.resize(readers_.size());
+    : request_(request), device_(std::move(device)) {
+  const capture::Geometry& geometry = device_->geometry;
+  if (device_->host_pool == nullptr) history_ = std::make_unique<RingHistory>(geometry.rings);
+  followers_.reserve(geometry.rings.size());
+  for (const capture::RingPlace& ring : geometry.rings) {
+    followers_.emplace_back(ring);
+    if (!ring.is_scratch) read_cursors_.resize(ring.slot + 1);
+  }
   std::vector<u32> retries;
   for (const detail::Tier tier : geometry.retries) retries.insert(retries.end(), {tier.rings, tier.rules});
-  device_->write(offsetof(Pool, retries), retries);
-  for (const detail::Tier tier : geometry.tiers) {
-    if (tier.count() == 0) continue;
-    lease_ranges_.push_back(
-        {offsetof(Pool, leases) + tier.first_slot() * sizeof(detail::Lease), tier.count() * sizeof(detail::Lease)});
-  }
-  lease_ranges_.push_back({offsetof(Pool, refusals), sizeof(detail::Refusals)});
+  device_->write(WARPTAPE_TABLE(pool.retries).offset, retries);
+
+  polled_ranges_ = {WARPTAPE_TABLE(gate.backlog), WARPTAPE_TABLE(gate.counts), WARPTAPE_TABLE(pool.refusals)};
+  const auto add_leases = [&](detail::Tier tier) {
+    if (tier.count() != 0) polled_ranges_.push_back(leases_of(tier.first_slot(), tier.count()));
+  };
+  std::ranges::for_each(geometry.tiers, add_leases);
+  add_leases(geometry.scratch);
+  std::ranges::sort(polled_ranges_, {}, &Range::offset);
 }
 
-// A channel that is open and silent would have its whole ring copied at every poll. One record tells if it has woken.
-Range RingPool::head_of(RingPlace ring) const {
-  return {ring.offset() + read_cursors_[ring.slot] % ring.bytes(), sizeof(Record)};
-}
-
-const Record& RingPool::mirrored(size_t offset) const {
-  return reinterpret_cast<const Record*>(device_->mirror)[offset / sizeof(Record)];
-}
-
-RingPool::Progress RingPool::plan_reads() {
-  const std::vector<RingPlace>& rings = device_->geometry.rings;
-  ring_ranges_.clear();
-  std::ranges::sort(silent_);
-  for (const size_t index : silent_) ring_ranges_.push_back(head_of(rings[index]));
-  device_->read(ring_ranges_, lease_ranges_);
-  unread_.clear();
-  silent_.clear();
-  ring_ranges_.clear();
-  table_ranges_.clear();
-  Progress progress;
-  for (size_t index = 0; index < rings.size(); ++index) {
-    const u32 slot = rings[index].slot;
-    const auto [cursor, overhead] = device_->mirror->leases[slot];
-    if (cursor == read_cursors_[slot] && overhead == read_overheads_[slot]) continue;
-    progress.leased_rings += cursor & detail::kLeased;
-    const u32 place = detail::data_of(device_->mirror->owners[slot].records[0].site);
+size_t RingPool::plan(const PollOptions& options) {
+  device_->read(polled_ranges_);
+  const detail::Pool& mirror = device_->mirror->pool;
+  refused_channels_ = mirror.refusals.channels;
+  refused_events_ = mirror.refusals.events;
+  options_ = options;
+  planned_ = {};
+  planned_bytes_ = 0;
+  windows_.clear();
+  followers_of_windows_.clear();
+  tasks_.clear();
+  for (size_t index = 0; index < followers_.size(); ++index) {
+    RingFollower& follower = followers_[index];
+    const capture::RingPlace& ring = follower.ring();
+    const detail::Lease lease = mirror.leases[ring.slot];
+    if (!follower.see(lease)) continue;
+    planned_.leased_rings += lease.cursor & detail::kLeased;
+    const u32 place = detail::data_of(mirror.owners[ring.slot].records[0].site);
     if (detail::unpack_place(place).unit != detail::Unit::context)
-      progress.rings_of_kernels += cursor & detail::kLeased;
-    const Silence& silence = silences_[index];
-    if (silence.polls >= kSilentPolls && silence.goes_on(mirrored(head_of(rings[index]).offset), cursor)) {
-      silent_.push_back(index);
-    } else {
-      plan_ring(index, cursor);
-    }
+      planned_.rings_of_kernels += lease.cursor & detail::kLeased;
+    if (!ring.is_scratch || options.reads_all_scratch || follower.is_held_long())
+      add_window(index, follower.plan(ring.is_scratch ? Depth::all : options.depth));
   }
-  progress.unread_rings = unread_.size();
-  table_ranges_.insert(table_ranges_.end(), lease_ranges_.begin(), lease_ranges_.end());
-  return progress;
+  return tasks_.size();
 }
 
-// A closed ring has told its head, so only the new part is needed, with the record before it.
-void RingPool::plan_ring(size_t index, u32 cursor) {
-  const RingPlace ring = device_->geometry.rings[index];
-  unread_.push_back(index);
-  table_ranges_.push_back({offsetof(Pool, owners) + ring.slot * sizeof(detail::Owner), sizeof(detail::Owner)});
-  const u32 from = read_cursors_[ring.slot] - detail::kRecordBytes;
-  const size_t size = cursor - from;
-  const size_t begin = from % ring.bytes();
-  if ((cursor & detail::kLeased) != 0 || size >= ring.bytes() || size == 0) {
-    ring_ranges_.push_back({ring.offset(), ring.bytes()});
-    return;
-  }
-  if (begin + size > ring.bytes()) ring_ranges_.push_back({ring.offset(), begin + size - ring.bytes()});
-  ring_ranges_.push_back({ring.offset() + begin, std::min(size, ring.bytes() - begin)});
+void RingPool::add_window(size_t follower, const RingWindow& window) {
+  const auto is_like_last = [&] {
+    const capture::RingPlace& last = windows_.back().ring;
+    return last.shift == window.ring.shift && last.is_scratch == window.ring.is_scratch;
+  };
+  if (tasks_.empty() || tasks_.back().bytes + window.bytes > kTaskBytes || !is_like_last())
+    tasks_.push_back({.first = windows_.size()});
+  ++tasks_.back().count;
+  tasks_.back().bytes += window.bytes;
+  planned_bytes_ += window.bytes;
+  windows_.push_back(window);
+  followers_of_windows_.push_back(follower);
 }
 
-void RingPool::copy_rings(bool may_pack) {
-  size_t used = 0;
-  for (const Range range : ring_ranges_) used += range.size;
-  // Packing pays when a plain copy would move mostly unused bytes.
-  constexpr size_t kLeastSparedBytes = 1 << 20;
-  const size_t spanned = ring_ranges_.back().offset + ring_ranges_.back().size - ring_ranges_.front().offset;
-  const bool pays = ring_ranges_.size() > 16 && spanned > 4 * used + kLeastSparedBytes;
-  if (may_pack && pays && device_->read_packed(ring_ranges_)) {
-    device_->read({}, lease_ranges_);
-  } else {
-    device_->read(ring_ranges_, table_ranges_);
-  }
-}
-
-// Some records keep only the low 43 or more bits of the time. An owner's record has all of them.
-u64 RingPool::recent_time() {
+// Some records keep only the low 42 or more bits of the time. An owner's record has all of them.
+u64 RingPool::recent_time(std::span<const RingWindow> windows) {
+  u64 opened = 0;
+  for (const RingWindow& window : windows)
+    opened = std::max(opened, capture::open_time(device_->mirror->pool.owners[window.ring.slot].records[0]));
+  const std::lock_guard lock(time_mutex_);
   const u64 now = platform::now();
-  for (const size_t index : unread_) {
-    const u64 opened = capture::open_time(device_->mirror->owners[device_->geometry.rings[index].slot].records[0]);
-    if (opened > latest_open_) {
-      latest_open_ = opened;
-      latest_open_seen_ = now;
-    }
+  if (opened > latest_open_) {
+    latest_open_ = opened;
+    latest_open_seen_ = now;
   }
   return latest_open_ + (now - latest_open_seen_) / 1'000'000'000 * device_->description.ticks_per_second;
 }
 
-RingPool::Progress RingPool::poll(capture::Harvest& harvest, bool may_pack, const std::function<void()>& after_ring) {
-  Progress progress = plan_reads();
-  if (unread_.empty()) return progress;
-  // A pack copies no owners, so it cannot be the first to tell the time.
-  copy_rings(may_pack && progress.leased_rings == 0 && latest_open_ != 0);
-  const u64 time = recent_time();
-  const Pool& mirror = *device_->mirror;
-  for (const size_t index : unread_) {
-    const RingPlace ring = device_->geometry.rings[index];
-    const Record* const records = &mirrored(ring.offset());
-    RingReader& reader = readers_[index];
-    const u64 before = reader.next();
-    reader.read(capture::RingCopy({records, ring.bytes() / sizeof(Record)}, time), mirror.owners[ring.slot],
-                mirror.leases[ring.slot], harvest);
-    read_cursors_[ring.slot] = static_cast<u32>(reader.next());
-    read_overheads_[ring.slot] = mirror.leases[ring.slot].overhead;
-    Silence& silence = silences_[index];
-    const u32 cursor = mirror.leases[ring.slot].cursor;
-    const Record& head = mirrored(head_of(ring).offset);
-    const bool same = reader.next() == before && silence.goes_on(head, cursor);
-    silence = {head, cursor, same ? silence.polls + 1 : 0};
-    if (silence.polls >= kSilentPolls) silent_.push_back(index);
-    progress.fill =
-        std::max(progress.fill, static_cast<double>(reader.next() - before) / static_cast<double>(ring.bytes()));
-    after_ring();
+void RingPool::read(size_t task, size_t worker, capture::Harvest& harvest, const std::function<void()>& after_ring) {
+  const detail::Pool& mirror = device_->mirror->pool;
+  Progress& progress = tasks_[task].progress;
+  for (size_t next = tasks_[task].first, end = next + tasks_[task].count; next < end;) {
+    std::span<RingWindow> windows = std::span(windows_).subspan(next, end - next);
+    const u64 began = platform::now();
+    windows = windows.first(device_->copier(worker).copy(windows, options_.may_pack));
+    progress.copy_ns += platform::now() - began;
+    const u64 time = recent_time(windows);
+    for (const RingWindow& window : windows) {
+      RingFollower& follower = followers_[followers_of_windows_[next++]];
+      const u32 slot = window.ring.slot;
+      const u32 before = follower.cursor();
+      const capture::RingCopy copy({window.copy, window.bytes / sizeof(Record)}, window.ring.bytes(), window.begin, time);
+      const RingFollower::Outcome outcome =
+          follower.read(window, copy, mirror.owners[slot], mirror.leases[slot], harvest);
+      if (history_) history_->add(slot, copy, outcome.taken, mirror.owners[slot], mirror.leases[slot]);
+      const u32 advance = follower.cursor() - before;
+      if (advance != 0 || outcome.has_doubt || outcome.has_more) ++progress.unread_rings;
+      progress.has_doubt = progress.has_doubt || outcome.has_doubt;
+      progress.has_more = progress.has_more || outcome.has_more;
+      if (!window.ring.is_scratch) {
+        read_cursors_[slot] = follower.cursor();
+        progress.fill = std::max(progress.fill, advance / static_cast<double>(window.ring.bytes()));
+      }
+      after_ring();
+    }
   }
-  // For channels that keep their oldest events.
-  if (progress.fill > 0) device_->write(offsetof(Pool, drained), read_cursors_);
-  return progress;
+}
+
+RingPool::Progress RingPool::finish() {
+  Progress total = planned_;
+  for (const Task& task : tasks_) {
+    total.unread_rings += task.progress.unread_rings;
+    total.has_more = total.has_more || task.progress.has_more;
+    total.has_doubt = total.has_doubt || task.progress.has_doubt;
+    total.fill = std::max(total.fill, task.progress.fill);
+    total.copy_ns += task.progress.copy_ns;
+  }
+  if (total.fill > 0) device_->write(WARPTAPE_TABLE(pool.drained).offset, read_cursors_);
+  return total;
+}
+
+u32 RingPool::read_backlog() {
+  device_->read(polled_ranges_);
+  u64 backlog = 0;
+  for (RingFollower& follower : followers_) {
+    const capture::RingPlace& ring = follower.ring();
+    if (ring.is_scratch) break;
+    follower.see(device_->mirror->pool.leases[ring.slot]);
+    backlog = std::max(backlog, follower.unread_bytes() >> (ring.shift - detail::kBacklogBits));
+  }
+  return static_cast<u32>(backlog);
 }
 
 }  // namespace warptape::runtime

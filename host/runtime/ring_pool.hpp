@@ -4,11 +4,12 @@
 
 #include <functional>
 
-#include "capture/ring_reader.hpp"
-#include "runtime/device.hpp"
+#include "runtime/ring_follower.hpp"
+#include "runtime/ring_history.hpp"
 
 namespace warptape::runtime {
 
+/// A poll is plan(), then read() for each of its tasks, then finish().
 class RingPool {
  public:
   struct Release {
@@ -20,53 +21,69 @@ class RingPool {
 
   RingPool(const PoolRequest& request, std::unique_ptr<Device> device);
 
+  struct PollOptions {
+    Depth depth = Depth::all;
+    bool reads_all_scratch = true;  ///< If not, only the scratch rings of channels that stay open for long are read.
+    bool may_pack = false;          ///< Allows a kernel to help.
+  };
+  /// Reads the lease words and the gate. Returns how many tasks the poll has. Each has rings of its own.
+  size_t plan(const PollOptions& options);
+
+  [[nodiscard]] size_t planned_bytes() const { return planned_bytes_; }
+  [[nodiscard]] bool is_of_scratch(size_t task) const { return windows_[tasks_[task].first].ring.is_scratch; }
+  /// Calls `after_ring` after each ring. Tasks may run side by side, each `worker` on one thread.
+  void read(size_t task, size_t worker, capture::Harvest& harvest, const std::function<void()>& after_ring);
+
   struct Progress {
-    size_t unread_rings = 0;  ///< When the poll began. A leased one counts unless it is silent.
+    size_t unread_rings = 0;  ///< Those that had something new.
     size_t leased_rings = 0;
     size_t rings_of_kernels = 0;  ///< Those of them that will be given back when their kernel ends.
+    bool has_more = false;        ///< Some ring was not read to its end.
+    bool has_doubt = false;       ///< Some records need a second copy.
     double fill = 0;              ///< The largest share of a ring that had been written since the last poll.
+    u64 copy_ns = 0;              ///< How long the copies took.
   };
+  /// Tells the device how far its rings have been read.
+  Progress finish();
 
-  /// Reads what is new in every ring, calling `after_ring` after each. `may_pack` allows a kernel to help.
-  Progress poll(capture::Harvest& harvest, bool may_pack, const std::function<void()>& after_ring);
+  /// In the unit of Gate::backlog, as of now.
+  u32 read_backlog();
 
   [[nodiscard]] Device& device() const { return *device_; }
-  /// As of the last poll.
-  [[nodiscard]] detail::Refusals refusals() const { return device_->mirror->refusals; }
+  /// Null for a pool in host memory, which a dump reads itself.
+  [[nodiscard]] const RingHistory* history() const { return history_.get(); }
+  /// As of the last poll. Any thread may ask.
+  [[nodiscard]] detail::Refusals refusals() const { return {refused_channels_, refused_events_}; }
 
  private:
-  /// For how many polls a ring has shown the same lease word, and the same record where the next is due.
-  struct Silence {
-    Record head{};
-    u32 cursor = 0;
-    u32 polls = 0;
-
-    [[nodiscard]] bool goes_on(const Record& new_head, u32 new_cursor) const {
-      return cursor == new_cursor && std::memcmp(&head, &new_head, sizeof head) == 0;
-    }
+  struct Task {
+    size_t first = 0;  ///< In `windows_`.
+    size_t count = 0;
+    size_t bytes = 0;
+    Progress progress;
   };
 
-  [[nodiscard]] Range head_of(RingPlace ring) const;
-  [[nodiscard]] const Record& mirrored(size_t offset) const;
-  Progress plan_reads();
-  void plan_ring(size_t index, u32 cursor);
-  void copy_rings(bool may_pack);
-  u64 recent_time();
+  void add_window(size_t follower, const RingWindow& window);
+  u64 recent_time(std::span<const RingWindow> windows);
 
   PoolRequest request_;
   std::unique_ptr<Device> device_;
-  std::vector<capture::RingReader> readers_;  ///< One for each ring of the geometry.
-  std::vector<u32> read_cursors_;             ///< By slot.
-  std::vector<u32> read_overheads_;           ///< Across a bus, it may arrive after the cursor.
-  std::vector<Range> lease_ranges_;
-  std::vector<Silence> silences_;
-  std::vector<size_t> silent_;
+  std::unique_ptr<RingHistory> history_;
+  std::vector<RingFollower> followers_;  ///< One for each ring of the geometry.
+  std::vector<u32> read_cursors_;        ///< By slot.
+  std::vector<Range> polled_ranges_;
+  std::atomic<u64> refused_channels_ = 0;
+  std::atomic<u64> refused_events_ = 0;
 
   // The plan of one poll.
-  std::vector<size_t> unread_;
-  std::vector<Range> ring_ranges_;
-  std::vector<Range> table_ranges_;
+  PollOptions options_;
+  Progress planned_;
+  size_t planned_bytes_ = 0;
+  std::vector<RingWindow> windows_;
+  std::vector<size_t> followers_of_windows_;
+  std::vector<Task> tasks_;
 
+  std::mutex time_mutex_;
   u64 latest_open_ = 0;
   u64 latest_open_seen_ = 0;  ///< On the host's clock.
 };

@@ -20,6 +20,8 @@ Session::Session() noexcept {
   runtime::Breaker().guard([&] { core_ = runtime::Core::open(Settings::from_environment()); });
 }
 
+Session::Session(std::shared_ptr<runtime::Core> core) noexcept : core_(std::move(core)) {}
+
 Session::Session(const Settings& settings) noexcept : core_(runtime::Core::open(settings)) {}
 
 Session::~Session() { close(); }

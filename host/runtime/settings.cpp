@@ -1,3 +1,4 @@
+#include <bit>
 #include <csignal>
 #include <warptape/settings.hpp>
 
@@ -38,6 +39,23 @@ void read_evidence_settings(Settings& settings) {
   settings.socket_directory = text_of({"WARPTAPE_SOCKET_DIR"}).value_or("");
 }
 
+void read_selection_settings(Settings& settings) {
+  settings.launch_names = text_of({"WARPTAPE_LAUNCH_NAMES"}).value_or("");
+  if (const auto first = number_of({"WARPTAPE_LAUNCH_FIRST"})) settings.launch_first = static_cast<unsigned>(*first);
+  if (const auto every = number_of({"WARPTAPE_LAUNCH_EVERY"}); every == 0) {
+    runtime::ignore_variable("WARPTAPE_LAUNCH_EVERY", "0", "a number from 1");
+  } else if (every) {
+    settings.launch_every = static_cast<unsigned>(*every);
+  }
+  if (const auto every = number_of({"WARPTAPE_BLOCK_EVERY"}, Settings::kMaxBlockEvery);
+      every && !std::has_single_bit(static_cast<unsigned>(*every))) {
+    runtime::ignore_variable("WARPTAPE_BLOCK_EVERY", std::to_string(*every), "a power of two from 1 to 65536");
+  } else if (every) {
+    settings.block_every = static_cast<unsigned>(*every);
+  }
+  settings.launch_wait = switch_of("WARPTAPE_LAUNCH_WAIT").value_or(settings.launch_wait);
+}
+
 std::string job_name() {
   for (const char* variable :
        {"WARPTAPE_JOB", "SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "TORCHELASTIC_RUN_ID", "PMIX_NAMESPACE"}) {
@@ -62,7 +80,7 @@ Settings Settings::from_environment() {
   settings.recording = choice_of("WARPTAPE_RECORDING", {"on", "stopped", "off"}, settings.recording);
   settings.backend = choice_of("WARPTAPE_BACKEND", {"auto", "gpu", "cpu"}, settings.backend);
   if (const auto directory = text_of({"WARPTAPE_DIR"})) settings.directory = *directory;
-  if (const auto mib = number_of({"WARPTAPE_MEMORY_MIB"}, 4096))
+  if (const auto mib = number_of({"WARPTAPE_MEMORY_MIB"}, 65536))
     settings.memory_bytes = static_cast<size_t>(*mib) << 20;
   if (const auto kib = number_of({"WARPTAPE_RING_KIB"}, 1 << 14); kib && (*kib == 1 || (*kib & (*kib - 1)) != 0)) {
     runtime::ignore_variable("WARPTAPE_RING_KIB", std::to_string(*kib), "a power of two from 2 to 16384");
@@ -72,6 +90,7 @@ Settings Settings::from_environment() {
   settings.rank = runtime::launcher_rank().value_or(0);
   settings.job = job_name();
   settings.attempt = restart_attempt();
+  read_selection_settings(settings);
   read_evidence_settings(settings);
   return settings;
 }

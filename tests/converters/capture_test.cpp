@@ -120,7 +120,7 @@ struct LeanWriter {
   }
   void anchor(u64 ns) {
     write(detail::kLeanAnchor, static_cast<u32>(cycles >> 32));
-    events.push_back({ns, control_word(detail::Control::anchor), 0});
+    events.push_back({ns, extended_word(detail::Extension::anchor), 0});
   }
   void scope(u64 length) {
     write(0, 1);

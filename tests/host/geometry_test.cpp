@@ -1,40 +1,71 @@
-#include "runtime/geometry.hpp"
+#include "capture/geometry.hpp"
+
+#include <set>
 
 #include "support/property.hpp"
 
 namespace warptape::test {
 namespace {
 
+void check_retries(const capture::Geometry& geometry, detail::Tier tier) {
+  const u32 flags = tier.flags();
+  for (u32 step = 0; tier.retry_step() != 0; tier = geometry.retries.at(step)) {
+    RC_ASSERT(std::exchange(step, tier.retry_step()) < tier.retry_step());
+    RC_ASSERT(geometry.retries.at(step).count() > 0U);
+    RC_ASSERT(geometry.retries.at(step).flags() == flags);
+  }
+}
+
 TEST(Geometry, RingsAreAlignedApartAndWithinTheBudget) {
   EXPECT_TRUE(holds([] {
-    const size_t budget = any_between<size_t>(4, 1 << any_between(3, 12)) << 20;
+    const size_t budget = any_between<size_t>(5, 1 << any_between(3, 16)) << 20;
     const size_t ring_bytes = *rc::gen::element(0, 0, 0, 2048, 1 << 19);
-    const runtime::Geometry geometry =
-        runtime::plan_geometry(budget, ring_bytes, any_between(1U, 320U), *rc::gen::element(32U, 48U, 64U));
-    RC_ASSERT(geometry.pool_bytes() + geometry.alignment() <= budget);
+    const capture::Geometry geometry = capture::plan_geometry(
+        {budget, ring_bytes, any_between(1U, 320U), *rc::gen::element(32U, 48U, 64U), *rc::gen::arbitrary<bool>()});
+    RC_ASSERT(geometry.allocation_bytes() <= budget);
 
-    size_t end = sizeof(detail::Pool);
-    int64_t slot = -1;
-    for (const runtime::RingPlace ring : geometry.rings) {
-      RC_ASSERT(ring.offset() == std::exchange(end, ring.offset() + ring.bytes()));
-      RC_ASSERT(std::exchange(slot, ring.slot) < int64_t{ring.slot});
+    size_t end = 0;
+    std::set<size_t> slots;
+    for (const capture::RingPlace ring : geometry.rings) {
+      RC_ASSERT(ring.offset >= std::exchange(end, ring.offset + ring.bytes()));
+      RC_ASSERT(ring.offset % ring.bytes() == 0U);
+      RC_ASSERT(ring.bytes() <= geometry.alignment());
+      RC_ASSERT(ring.slot == static_cast<u32>(ring.offset >> ring.shift) + (ring.is_scratch ? geometry.scratch_bias : 0));
+      slots.insert(ring.slot);
     }
-    RC_ASSERT(slot < int64_t{detail::kSlots});
+    RC_ASSERT(slots.size() == geometry.rings.size());
+    RC_ASSERT(*slots.rbegin() < detail::kSlots);
 
-    size_t in_tiers = 0;
-    for (detail::Tier tier : geometry.tiers) {
+    size_t in_tiers = geometry.scratch.count();
+    RC_ASSERT((in_tiers != 0) == geometry.shape.is_gated);
+    if (in_tiers != 0) check_retries(geometry, geometry.scratch);
+    for (const detail::Tier tier : geometry.tiers) {
       in_tiers += tier.count();
-      for (u32 step = 0; tier.retry_step() != 0; tier = geometry.retries.at(step)) {
-        RC_ASSERT(std::exchange(step, tier.retry_step()) < tier.retry_step());
-        RC_ASSERT(geometry.retries.at(step).count() > 0U);
-      }
+      check_retries(geometry, tier);
     }
     RC_ASSERT(in_tiers == geometry.rings.size());
   }));
 }
 
-TEST(Geometry, TheDefaultHasARingForEveryResidentWarpOfAnH100) {
-  EXPECT_GE(runtime::plan_geometry(62 << 20, 0, 132, 64).tiers.back().count(), 132 * 64);
+TEST(Geometry, TheSmallPoolHasARingForEveryResidentWarpOfAnH100) {
+  EXPECT_GE(capture::plan_geometry({62 << 20, 0, 132, 64, false}).tiers.back().count(), 132 * 64);
+}
+
+TEST(Geometry, TwoPercentOfACardHasARingAndAScratchRingForEveryResidentWarp) {
+  struct Card {
+    size_t gib;
+    u32 processors;
+    u32 warps;
+  };
+  // RTX 4090, L4, A100, H100, H200, B200 and MI300X.
+  for (const Card card : {Card{24, 128, 48}, {22, 58, 48}, {39, 108, 64}, {79, 132, 64}, {139, 132, 64}, {178, 148, 64},
+                          {192, 304, 32}}) {
+    const capture::Geometry geometry = capture::plan_geometry({(card.gib << 30) / 50, 0, card.processors, card.warps, true});
+    EXPECT_EQ(geometry.tiers[3].count(), card.processors * card.warps) << card.gib;
+    EXPECT_EQ(geometry.scratch.count(), card.processors * card.warps) << card.gib;
+    EXPECT_GE(geometry.tiers[2].count(), card.processors * 12) << card.gib;
+    EXPECT_GT(geometry.tiers[0].count(), 0) << card.gib;
+  }
 }
 
 }  // namespace

@@ -11,6 +11,7 @@ void Catalog::add(capture::Notes notes) {
   for (const capture::Site& site : notes.sites) sites.add(site);
   for (capture::Device& note : notes.devices) devices[note.id].description = std::move(note);
   for (capture::Launch& note : notes.launches) launches[note.probe] = std::move(note);
+  omissions.insert(omissions.end(), notes.omissions.begin(), notes.omissions.end());
   for (capture::Group& note : notes.groups) groups[note.id] = std::move(note);
   for (capture::FlightEntry& note : notes.flight_entries) entries[note.id].note = std::move(note);
   for (const capture::StateChange& change : notes.state_changes) {
@@ -65,6 +66,11 @@ const capture::Launch& Catalog::launch(u32 probe) {
 
 const capture::Group& Catalog::group(u32 id) {
   return groups.try_emplace(id, capture::Group{id, "", {}, process.rank}).first->second;
+}
+
+u64 Catalog::count_of(u32 device, const std::string& problem) const {
+  const auto found = devices.find(device);
+  return found != devices.end() && found->second.problems.contains(problem) ? found->second.problems.at(problem) : 0;
 }
 
 void Catalog::add_problems(model::Problems& problems) const {

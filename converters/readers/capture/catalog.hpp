@@ -55,6 +55,9 @@ struct Catalog {
   /// Whether the capture stopped at its size limit.
   [[nodiscard]] bool is_full() const { return devices.contains(0) && devices.at(0).problems.contains("captures_full"); }
 
+  /// One of the counts in a device's checkpoints.
+  [[nodiscard]] u64 count_of(u32 device, const std::string& problem) const;
+
   void add_problems(model::Problems& problems) const;
   /// For the mark model::kStillOpen.
   [[nodiscard]] std::vector<model::Arg> still_open_args(size_t spans, bool has_lost) const;
@@ -69,6 +72,7 @@ struct Catalog {
   std::map<u32, capture::Group> groups;
   std::map<u64, Entry> entries;
   std::map<u32, std::string> stacks;
+  std::vector<capture::Omission> omissions;
   u64 unknown_launches = 0;
   u64 devices_without_clock = 0;
 };

@@ -49,12 +49,14 @@ EventOutput::EventOutput(EventContext& context, const Execution& execution, cons
     : context_(&context),
       track_(execution.tracks->channel_track(Opener(channel, execution.device), channel.ring, execution.lane)),
       category_(execution.launch->kind == capture::LaunchKind::host ? model::Category::host : model::Category::device),
-      share_of_kernel_(1 / static_cast<double>(std::max<uint64_t>(execution.activity.channels, 1))) {
+      share_of_kernel_(1 / static_cast<double>(std::max<uint64_t>(execution.activity.channels, 1))),
+      is_partial_(execution.shown.is_partial) {
   const auto entry = context.collectives_by_entry.find(execution.launch->collective);
   if (entry != context.collectives_by_entry.end()) collective_ = &entry->second;
   model::Texts& texts = context.catalog.texts;
   const auto add = [&](std::string_view key, u32 number) { place_.push_back({texts.intern(key), int64_t{number}}); };
   if (execution.device != 0) add("sm", channel.processor);
+  if (is_partial_) add("partial", 1);
   if (!execution.tracks->is_folded()) return;
 
   // The track's name does not say who this is.
@@ -133,7 +135,8 @@ void EventOutput::span(u32 lane, const WholeEvent& begin, int64_t end, Ending en
                        .bus_bytes = 0,
                        .is_measured = true,
                        .collective = category_ == model::Category::device ? begin.collective : nullptr,
-                       .share_of_collective = share_of_kernel_});
+                       .share_of_collective = share_of_kernel_,
+ .is_partial = is_partial_});
 }
 
 void EventOutput::add_span_args(const WholeEvent& begin, int64_t ns, uint64_t bytes, Ending ending,

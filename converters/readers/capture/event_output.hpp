@@ -75,6 +75,7 @@ class EventOutput {
   std::vector<model::Arg> place_;
   const model::Text* collective_ = nullptr;
   double share_of_kernel_;
+  bool is_partial_;
 };
 
 }  // namespace warptape::readers

@@ -11,6 +11,7 @@ void Activity::absorb(const Activity& other) {
   channels += other.channels;
   witness = std::min(witness, other.witness);
   unfinished = unfinished || other.unfinished;
+  coverage.absorb(other.coverage);
 }
 
 void Executions::add(Activity channel, bool repeated) {
@@ -24,7 +25,8 @@ void Executions::add(Activity channel, bool repeated) {
   islands_.emplace_hint(after, channel.begin, channel);
 }
 
-// When a witness returns, a new replay has begun: at the longest pause since that witness was last seen.
+// A new replay has begun where the gate's number changes. One has also when a witness returns: at the longest pause
+// since that witness was last seen.
 std::vector<Activity> Executions::split() const {
   std::vector<Activity> islands;
   islands.reserve(islands_.size());
@@ -35,7 +37,10 @@ std::vector<Activity> Executions::split() const {
   std::unordered_map<uint64_t, size_t> last_seen;
   for (size_t index = 0; index < islands.size(); ++index) {
     const auto [seen, fresh] = last_seen.try_emplace(islands[index].witness, index);
-    if (!fresh && seen->second >= firsts.back()) {
+    if (index != 0 && (islands[index].coverage.replays & islands[index - 1].coverage.replays) == 0 &&
+        islands[index].coverage.replays != 0) {
+      firsts.push_back(index);
+    } else if (!fresh && seen->second >= firsts.back()) {
       size_t first = index;
       for (size_t other = seen->second + 1; other < index; ++other) {
         if (pause_before(other) > pause_before(first)) first = other;

@@ -1,12 +1,14 @@
 // Groups the channels of one probe and grid id into executions of a kernel.
 //
-// Every replay of a graph has the same probe and grid id, and asking the device to tell them apart would cost each
-// launch an atomic. But replays do not overlap, and each has the same warps, so the channels' times tell.
+// Every replay of a graph has the same probe and grid id. Only a gated pool numbers them, and it has to guess as each
+// channel opens. But replays do not overlap, and each has the same warps, so the channels' times tell.
 #pragma once
 
 #include <cstdint>
 #include <map>
 #include <vector>
+
+#include "readers/capture/coverage.hpp"
 
 namespace warptape::readers {
 
@@ -17,6 +19,7 @@ struct Activity {
   uint64_t channels = 0;
   uint64_t witness = ~uint64_t{0};  ///< The least of the hashes of who opened them.
   bool unfinished = false;
+  Coverage coverage;
 
   void absorb(const Activity& other);
 };

@@ -33,9 +33,12 @@ void LeanTimes::add(const capture::Event& event, const Use& use) {
     finish(use);
     return use(event, 0, reached_ = std::max(reached_, device_->clock.host_time(event.time)));
   }
-  if (!detail::is_control(event.site, detail::Control::anchor)) hold(event, cycles_);
-  if (capture::has_time(event.site) && std::exchange(awaits_time_, false))
-    add_anchor({cycles_, device_->clock.host_time(event.time)}, use);
+  if (event.site != detail::extended_word(detail::Extension::anchor)) hold(event, cycles_);
+  if (capture::has_time(event.site)) add_time(event.time, use);
+}
+
+void LeanTimes::add_time(u64 ticks, const Use& use) {
+  if (std::exchange(awaits_time_, false)) add_anchor({cycles_, device_->clock.host_time(ticks)}, use);
 }
 
 void LeanTimes::add_lean(const capture::Event& event) {

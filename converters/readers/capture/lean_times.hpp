@@ -27,6 +27,8 @@ class LeanTimes {
 
   /// It takes every event of the channel from its first lean record on.
   void add(const capture::Event& event, const Use& use);
+  /// The true time of the anchor that came last, if it still waits for one.
+  void add_time(u64 ticks, const Use& use);
   void lose(u64 records);
   /// Gives out all that waits.
   void finish(const Use& use);

@@ -198,6 +198,9 @@ void Overview::emit_kernels(model::Sink& sink) {
     std::vector<model::Arg> args = {{texts.intern("channels"), activity.channels}};
     if (launch.kind == capture::LaunchKind::repeated)
       args.push_back({texts.intern("replay"), int64_t{execution->replay}});
+    if (execution->shown.is_partial) args.push_back({texts.intern("partial"), int64_t{1}});
+    if (execution->shown.first_sample != 0)
+      args.push_back({texts.intern("block_every"), int64_t{1} << detail::kSampleBits * execution->shown.first_sample});
     if (launch.stream != 0) args.push_back({texts.intern("stream"), texts.intern(fmt::format("{:#x}", launch.stream))});
     if (execution->device != 0) {
       args.push_back(
@@ -212,7 +215,28 @@ void Overview::emit_kernels(model::Sink& sink) {
                .end = catalog_.wall_time(execution->end),
                .unfinished = activity.unfinished,
                .args = args,
-               .flows = arrivals == arrivals_.end() ? std::span<const model::Flow>() : arrivals->second});
+               .flows = arrivals == arrivals_.end() ? std::span<const model::Flow>() : arrivals->second,
+               .is_partial = execution->shown.is_partial});
+  }
+  emit_skips(sink);
+}
+
+void Overview::emit_skips(model::Sink& sink) {
+  // A note lacks its time's highest bits, so it takes them, and its track, from a launch that is shown.
+  std::map<std::pair<int, std::string_view>, const Execution*> shown;
+  for (const Execution* execution : survey_.executions()) {
+    if (execution->launch->kind != capture::LaunchKind::host)
+      shown.try_emplace({execution->launch->rank, execution->launch->name}, execution);
+  }
+  const model::Text name = catalog_.texts.intern(model::kLaunchSkipped);
+  for (const capture::Omission& note : catalog_.omissions) {
+    const auto launch = catalog_.launches.find(note.probe);
+    if (note.level != detail::kSkipped || launch == catalog_.launches.end()) continue;
+    const auto found = shown.find({launch->second.rank, launch->second.name});
+    if (found == shown.end() || found->second->device != note.device) continue;
+    const Execution& near = *found->second;
+    const int64_t time = catalog_.device(near.device).clock.host_time(Omissions::whole_ticks(note, near.activity.begin));
+    sink.mark({{near.tracks->kernel_track(), 0}, model::Category::kernel, name, catalog_.wall_time(time), {}});
   }
 }
 

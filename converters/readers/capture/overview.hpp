@@ -17,6 +17,7 @@ class Overview {
   void emit_kernels(model::Sink& sink);
 
  private:
+  void emit_skips(model::Sink& sink);
   struct Key {
     u32 group;
     u64 sequence;

@@ -34,6 +34,7 @@ void Pairing::add(const capture::Run& run, std::span<const capture::Event> event
     if (!lean_ && capture::is_lean(event.site)) lean_.emplace(context_->lean, *device_, context_->problems, now_);
     if (lean_) {
       lean_->add(event, use);
+      if (capture::is_lean(event.site) && (event.time & detail::kLeanAtOpen) != 0) lean_->add_time(channel_.opened, use);
       continue;
     }
     if (capture::has_time(event.site) && !clock_.holds(event.time)) clock_ = device_->clock.piece_at(event.time);
@@ -41,6 +42,7 @@ void Pairing::add(const capture::Run& run, std::span<const capture::Event> event
   }
   if (run.dropped != 0) lose(run.dropped);
   if (run.closed == 0) return;
+  if (lean_) lean_->add_time(run.closed, use);
   finish_lean();
   settle_pending(true);
   now_ = std::max(now_, device_->clock.host_time(run.closed));
@@ -111,7 +113,7 @@ void Pairing::take(const capture::Event& event, int64_t time) {
     pending_ = first;
   } else if (detail::is_control(event.site, Control::collective)) {
     output_.on_collective(detail::data_of(event.site), event.payload);
-  } else if (!detail::is_control(event.site, Control::anchor)) {
+  } else if (event.site != detail::extended_word(detail::Extension::anchor)) {
     ++context_->problems["unknown_records"];
   }
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "model/partial_sink.hpp"
 #include "model/worker.hpp"
 #include "readers/capture/collected.hpp"
 #include "readers/capture/npkit_contexts.hpp"
@@ -31,12 +32,13 @@ class CaptureSource final : public model::Source {
       survey_.add(block);
       collected.add(block);
     });
-    survey_.finish();
+    survey_.finish(damaged_chunks_ != 0);
     collectives = overview_.find_collectives();
     CollectedOutput& found = collected.finish();
     std::ranges::move(found.collectives, std::back_inserter(collectives));
     summarise(std::move(found.clock_errors_ns));
     summarise_collector();
+    summary.shortfall = survey_.shortfall();
     summary.has_died = files.has_died && !is_closed();
     summary.has_timed_out = files.has_timed_out;
   }
@@ -49,7 +51,8 @@ class CaptureSource final : public model::Source {
     std::map<std::pair<u32, u32>, Pairing> open;
     Splice splice;
     CollectedPass collected(catalog_, sink.reads_args());
-    NpkitContexts npkit(catalog_, sink, problems);
+    model::PartialSink partial(sink);
+    NpkitContexts npkit(catalog_, has_lost_events() ? partial : sink, problems);
     read_events(splice, [&](const capture::EventBlock& block) {
       collected.add(block);
       std::span<const capture::Event> rest = block.events;
@@ -61,10 +64,13 @@ class CaptureSource final : public model::Source {
         const std::pair<u32, u32> ring(block.device, run.channel.ring);
         auto pairing = open.find(ring);
         if (pairing == open.end() || pairing->second.channel() != run.channel) {
-          if (pairing != open.end()) pairing->second.end_unseen();
-          pairing = open.insert_or_assign(
-                            ring, Pairing(context, survey_.execution_of(block.device, run.channel), run.channel))
-                        .first;
+          if (pairing != open.end()) {
+            pairing->second.end_unseen();
+            open.erase(pairing);
+          }
+          const Execution& execution = survey_.execution_of(block.device, run.channel);
+          if (!execution.shown.has(run.channel)) continue;
+          pairing = open.try_emplace(ring, context, execution, run.channel).first;
         }
         pairing->second.add(run, events);
         if (run.closed != 0) open.erase(pairing);
@@ -77,7 +83,8 @@ class CaptureSource final : public model::Source {
     npkit.finish(has_newest);
     overview_.emit_kernels(sink);
     HeldFile& found = collected.finish();
-    std::move(found.trace).emit(sink);
+    const auto lost = found.problems.find("activity_lost");
+    std::move(found.trace).emit(has_lost_events() || (lost != found.problems.end() && lost->second != 0) ? partial : sink);
     for (const auto& [name, count] : found.problems) problems[name] += count;
     problems["records_overwritten"] += splice.records_overwritten();
     add_own_problems(problems);
@@ -91,7 +98,15 @@ class CaptureSource final : public model::Source {
   };
   using Use = std::function<void(const capture::EventBlock&)>;
 
+  /// Collectors and NPKit's calls do not say which of their events those were.
+  [[nodiscard]] bool has_lost_events() const {
+    return damaged_chunks_ != 0 || catalog_.is_full() || std::ranges::any_of(catalog_.devices, [&](const auto& device) {
+             return catalog_.count_of(device.first, "events_lost") != 0;
+           });
+  }
+
   void add_own_problems(model::Problems& problems) const {
+    survey_.add_problems(problems);
     catalog_.add_problems(problems);
     problems["damaged_chunks"] += damaged_chunks_;
     if (!parts_.front().is_dump && !is_closed()) ++problems["captures_not_closed"];

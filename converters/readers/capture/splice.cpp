@@ -10,6 +10,8 @@ void Splice::trim(capture::EventBlock& block, bool is_dump) {
   for (capture::Run run : block.runs) {
     const auto end = events + run.count;
     Given& given = given_[{block.device, run.channel.ring}];
+    // What a dump lacks of a ring's past, an earlier file has.
+    if (is_dump && given.channel.opened != 0) run.follows_loss = false;
     if (const std::optional<u32> known = is_dump ? overlap(given, run) : 0) {
       given = {run.channel, run.first + run.count, run.closed != 0, is_dump};
       run.first += *known;

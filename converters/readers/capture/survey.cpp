@@ -26,8 +26,11 @@ void Survey::add(const capture::EventBlock& block) {
         open_.try_emplace({block.device, run.channel.ring}, OpenChannel{run.channel, run.channel.opened});
     OpenChannel& open = place->second;
     // The ring has a new owner, so the old one's close was lost.
-    if (open.channel != run.channel)
+    if (open.channel != run.channel) {
+      open.is_damaged = true;
       end_channel(block.device, std::exchange(open, {run.channel, run.channel.opened}), false);
+    }
+    see_loss(block.device, run, open);
     if (std::exchange(open.next_record, run.first + run.count) != run.first) end_work(block.device, open, true);
     for (const capture::Event& event : rest.first(run.count)) {
       if (!capture::has_time(event.site)) continue;
@@ -43,6 +46,15 @@ void Survey::add(const capture::EventBlock& block) {
     end_channel(block.device, open, false);
     open_.erase(place);
   }
+}
+
+void Survey::see_loss(u32 device, const capture::Run& run, OpenChannel& open) {
+  const u64 lost = run.first - std::min(run.first, open.next_record) + run.dropped;
+  open.lost_records += lost;
+  open.dropped += run.dropped;
+  open.is_damaged = open.is_damaged || lost != 0 || run.follows_loss;
+  if (lost != 0) omissions_.add_explained(device, lost);
+  if (run.follows_loss) omissions_.add_gap(device, ring_times_[u64{device} << 32 | run.channel.ring], run.channel.opened);
 }
 
 void Survey::end_work(u32 device, OpenChannel& open, bool unfinished) {
@@ -63,7 +75,12 @@ void Survey::end_channel(u32 device, OpenChannel open, bool unfinished) {
   if (grid.tracks == nullptr) grid.tracks = &kernels_[{launch.rank, is_kernel, device, launch.name}];
 
   const Opener opener(channel, device);
-  const Activity activity{channel.opened, open.last_time, 1, opener.hash(), unfinished};
+  // A channel that keeps its oldest events counts the rest only when it closes.
+  const bool is_full = unfinished && channel.room != 0 && open.next_record == channel.room;
+  const Activity activity{
+      channel.opened, open.last_time, 1, opener.hash(), unfinished,
+      Coverage::of(channel, open.next_record + open.dropped, open.lost_records, open.is_damaged || is_full)};
+  ring_times_[u64{device} << 32 | channel.ring] = open.last_time;
   grid.channels.add(activity, launch.kind == LaunchKind::repeated);
   grid.tracks->add(opener, channel.ring);
   // Launches that overlap get lanes, but all the host probes of a rank share their tracks.
@@ -82,22 +99,42 @@ bool Survey::overlaps_own_channel(uint64_t who, const Activity& channel) {
   return overlaps;
 }
 
-void Survey::finish() {
+void Survey::add_execution(const GridKey& key, Grid& grid, Activity activity) {
+  const auto [device_id, probe, grid_id] = key;
+  const Catalog::Device& device = catalog_.device(device_id);
+  const capture::Launch& launch = catalog_.launch(probe);
+  const auto [shown, has_overflowed, skipped_before] = omissions_.judge(device_id, launch, grid_id, activity);
+  if (has_overflowed && !shown.is_skipped && !activity.coverage.has_scratch && launch.kind != LaunchKind::host) {
+    std::optional<model::Shortfall> own = find_shortfall(activity.coverage, shown, device.description);
+    if (own && (!shortfall_ || own->size() > shortfall_->size())) {
+      own->kernel = launch.name;
+      shortfall_ = std::move(own);
+    }
+  }
+  const u64 channels = activity.coverage.sample(shown.first_sample).channels;
+  if (!shown.is_skipped) channels_cut_ += std::exchange(activity.channels, channels) - channels;
+  const int64_t last = device.clock.host_time(activity.end);
+  grid.executions.push_back({&launch, device_id, activity, device.clock.host_time(activity.begin),
+                             activity.unfinished ? std::max(last, device.read_until) : last,
+                             static_cast<u32>(grid.recorded + skipped_before), grid.tracks, shown});
+  if (!shown.is_skipped) ++grid.recorded;
+}
+
+void Survey::finish(bool is_damaged) {
   for (const auto& [ring, open] : std::exchange(open_, {})) end_channel(ring.first, open, true);
   latest_channels_ = {};
+  ring_times_ = {};
+  omissions_.finish(is_damaged);
   for (auto& [key, grid] : grids_) {
-    const auto [device_id, probe, grid_id] = key;
-    const Catalog::Device& device = catalog_.device(device_id);
-    for (const Activity& activity : std::exchange(grid.channels, {}).split()) {
-      const int64_t last = device.clock.host_time(activity.end);
-      grid.executions.push_back({&catalog_.launch(probe), device_id, activity, device.clock.host_time(activity.begin),
-                                 activity.unfinished ? std::max(last, device.read_until) : last,
-                                 static_cast<u32>(grid.executions.size()), grid.tracks});
+    for (const Activity& activity : std::exchange(grid.channels, {}).split()) add_execution(key, grid, activity);
+    for (Execution& execution : grid.executions) {
+      if (!execution.shown.is_skipped) in_order_.push_back(&execution);
     }
-    for (Execution& execution : grid.executions) in_order_.push_back(&execution);
     for (const auto& [collective, work] : std::exchange(grid.work, {})) {
-      for (const Activity& part : work.split())
-        named_work_.push_back({collective.first, collective.second, &execution_at(grid, part.begin), part});
+      for (const Activity& part : work.split()) {
+        const Execution& execution = execution_at(grid, part.begin);
+        if (!execution.shown.is_skipped) named_work_.push_back({collective.first, collective.second, &execution, part});
+      }
     }
   }
   std::ranges::stable_sort(in_order_, {}, &Execution::start);
@@ -105,6 +142,13 @@ void Survey::finish() {
     if (execution->launch->kind != LaunchKind::host)
       execution->lane = execution->tracks->place(execution->start, execution->end);
   }
+}
+
+void Survey::add_problems(model::Problems& problems) const {
+  problems["channels_cut"] += channels_cut_;
+  problems["launches_partial"] += std::ranges::count_if(in_order_, [](const Execution* execution) {
+    return execution->shown.is_partial && execution->launch->kind != LaunchKind::host;
+  });
 }
 
 const Execution& Survey::execution_of(u32 device, const capture::Channel& channel) const {

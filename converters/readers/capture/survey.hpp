@@ -1,8 +1,8 @@
 // The first pass over a capture's events. It finds the kernels' executions and the tracks that they need.
 #pragma once
 
-#include "readers/capture/executions.hpp"
 #include "readers/capture/kernel_tracks.hpp"
+#include "readers/capture/omissions.hpp"
 
 namespace warptape::readers {
 
@@ -15,6 +15,7 @@ struct Execution {
   int64_t end;
   u32 replay;
   KernelTracks* tracks;
+  Shown shown;
   u32 lane = 0;
 };
 
@@ -37,19 +38,22 @@ class Survey {
     auto operator<=>(const KernelName&) const = default;
   };
 
-  explicit Survey(Catalog& catalog) : catalog_(catalog) {}
+  explicit Survey(Catalog& catalog) : catalog_(catalog), omissions_(catalog) {}
 
   void add(const capture::EventBlock& block);
-  /// After the last add().
-  void finish();
+  /// After the last add(). `is_damaged` says that parts of the file could not be read.
+  void finish(bool is_damaged);
 
   [[nodiscard]] const Execution& execution_of(u32 device, const capture::Channel& channel) const;
-  /// In order of their starts.
+  /// Those that are shown, in order of their starts.
   [[nodiscard]] const std::vector<Execution*>& executions() const { return in_order_; }
   [[nodiscard]] const std::vector<NamedWork>& named_work() const { return named_work_; }
   [[nodiscard]] std::map<KernelName, KernelTracks>& kernels() { return kernels_; }
   /// The first and the last ticks in NPKit's buffers.
   [[nodiscard]] const std::map<KernelName, std::pair<u64, u64>>& contexts() const { return contexts_; }
+  [[nodiscard]] const Omissions& omissions() const { return omissions_; }
+  [[nodiscard]] const std::optional<model::Shortfall>& shortfall() const { return shortfall_; }
+  void add_problems(model::Problems& problems) const;
 
  private:
   struct OpenChannel {
@@ -57,21 +61,31 @@ class Survey {
     u64 last_time;
     u64 next_record = 0;
     std::optional<capture::Event> collective;  ///< The record that named the one that it is on.
+    u64 lost_records = 0;
+    u64 dropped = 0;  ///< Those of them that came after its last.
+    bool is_damaged = false;
   };
   struct Grid {
     KernelTracks* tracks = nullptr;
     Executions channels;
     std::vector<Execution> executions;
+    u64 recorded = 0;  ///< How many of them are shown.
     std::map<std::pair<u32, u32>, Executions> work;  ///< By group and sequence number.
   };
   using GridKey = std::tuple<u32, u32, u32>;  ///< Device, probe and grid id.
 
+  void see_loss(u32 device, const capture::Run& run, OpenChannel& open);
+  void add_execution(const GridKey& key, Grid& grid, Activity activity);
   void end_work(u32 device, OpenChannel& open, bool unfinished);
   void end_channel(u32 device, OpenChannel open, bool unfinished);
   static const Execution& execution_at(const Grid& grid, u64 ticks);
   bool overlaps_own_channel(uint64_t who, const Activity& channel);
 
   Catalog& catalog_;
+  Omissions omissions_;
+  std::optional<model::Shortfall> shortfall_;
+  u64 channels_cut_ = 0;
+  std::unordered_map<u64, u64> ring_times_;  ///< When each ring's last channel ended, by device and ring.
   std::map<std::pair<u32, u32>, OpenChannel> open_;  ///< By device and ring.
   std::map<KernelName, KernelTracks> kernels_;
   std::map<KernelName, std::pair<u64, u64>> contexts_;

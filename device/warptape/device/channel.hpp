@@ -1,7 +1,7 @@
 // The handle that a kernel is given, and the channel that it opens with it.
 #pragma once
 
-#include <warptape/device/lease.hpp>
+#include <warptape/device/open.hpp>
 
 namespace warptape {
 

@@ -92,7 +92,8 @@ __attribute__((no_sanitize("thread"))) inline Record load_whole(const Record* fr
 //   grid_id                 tells launches apart, but not the replays of a graph
 //   processor, warp_slot    where the warp runs just now; it may move
 //   store_if, store, load   one indivisible access that the host can see while the kernel runs
-//   load_cached             one indivisible load, which may miss what other processors have stored
+//   load_cached             one indivisible load, which may miss what other processors have stored in this launch
+//   raise                   makes a word at least as large as its argument, atomically
 //   afresh                  its argument, which the compiler may then not keep in a register from an earlier use
 //   keep_order              stops the compiler from overlapping the work on both sides, which takes more registers
 //   anything                a word that costs no instruction
@@ -179,6 +180,31 @@ WARPTAPE_INLINE u32 load(const u32* from) {
   asm volatile("ld.relaxed.sys.global.u32 %0, [%1];" : "=r"(value) : "l"(from));
   return value;
 }
+WARPTAPE_INLINE u32 load_cached(const u32* from) {
+  u32 value;
+  asm volatile("ld.global.ca.u32 %0, [%1];" : "=r"(value) : "l"(from));
+  return value;
+}
+WARPTAPE_INLINE u64 load_cached(const u64* from) {
+  u64 value;
+  asm volatile("ld.global.ca.u64 %0, [%1];" : "=l"(value) : "l"(from));
+  return value;
+}
+WARPTAPE_INLINE u64 compare_exchange(u64* word, u64 expected, u64 wanted) {
+  u64 before;
+  asm volatile("atom.relaxed.gpu.global.cas.b64 %0, [%1], %2, %3;"
+               : "=l"(before)
+               : "l"(word), "l"(expected), "l"(wanted));
+  return before;
+}
+WARPTAPE_INLINE u32 fetch_add(u32* word, u32 amount) {
+  u32 before;
+  asm volatile("atom.relaxed.gpu.global.add.u32 %0, [%1], %2;" : "=r"(before) : "l"(word), "r"(amount));
+  return before;
+}
+WARPTAPE_INLINE void raise(u32* word, u32 least) {
+  asm volatile("red.relaxed.gpu.global.max.u32 [%0], %1;" ::"l"(word), "r"(least));
+}
 WARPTAPE_INLINE void store(u32* to, u32 value) {
   asm volatile("st.relaxed.sys.global.u32 [%0], %1;" ::"l"(to), "r"(value));
 }
@@ -210,6 +236,7 @@ WARPTAPE_INLINE void pause() {}
 WARPTAPE_INLINE void trap() { __trap(); }
 WARPTAPE_INLINE u32 scale(u32 fraction, u32 range) { return __umulhi(fraction, range); }
 WARPTAPE_INLINE u32 count_ones(u32 bits) { return static_cast<u32>(__popc(bits)); }
+WARPTAPE_INLINE u32 trailing_zeros(u32 bits) { return static_cast<u32>(__clz(static_cast<int>(__brev(bits)))); }
 WARPTAPE_INLINE u32 select_bits(u32 mask, u32 ones, u32 zeros) {
   u32 bits;
   asm("lop3.b32 %0, %1, %2, %3, 0xE4;" : "=r"(bits) : "r"(ones), "r"(zeros), "r"(mask));
@@ -311,6 +338,17 @@ WARPTAPE_INLINE u32 block_threads() { return blockDim.x * blockDim.y * blockDim.
 WARPTAPE_INLINE u32 load(const u32* from) { return __atomic_load_n(from, __ATOMIC_RELAXED); }
 WARPTAPE_INLINE void add(u32* word, u32 amount) { __atomic_fetch_add(word, amount, __ATOMIC_RELAXED); }
 WARPTAPE_INLINE void add(u64* word, u64 amount) { __atomic_fetch_add(word, amount, __ATOMIC_RELAXED); }
+WARPTAPE_INLINE u32 fetch_add(u32* word, u32 amount) { return __atomic_fetch_add(word, amount, __ATOMIC_RELAXED); }
+WARPTAPE_INLINE u64 compare_exchange(u64* word, u64 expected, u64 wanted) {
+  __atomic_compare_exchange_n(word, &expected, wanted, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+  return expected;
+}
+WARPTAPE_INLINE void raise(u32* word, u32 least) {
+  u32 before = load(word);
+  while (before < least &&
+         !__atomic_compare_exchange_n(word, &before, least, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
+  }
+}
 WARPTAPE_INLINE u32 load_acquire(const u32* from) { return __atomic_load_n(from, __ATOMIC_ACQUIRE); }
 WARPTAPE_INLINE void store_release(u32* to, u32 value) { __atomic_store_n(to, value, __ATOMIC_RELEASE); }
 // NOLINTEND(readability-non-const-parameter)
@@ -319,12 +357,15 @@ WARPTAPE_INLINE T afresh(T value) {
   return value;
 }
 WARPTAPE_INLINE Record load_cached(const Record* from) { return load(from); }
+WARPTAPE_INLINE u32 load_cached(const u32* from) { return load(from); }
+WARPTAPE_INLINE u64 load_cached(const u64* from) { return __atomic_load_n(from, __ATOMIC_RELAXED); }
 WARPTAPE_INLINE u32 low_cycles() { return static_cast<u32>(cycles()); }
 WARPTAPE_INLINE void keep_order() {}
 WARPTAPE_INLINE void trap() { __builtin_trap(); }
 WARPTAPE_INLINE u32 anything() { return 0; }
 WARPTAPE_INLINE u32 scale(u32 fraction, u32 range) { return static_cast<u32>(u64{fraction} * range >> 32); }
 WARPTAPE_INLINE u32 count_ones(u32 bits) { return static_cast<u32>(__builtin_popcount(bits)); }
+WARPTAPE_INLINE u32 trailing_zeros(u32 bits) { return bits == 0 ? 32 : static_cast<u32>(__builtin_ctz(bits)); }
 WARPTAPE_INLINE u32 select_bits(u32 mask, u32 ones, u32 zeros) { return (ones & mask) | (zeros & ~mask); }
 WARPTAPE_INLINE u64 join(u32 low, u32 high) { return static_cast<u64>(high) << 32 | low; }
 #endif

@@ -9,18 +9,24 @@ constexpr u32 kTiers = 4;
 constexpr u32 kSlots = 32768;
 constexpr u32 kMinRingShift = 11;
 constexpr u32 kMaxRingShift = 24;
-constexpr u64 kMaxPoolBytes = u64{1} << 32;  ///< Offsets within it take one register.
+constexpr u64 kMaxPoolBytes = u64{1} << 36;
 constexpr u32 kRetrySteps = 32;
 
 /// Rings of one size. A few large ones come first and many small ones last. A ring of 2^shift bytes has the
 /// slot `offset >> shift`, which that order makes unique, so a channel needs no register for its slot.
+/// Scratch rings lie after all others, and add a constant to that, which moves them to slots that no tier uses.
 struct alignas(8) Tier {
+  static constexpr u32 kScratch = 1;  ///< For skipped launches. Only dumps and the flight recorder read its rings.
+  static constexpr u32 kGated = 2;    ///< Its rings count towards Gate::backlog.
+  static constexpr u32 kFlagsShift = 5;
+
   u32 rings = 0;  ///< The first slot, and above 16 bits the number of rings.
-  u32 rules = 0;  ///< The shift, and above 8 bits the step of Pool::retries to try next. Zero: give up.
+  u32 rules = 0;  ///< The shift, the flags, and above 8 bits the step of Pool::retries to try next. Zero: give up.
 
   [[nodiscard]] WARPTAPE_INLINE u32 first_slot() const { return rings & 0xffff; }
   [[nodiscard]] WARPTAPE_INLINE u32 count() const { return rings >> 16; }
   [[nodiscard]] WARPTAPE_INLINE u32 shift() const { return rules & 31; }
+  [[nodiscard]] WARPTAPE_INLINE u32 flags() const { return rules >> kFlagsShift & (kScratch | kGated); }
   [[nodiscard]] WARPTAPE_INLINE u32 retry_step() const { return rules >> 8; }
 };
 
@@ -47,7 +53,8 @@ struct alignas(128) Switch {
 };
 constexpr u32 kSwitches = 32;
 
-/// It ends where the rings begin, on a multiple of the largest ring's size.
+/// It ends where the rings begin, on a multiple of the largest ring's size. A Gate lies before it.
+/// Black boxes hold it as it is, so its layout is part of the file format.
 struct Pool {
   Owner owners[kSlots];
   u32 drained[kSlots];  ///< Written by the host: the cursor up to which it has read each ring.

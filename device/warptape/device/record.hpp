@@ -33,15 +33,22 @@ enum class Control : u32 {
   continuation,  ///< Two more payload words of the event before it. Data: its number in the lease, from 1.
   collective,    ///< Timed like an event. Data: the group. Payload: the sequence number.
   owner_place,   ///< Low and payload: the time of open. Data: see pack_place.
-  owner_block,   ///< Low: block x. Payload: block y and z. Data: the grid id.
-  owner_launch,  ///< Low: the probe. Payload: the role. Data: the records that may follow, or zero for any.
+  owner_block,   ///< Low: block x. Payload: block y and z. Data: the grid id. Above kInTrailer: the block's sample.
+  owner_launch,  ///< Low: the probe. Payload: the role. Data: see pack_room.
   close,         ///< Timed like an event. Data: how many owner and close records the lease has.
                  ///< Payload: after a trailer, the lease word; else the events that a full ring refused.
-  anchor,        ///< Timed like an event. It follows a lean anchor that has no other timed record to follow it.
+  extended,      ///< The low bits of its data are an Extension.
   collected,     ///< Timed like an event. Data and payload: see capture/collected.hpp.
 };
 constexpr u32 kControlBits = 6;
 constexpr u32 kControlDataMask = ~0U >> kControlBits;
+
+/// The six bits after Control::extended, which leave 20 for data. All but the first are free for new kinds of record.
+/// Each is stamped and timed like a mark, so the drain passes on those that it does not know, and readers skip them.
+enum class Extension : u32 {
+  anchor,  ///< It follows a lean anchor that has no other timed record to follow it.
+};
+constexpr u32 kExtensionBits = 6;
 
 /// A lease starts with its three owner records, the header, and ends with a close. One that may outlive its header
 /// repeats them before the close, as a trailer. Below the lap, a trailer keeps the header's stamps, with this bit set.
@@ -52,6 +59,7 @@ enum LeanFlag : u32 {
   kLeanEnded = 1,      ///< `low` is a scope's end. Without it, `low` is anything.
   kLeanAnchor = 2,     ///< No scope begins. The id is the clock's high word, and the next record has the true time.
   kLeanPairBegin = 4,  ///< A pair begins at the anchor before it. The payload is the user's.
+  kLeanAtOpen = 8,     ///< With kLeanAnchor: the true time is that of the header.
 };
 constexpr u32 kLeanFlagBits = 4;
 
@@ -61,6 +69,9 @@ enum class Unit : u32 { warp, block, thread, context };
 WARPTAPE_INLINE constexpr u32 site_word(u32 id, Kind kind) { return id << kKindBits | static_cast<u32>(kind); }
 WARPTAPE_INLINE constexpr u32 control_word(Control control, u32 data = 0) {
   return data << kControlBits | site_word(static_cast<u32>(control), Kind::control);
+}
+WARPTAPE_INLINE constexpr u32 extended_word(Extension extension, u32 data = 0) {
+  return control_word(Control::extended, data << kExtensionBits | static_cast<u32>(extension));
 }
 WARPTAPE_INLINE constexpr Kind kind_of(u32 site) { return static_cast<Kind>(site & 7); }
 WARPTAPE_INLINE constexpr u32 id_of(u32 site) { return site >> kKindBits; }
@@ -81,12 +92,25 @@ WARPTAPE_INLINE constexpr OwnerPlace unpack_place(u32 data) {
   return {data & 1023, data >> 10 & 4095, static_cast<Unit>(data >> 22 & 3)};
 }
 
+/// A launch's blocks form nested samples. Sample 0 has them all, and each later one an eighth of the one before.
+/// A channel names the last sample that has its block, or kSkipped if it writes to a scratch ring.
+constexpr u32 kSampleBits = 3;
+constexpr u32 kLastSample = 4;
+constexpr u32 kSkipped = 7;
+
+constexpr u32 kRoomBits = 20;
+constexpr u32 kReplayMask = 63;
+/// `room` is how many records may follow, or zero for any. `replay` tells apart a graph's replays that are near in time.
+WARPTAPE_INLINE constexpr u32 pack_room(u32 room, u32 replay) { return replay << kRoomBits | room; }
+
 /// How a site's payload is laid out: one byte for each field, the first field lowest. The byte is
 /// `meaning << 4 | type`. The fields' low words come first, then the high words of the 64-bit ones.
 /// The event holds word 0 and each continuation two more; those that would hold only zero high words are left out.
 enum class Meaning : u32 { none, bytes, peer, step, value, key, signals, awaits };
 enum class NumberType : u32 { int32, uint32, float32, int64, uint64, float64 };
 constexpr u32 kMaxFields = 7;
+/// The byte after the last field's is for flags that describe the site, so they cost a record no bit.
+constexpr u32 kSiteFlagsShift = 8 * kMaxFields;
 
 WARPTAPE_INLINE constexpr bool is_wide(NumberType type) { return type >= NumberType::int64; }
 

@@ -90,6 +90,7 @@ class Session {
 
  private:
   friend class collectors::Collector;
+  explicit Session(std::shared_ptr<runtime::Core> core) noexcept;
   struct Recorded;
   Collective record(const Group& group, const Recorded& what, Stream stream) const noexcept;
 

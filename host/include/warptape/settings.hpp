@@ -29,13 +29,24 @@ struct Settings {
   Recording recording = Recording::on;
   Backend backend = Backend::automatic;
   std::string directory = "warptape-captures";
-  /// For each device, up to 4 GiB. A GPU also pins as much host memory.
-  std::size_t memory_bytes = std::size_t{64} << 20;
+  /// For each device, up to 64 GiB. Zero is 2% of a GPU's memory, or 64 MiB with Keep::last or a black box.
+  std::size_t memory_bytes = 0;
   /// One size for every ring: a power of two from 2 KiB to 16 MiB. Zero lets each launch choose among four sizes.
   std::size_t ring_bytes = 0;
   int rank = 0;
   std::string job;
   int attempt = 0;
+
+  /// Which launches are recorded: shell patterns for their names, separated by commas. Empty: all.
+  std::string launch_names;
+  /// Of each name, only every so many launches are recorded, and of those only the first so many. Zero is no limit.
+  unsigned launch_every = 1;
+  unsigned launch_first = 0;
+  /// Only one block of every so many is recorded: a power of two.
+  unsigned block_every = 1;
+  static constexpr int kMaxBlockEvery = 65536;
+  /// Session::probe waits for its stream and for the drain, so that no launch is skipped.
+  bool launch_wait = false;
 
   Keep keep = Keep::all;
   /// A capture stops growing here, and the session goes on as with Keep::last. Zero is no limit.

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "capture/pool_image.hpp"
 #include "runtime/ticker.hpp"
 
 // The reader's program travels inside the library, so that a job needs no second file on its hosts.
@@ -60,7 +61,7 @@ std::vector<std::string> reader_environment() {
   return variables;
 }
 
-pid_t start_reader(const Descriptor& file, const Descriptor& pipe) {
+pid_t start_reader(const Descriptor& file, const Descriptor& pipe, const Descriptor& memory) {
   const Descriptor program(memfd_create("warptape-reader", MFD_CLOEXEC));
   program.write(warptape_reader_begin,
                 reinterpret_cast<uintptr_t>(warptape_reader_end) - reinterpret_cast<uintptr_t>(warptape_reader_begin));
@@ -75,6 +76,7 @@ pid_t start_reader(const Descriptor& file, const Descriptor& pipe) {
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, file.get(), OutsideRequest::kFile);
   posix_spawn_file_actions_adddup2(&actions, pipe.get(), OutsideRequest::kPipe);
+  posix_spawn_file_actions_adddup2(&actions, memory.get(), OutsideRequest::kMemory);
   pid_t reader = 0;
   errno = posix_spawn(&reader, path.c_str(), &actions, nullptr, arguments.data(), environment.data());
   const bool started = errno == 0;
@@ -85,15 +87,23 @@ pid_t start_reader(const Descriptor& file, const Descriptor& pipe) {
 
 }  // namespace
 
-std::unique_ptr<capture::Mapping> read_over_ipc(const OutsideRequest& request) {
+std::unique_ptr<capture::Mapping> read_in_other_process(int memory, OutsideRequest request, const std::vector<capture::RingPlace>& rings) {
+  static_assert(sizeof request + detail::kSlots * sizeof(OutsideRequest::Ring) <= OutsideRequest::kCopyOffset);
+  const u32 shift = capture::dump_shift(rings);
+  std::vector<OutsideRequest::Ring> listed;
+  listed.reserve(rings.size());
+  for (const capture::RingPlace& ring : rings)
+    listed.push_back({ring.slot, ring.offset, ring.bytes(), capture::dumped_bytes(ring, shift)});
+  request.rings = listed.size();
   const Descriptor file(memfd_create("warptape-rings", MFD_CLOEXEC));
   file.write(&request, sizeof request);
+  file.write(listed.data(), std::span(listed).size_bytes());
   require(ftruncate(file.get(), static_cast<off_t>(OutsideRequest::kCopyOffset + request.bytes)) == 0,
           "making room for the rings");
   std::array<int, 2> ends{};
   require(pipe2(ends.data(), O_CLOEXEC) == 0, "making a pipe");
   const Descriptor answers(ends[0]);
-  const pid_t reader = start_reader(file, Descriptor(ends[1]));
+  const pid_t reader = start_reader(file, Descriptor(ends[1]), Descriptor(fcntl(memory, F_DUPFD_CLOEXEC, 0)));
 
   pollfd waiting{answers.get(), POLLIN, 0};
   std::string answer(256, '\0');

@@ -1,4 +1,4 @@
-// What a session and its outside reader share: a memory file with this request, and the copy of the pool after it.
+// What a session and its outside reader share: a memory file with this request, its rings, and the copy of the pool.
 #pragma once
 
 #include <array>
@@ -7,15 +7,24 @@
 namespace warptape::runtime {
 
 struct OutsideRequest {
-  /// The reader's descriptors for the file, and for a pipe to which it writes "done" or what failed.
+  /// The reader's descriptors for the file, for a pipe to which it writes "done" or what failed, and for the GPU memory.
   static constexpr int kFile = 0;
   static constexpr int kPipe = 1;
-  static constexpr size_t kCopyOffset = 1 << 16;
+  static constexpr int kMemory = 2;
+  static constexpr size_t kCopyOffset = 2 << 20;
 
-  std::array<char, 64> handle;
+  struct Ring {
+    size_t slot;
+    size_t offset;  ///< From the first ring.
+    size_t bytes;
+    size_t newest_bytes;  ///< What is copied of it unless it is leased.
+  };
+
   std::array<char, 16> uuid;
-  size_t offset;  ///< Of the pool, in the allocation that the handle names.
-  size_t bytes;
+  size_t memory_bytes;
+  size_t offset;  ///< Of the pool, in that memory.
+  size_t bytes;   ///< Of the pool, with its rings.
+  size_t rings;   ///< How many Rings follow.
 };
 
 }  // namespace warptape::runtime

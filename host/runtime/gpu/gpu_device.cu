@@ -25,6 +25,15 @@ capture::Device describe(const Gpu& gpu) {
           .ticks_per_second = vendor::ticks_per_second(gpu.ordinal, gpu.properties)};
 }
 
+/// 2% of the GPU's memory, and less if the program has left little.
+size_t usual_memory(const Gpu& gpu, bool is_gated) {
+  if (!is_gated) return PoolRequest::kSmallMemory;
+  size_t free = 0;
+  size_t total = 0;
+  check(WARPTAPE_GPU(MemGetInfo)(&free, &total), "asking for the GPU's free memory");
+  return std::max(std::min(gpu.properties.totalGlobalMem / 50, free / 4), PoolRequest::kSmallMemory);
+}
+
 }  // namespace
 
 std::byte* pin(std::span<std::byte> memory) {
@@ -36,10 +45,9 @@ std::byte* pin(std::span<std::byte> memory) {
   return static_cast<std::byte*>(on_gpu);
 }
 
-GpuDevice::GpuDevice(const Gpu& gpu, Geometry plan) : context_(gpu.context) {
+GpuDevice::GpuDevice(const Gpu& gpu, capture::Geometry plan) : context_(gpu.context) {
   description = describe(gpu);
-  geometry = std::move(plan);
-  warps_per_processor = gpu.warps_per_processor();
+  set_geometry(*this, std::move(plan));
   // No kernel has a probe yet.
   vendor::load_as_guest(vendor::address_of(warptape_clock_burst), "loading the clock kernel");
   vendor::load_as_guest(vendor::address_of(warptape_marker), "loading the marker kernel");
@@ -54,6 +62,11 @@ bool GpuDevice::is_alive() const { return vendor::is_pinned(shared_); }
 
 void GpuDevice::require_alive() const {
   if (!is_alive()) throw std::runtime_error("the GPU failed or was reset");
+}
+
+void GpuDevice::wait_for(Stream stream) {
+  // A failure is the program's own to find.
+  vendor::succeeded(WARPTAPE_GPU(StreamSynchronize)(native(stream)));
 }
 
 void GpuDevice::calibrate(void* scratch) {
@@ -116,9 +129,10 @@ std::unique_ptr<Device> open_gpu(const PoolRequest& request) {
   Gpu gpu{request.ordinal, vendor::primary_context(request.ordinal), {}};
   const InContext here(gpu.context);
   check(WARPTAPE_GPU(GetDeviceProperties)(&gpu.properties, request.ordinal), "asking about the GPU");
-  Geometry plan =
-      plan_geometry(request.memory_bytes - std::min(request.memory_bytes, kScratchBytes), request.ring_bytes,
-                    static_cast<u32>(gpu.properties.multiProcessorCount), gpu.warps_per_processor());
+  const size_t memory = request.memory_bytes != 0 ? request.memory_bytes : usual_memory(gpu, request.is_gated);
+  capture::Geometry plan = capture::plan_geometry({memory - std::min(memory, kPackBytes), request.ring_bytes,
+                                                   static_cast<u32>(gpu.properties.multiProcessorCount),
+                                                   gpu.warps_per_processor(), request.is_gated});
   if (const std::optional<BoxPart> part = room_in_black_box(request, plan)) {
     try {
       return open_in_black_box(gpu, plan, *part);

@@ -9,7 +9,7 @@
 namespace warptape::runtime {
 
 /// GPU memory beside the rings, into which a flush packs them.
-constexpr size_t kScratchBytes = size_t{2} << 20;
+constexpr size_t kPackBytes = size_t{2} << 20;
 
 struct Gpu {
   int ordinal;
@@ -29,15 +29,18 @@ std::byte* pin(std::span<std::byte> memory);
 class GpuDevice : public Device, ClockLink, StreamTimer {
  public:
   /// In the context, like the constructors of those that derive from it.
-  GpuDevice(const Gpu& gpu, Geometry plan);
+  GpuDevice(const Gpu& gpu, capture::Geometry plan);
 
   [[nodiscard]] bool is_alive() const final;
+  void wait_for(Stream stream) final;
   ClockLink* clock_link() final { return this; }
   StreamTimer* stream_timer() final { return this; }
 
- protected:
   /// Throws if the GPU has been reset.
   void require_alive() const;
+  [[nodiscard]] vendor::Context context() const { return context_; }
+
+ protected:
   /// `scratch` is where the GPU finds a record's worth of memory like that of the rings.
   void calibrate(void* scratch);
 
@@ -66,7 +69,7 @@ class GpuDevice : public Device, ClockLink, StreamTimer {
 };
 
 /// The vendor's folder defines it.
-std::unique_ptr<Device> open_in_gpu_memory(const Gpu& gpu, Geometry plan);
-std::unique_ptr<Device> open_in_black_box(const Gpu& gpu, Geometry plan, BoxPart part);
+std::unique_ptr<Device> open_in_gpu_memory(const Gpu& gpu, capture::Geometry plan);
+std::unique_ptr<Device> open_in_black_box(const Gpu& gpu, capture::Geometry plan, BoxPart part);
 
 }  // namespace warptape::runtime

@@ -12,23 +12,24 @@ __global__ void warptape_switch(detail::Pool* pool, u32 session) {
 
 class InBlackBox final : public GpuDevice {
  public:
-  InBlackBox(const Gpu& gpu, Geometry plan, BoxPart part)
+  InBlackBox(const Gpu& gpu, capture::Geometry plan, BoxPart part)
       : GpuDevice(gpu, std::move(plan)),
         on_gpu_(pin(part.bytes)),
-        offset_(pool_offset(on_gpu_, geometry.alignment())),
-        rings_(part.bytes.data() + offset_, geometry) {
+        offset_(geometry.tables_offset(on_gpu_)),
+        rings_(part.bytes.data() + offset_) {
     description.memory_bytes = part.bytes.size();
-    pool = reinterpret_cast<detail::Pool*>(on_gpu_ + offset_);
+    pool = &reinterpret_cast<capture::Tables*>(on_gpu_ + offset_)->pool;
     host_pool = rings_.pool();
     mirror = rings_.mirror();
-    box_offset = part.offset + offset_;
+    box_offset = part.offset + offset_ + offsetof(capture::Tables, pool);
     vendor::load_as_guest(vendor::address_of(warptape_switch), "loading the switch's kernel");
     check(WARPTAPE_GPU(EventCreateWithFlags)(&never_recorded_, WARPTAPE_GPU(EventDisableTiming)), "creating an event");
     calibrate(pool);
     host_pool->owners[0] = {};
   }
 
-  void read(std::span<const Range> first, std::span<const Range> then) override { rings_.read(first, then); }
+  void read(std::span<const Range> ranges) override { rings_.read(ranges); }
+  RingCopier& copier(size_t worker) override { return rings_.copier(worker); }
   void write(size_t offset, std::span<const u32> words) override { rings_.write(offset, words); }
 
   void set_recording(u32 session, std::optional<Stream> stream) override {
@@ -57,7 +58,7 @@ class InBlackBox final : public GpuDevice {
 
 }  // namespace
 
-std::unique_ptr<Device> open_in_black_box(const Gpu& gpu, Geometry plan, BoxPart part) {
+std::unique_ptr<Device> open_in_black_box(const Gpu& gpu, capture::Geometry plan, BoxPart part) {
   return std::make_unique<InBlackBox>(gpu, std::move(plan), part);
 }
 

@@ -7,42 +7,54 @@ namespace warptape::runtime {
 
 class InGpuMemory : public GpuDevice {
  public:
-  InGpuMemory(const Gpu& gpu, Geometry plan);
+  /// It starts with kPackBytes that only pack() uses.
+  static size_t bytes_for(const capture::Geometry& plan) { return kPackBytes + plan.allocation_bytes(); }
 
-  void read(std::span<const Range> first, std::span<const Range> then) final;
+  InGpuMemory(const Gpu& gpu, capture::Geometry plan, std::byte* memory);
+
+  void read(std::span<const Range> ranges) final;
+  RingCopier& copier(size_t worker) final { return *copiers_.at(worker); }
   void write(size_t offset, std::span<const u32> words) final;
   void set_recording(u32 session, std::optional<Stream> stream) final;
 
- protected:
+  /// While it lives, the thread may call the driver, and a dump can see for how long it has been doing so.
   class InDriver {
    public:
-    explicit InDriver(std::atomic<u64>& since) : since_(since) { since_ = platform::now(); }
+    explicit InDriver(InGpuMemory& device);
     InDriver(const InDriver&) = delete;
     InDriver& operator=(const InDriver&) = delete;
-    ~InDriver() { since_ = 0; }
+    ~InDriver() = default;
 
    private:
-    std::atomic<u64>& since_;
+    struct Clear {
+      void operator()(std::atomic<u64>* since) const { *since = 0; }
+    };
+    std::unique_ptr<std::atomic<u64>, Clear> since_;
+    InContext context_;
   };
 
-  [[nodiscard]] std::byte* mirror_bytes() const { return pinned_.data() + sizeof(Outgoing); }
-  [[nodiscard]] std::byte* pool_bytes() const { return reinterpret_cast<std::byte*>(pool); }
+  /// As read(), but it only starts the copy, and of no other bytes.
+  void enqueue_read(Range range, vendor::Stream stream);
 
-  std::byte* scratch_ = nullptr;  ///< The start of the allocation.
-  vendor::Stream copies_ = make_stream();
+  /// Gathers the first windows into pinned memory with the help of a kernel. Returns how many: none, if that kernel
+  /// could not run soon.
+  virtual size_t pack(std::span<RingWindow> /*windows*/, std::span<Record> /*to*/) { return 0; }
 
  private:
-  /// Pinned memory besides the mirror.
-  struct Outgoing {
+  struct Pinned {
+    capture::Tables mirror;
     /// Off and on. A copy that waits in the user's stream reads them later.
     std::array<std::array<detail::Switch, detail::kSwitches>, 2> switches;
     std::array<u32, detail::kSlots> words;
   };
 
-  [[nodiscard]] Outgoing& outgoing() const { return *reinterpret_cast<Outgoing*>(pinned_.data()); }
-  void enqueue_reads(std::span<const Range> ranges);
-
-  const capture::Mapping& pinned_;
+  std::byte* tables_;
+  Pinned* pinned_;
+  vendor::Stream copies_ = make_stream();
+  std::vector<std::unique_ptr<RingCopier>> copiers_;
 };
+
+/// In the device's context.
+std::unique_ptr<RingCopier> make_dma_copier(InGpuMemory& device);
 
 }  // namespace warptape::runtime

@@ -1,0 +1,99 @@
+#include "readers/capture/omissions.hpp"
+
+#include <algorithm>
+
+namespace warptape::readers {
+namespace {
+
+/// A note keeps so many bits of its time.
+constexpr u32 kSpareBits = 64 - 48;
+
+int64_t ticks_between(u64 from, u64 to) { return static_cast<int64_t>((to - from) << kSpareBits) >> kSpareBits; }
+
+}  // namespace
+
+u64 Omissions::whole_ticks(const capture::Omission& note, u64 near) {
+  return near + static_cast<u64>(ticks_between(near, note.ticks));
+}
+
+void Omissions::add_gap(u32 device, u64 from, u64 to) { devices_[device].gaps.emplace_back(std::min(from, to), to); }
+
+void Omissions::finish(bool is_damaged) {
+  is_damaged_ = is_damaged;
+  for (auto& [id, device] : devices_) {
+    std::ranges::sort(device.gaps);
+    std::vector<std::pair<u64, u64>> merged;
+    for (const auto& [from, to] : device.gaps) {
+      if (merged.empty() || from > merged.back().second) merged.emplace_back(from, to);
+      merged.back().second = std::max(merged.back().second, to);
+    }
+    device.gaps = std::move(merged);
+  }
+  for (const capture::Omission& note : catalog_.omissions) notes_[{note.probe, note.grid}].push_back({note, 0});
+  for (auto& [key, notes] : notes_) {
+    const u64 first = notes.front().note.ticks;
+    std::ranges::stable_sort(notes, {}, [&](const Noted& each) { return ticks_between(first, each.note.ticks); });
+    u64 skips = 0;
+    for (Noted& each : notes) each.skips_before = each.note.level == detail::kSkipped ? skips++ : skips;
+  }
+}
+
+bool Omissions::has_unplaced_loss(u32 device) const {
+  const auto found = devices_.find(device);
+  const bool has_gaps = found != devices_.end() && !found->second.gaps.empty();
+  const u64 explained = found != devices_.end() ? found->second.explained : 0;
+  // A note that was dropped may have been that of a cut.
+  const bool has_dropped_notes = catalog_.ending && catalog_.ending->problems.contains("notes_dropped") &&
+                                 catalog_.ending->problems.at("notes_dropped") != 0;
+  const bool has_unnamed_cut = catalog_.count_of(device, "cuts_not_named") != 0 ||
+                               (catalog_.count_of(device, "channels_cut") != 0 && has_dropped_notes);
+  return is_damaged_ || catalog_.is_full() || has_unnamed_cut || catalog_.count_of(device, "channels_refused") != 0 ||
+         (!has_gaps && catalog_.count_of(device, "events_lost") > explained);
+}
+
+bool Omissions::meets_gap(u32 device, const Activity& execution) const {
+  const auto found = devices_.find(device);
+  if (found == devices_.end()) return false;
+  const auto& gaps = found->second.gaps;
+  const auto gap = std::ranges::upper_bound(gaps, execution.begin, {}, &std::pair<u64, u64>::second);
+  return gap != gaps.end() && gap->first < execution.end;
+}
+
+Omissions::Judgement Omissions::judge(u32 device, const capture::Launch& launch, u32 grid,
+                                      const Activity& execution) const {
+  const capture::Device& description = catalog_.device(device).description;
+  Judgement judgement;
+  u32 cut_level = 0;
+  bool is_skipped = false;
+  bool has_holes = false;
+  if (const auto found = notes_.find({launch.probe, grid}); found != notes_.end()) {
+    const std::vector<Noted>& notes = found->second;
+    const bool is_repeated = launch.kind == capture::LaunchKind::repeated;
+    // A verdict comes a little before the first channel that opens, or after the last has closed. It is 20 us.
+    const auto slack = static_cast<int64_t>(description.ticks_per_second / 50'000);
+    const auto since_begin = [&](const Noted& each) { return ticks_between(execution.begin, each.note.ticks); };
+    const auto length = static_cast<int64_t>(std::min<u64>(execution.end - execution.begin, u64{1} << 60));
+    const auto after = std::ranges::lower_bound(notes, 0, {}, since_begin);
+    judgement.skipped_before = after != notes.end() ? after->skips_before
+                                                    : after[-1].skips_before + (after[-1].note.level == detail::kSkipped);
+    for (auto each = is_repeated ? std::ranges::lower_bound(notes, -slack, {}, since_begin) : notes.begin();
+         each != notes.end() && (!is_repeated || since_begin(*each) <= length + slack); ++each) {
+      if (is_repeated && (execution.coverage.replays >> (each->note.replay & detail::kReplayMask) & 1) == 0) {
+        // The gate took a channel that was opened again for the next replay.
+        has_holes = has_holes || (since_begin(*each) > 0 && since_begin(*each) < length);
+      } else if (each->note.level == detail::kSkipped) {
+        is_skipped = true;
+      } else {
+        cut_level = std::max(cut_level, each->note.level);
+      }
+    }
+  }
+  judgement.shown = choose_shown(execution.coverage, cut_level, execution.unfinished, description);
+  judgement.has_overflowed = cut_level != 0 || execution.coverage.lost_records != 0;
+  judgement.shown.is_skipped = is_skipped && !execution.unfinished && !execution.coverage.has_scratch;
+  judgement.shown.is_partial = judgement.shown.is_partial || is_skipped || has_holes || has_unplaced_loss(device) ||
+                               meets_gap(device, execution);
+  return judgement;
+}
+
+}  // namespace warptape::readers

@@ -1,0 +1,51 @@
+// What a capture says is missing from it: launches that were skipped or cut, and records that were overwritten.
+#pragma once
+
+#include "readers/capture/catalog.hpp"
+#include "readers/capture/executions.hpp"
+
+namespace warptape::readers {
+
+class Omissions {
+ public:
+  explicit Omissions(Catalog& catalog) : catalog_(catalog) {}
+
+  /// Records of unknown channels, written between these ticks, were overwritten.
+  void add_gap(u32 device, u64 from, u64 to);
+  /// Records that a known channel lost.
+  void add_explained(u32 device, u64 records) { devices_[device].explained += records; }
+  /// After the last of those. `is_damaged` says that parts of the file could not be read.
+  void finish(bool is_damaged);
+
+  /// Whether events were lost on the device, and nothing says which launches they were of.
+  [[nodiscard]] bool has_unplaced_loss(u32 device) const;
+
+  struct Judgement {
+    Shown shown;
+    bool has_overflowed = false;  ///< It did not fit, as against having been overwritten by another.
+    u64 skipped_before = 0;       ///< Replays of its graph node.
+  };
+  [[nodiscard]] Judgement judge(u32 device, const capture::Launch& launch, u32 grid, const Activity& execution) const;
+
+  /// When a note's launch ran, given a reading of the same clock within a day of it.
+  static u64 whole_ticks(const capture::Omission& note, u64 near);
+
+ private:
+  struct Device {
+    std::vector<std::pair<u64, u64>> gaps;  ///< After finish(), in order and apart.
+    u64 explained = 0;
+  };
+  struct Noted {
+    capture::Omission note;
+    u64 skips_before;
+  };
+
+  [[nodiscard]] bool meets_gap(u32 device, const Activity& execution) const;
+
+  Catalog& catalog_;
+  std::map<u32, Device> devices_;
+  std::map<std::pair<u32, u32>, std::vector<Noted>> notes_;  ///< By probe and grid id, in order of time.
+  bool is_damaged_ = false;
+};
+
+}  // namespace warptape::readers

@@ -1,0 +1,65 @@
+// What a kernel knows of its session, and where in its grid a channel stands.
+#pragma once
+
+#include <warptape/device/pool.hpp>
+
+namespace warptape::detail {
+
+/// How it is decided whether a launch is kept. gate.hpp has the rules.
+enum class Gating : u32 {
+  none,        ///< Every channel takes a ring, and may overwrite what the drain has not read.
+  single,      ///< The grid id tells launches apart.
+  replayed,    ///< It may not, as in a graph.
+  counted,     ///< As `replayed`, and only some launches are wanted: see Gate::selection.
+  unselected,  ///< No launch is wanted.
+};
+
+struct Launch {
+  Pool* gpu_pool = nullptr;  ///< At most one is set, so a probe opened on the wrong side does nothing.
+  Pool* cpu_pool = nullptr;
+  u32 probe = 0;
+  u32 switch_session = 0;  ///< If not zero, record only while it equals Pool::switches.
+  Gating gating = Gating::none;
+  u32 channels = 0;  ///< How many the user expects. Zero: as many as the grid has room for.
+  Tier tiers[kTiers];
+  u32 warps_per_processor = 0;
+  u32 resident_warps = 0;  ///< How many the device can run at once.
+  u32 block_bits = 0;      ///< One block of every 2^block_bits is wanted.
+  u32 ticket = 0;          ///< Launches with low tickets are the last to be skipped.
+  Tier scratch;
+  u32 scratch_bias = 0;  ///< A scratch ring's slot, less its offset in rings of its size.
+  u32 replay_mask = 0;   ///< How many of Gate::replay_verdicts have stamps, less one.
+  u32 tally = 0;         ///< Which of Gate::tallies counts these launches.
+};
+
+/// 2^32 divided by the golden ratio. Its multiples are spread evenly, however many are taken.
+constexpr u32 kScatter = 0x9e3779b1;
+
+/// The calling warp's place in its grid.
+struct Seat {
+  u32 block;
+  u32 blocks;
+  u32 warp;
+  u32 warps;  ///< In a block.
+
+  [[nodiscard]] WARPTAPE_INLINE u32 grid_warp() const { return block * warps + warp; }
+};
+
+WARPTAPE_INLINE Seat find_seat() {
+  const Dim3 grid = platform::grid_size();
+  const Dim3 block = platform::block_index();
+  return {block.x + grid.x * (block.y + grid.y * block.z), grid.x * grid.y * grid.z, platform::warp_index(),
+          platform::block_warps()};
+}
+
+/// For any k up to the result, the block is the chosen one among the 2^k that share its higher bits. The choice
+/// follows those bits and the probe, so it favours no row or column of a grid. One block is always chosen.
+WARPTAPE_INLINE u32 chosen_bits(Seat seat, u32 probe) {
+  u32 bits = seat.block ^ platform::scale(probe * kScatter, seat.blocks);
+  bits ^= bits >> 3;
+  bits ^= bits >> 6;
+  bits ^= bits >> 12;
+  return platform::trailing_zeros(bits);
+}
+
+}  // namespace warptape::detail

@@ -1,0 +1,53 @@
+// A channel's state, and how it appends a record to its ring.
+#pragma once
+
+#include <warptape/device/pool.hpp>
+
+namespace warptape::detail {
+
+/// It is meant to live in registers, where unused members cost nothing.
+struct Tape {
+  static constexpr u32 kIdle = 1;     ///< As `mask`: the thread would record, but recording is off.
+  static constexpr u32 kRefused = 2;  ///< As `mask`: no ring was free, so events are only counted.
+
+  Pool* pool;
+  u32 scratch_bias;  ///< As in Launch.
+  u32 ring_low;      ///< Its bits within `mask` hold the tier's two flags, and above them the cursor at open, in KiB.
+  u32 ring_high;
+  u32 mask;  ///< The ring's bytes less one; or zero in a thread that does not record.
+  u32 cursor;
+  u32 limit;          ///< In keep_oldest mode, the cursor at which the ring is full.
+  u64 dropped;        ///< How many events came after that.
+  u32 continuations;  ///< How many records were not events.
+  bool live;
+  u32 ended;  ///< In lean mode, kLeanEnded while a scope's end waits to be written.
+  u32 end;    ///< That end's clock.
+
+  [[nodiscard]] WARPTAPE_INLINE bool has_ring() const { return mask > kRefused; }
+
+  WARPTAPE_INLINE void append(Record record) {
+    platform::store_if(live, platform::join(platform::select_bits(mask, cursor, ring_low), ring_high), record);
+    cursor += kRecordBytes;
+  }
+
+  [[nodiscard]] WARPTAPE_INLINE Record stamped(u64 time, u32 site, u32 payload) const {
+    return {static_cast<u32>(time), platform::select_bits(mask, static_cast<u32>(time >> 32), cursor), site, payload};
+  }
+
+  WARPTAPE_INLINE void append_lean(u32 flags, u32 id, u32 payload) {
+    append({end, cursor + ended + flags, site_word(id, Kind::lean), payload});
+    ended = 0;
+  }
+
+  /// A timed record must follow, with a time that was read together with `cycles`.
+  WARPTAPE_INLINE void append_anchor(u64 cycles = platform::cycles(), u32 flags = 0) {
+    append_lean(kLeanAnchor | flags, static_cast<u32>(cycles >> 32), static_cast<u32>(cycles));
+  }
+
+  WARPTAPE_INLINE void append_timed_anchor() {
+    append_anchor();
+    append(stamped(platform::now(), extended_word(Extension::anchor), 0));
+  }
+};
+
+}  // namespace warptape::detail

@@ -1,0 +1,43 @@
+// The newest records of a pool's rings, as a dump needs them.
+#pragma once
+
+#include <functional>
+
+#include "capture/events.hpp"
+#include "capture/geometry.hpp"
+#include "capture/ledger.hpp"
+
+namespace warptape::capture {
+
+/// Consecutive records of a ring, and its entries in the pool's tables, which were read after them.
+struct RingImage {
+  std::vector<Record> records;
+  u32 begin = 0;  ///< The cursor of the first, give or take whole laps.
+  detail::Owner owner{};
+  detail::Lease lease{};
+};
+
+/// A dump keeps each ring's newest 2^-shift, which comes to at most 64 MiB. Scratch rings are kept whole.
+u32 dump_shift(const std::vector<RingPlace>& rings);
+
+inline size_t dumped_bytes(const RingPlace& ring, u32 shift) {
+  return ring.is_scratch ? ring.bytes() : std::max(ring.bytes() >> shift, Geometry::kMinRingBytes);
+}
+
+struct PoolImage {
+  PoolLayout layout;
+  std::vector<RingPlace> rings;
+  /// Returns false if the ring has never been used. The ring may be written meanwhile.
+  std::function<bool(const RingPlace&, RingImage&)> copy_ring;
+  u64 channels_refused = 0;  ///< Since the session began.
+  u64 host_time = 0;         ///< Up to when it is current.
+  bool is_stale = false;     ///< The device could not be read, so this is an older copy.
+};
+
+/// Of a pool in host memory, or of a copy that has each leased ring and the newest part of each other.
+PoolImage image_of(const PoolLayout& layout, std::vector<RingPlace> rings, const detail::Pool& pool, u64 host_time);
+
+/// The newest events of each ring.
+void read_pool(const PoolImage& image, const Ledger& ledger, const std::function<void(const EventBlock&)>& use);
+
+}  // namespace warptape::capture

@@ -1,0 +1,68 @@
+#include "runtime/gate_control.hpp"
+
+namespace warptape::runtime {
+
+GateControl::GateControl(RingPool& pool, u32 first_probe, detail::Gate::Selection selection, Journal& journal)
+    : pool_(pool),
+      journal_(journal),
+      first_probe_(first_probe),
+      before_(counts()),
+      skips_{before_.skips},
+      cuts_{before_.cuts} {
+  Device& device = pool.device();
+  device.write(WARPTAPE_TABLE(gate.selection).offset, std::array{selection.every, selection.first});
+  device.write(WARPTAPE_TABLE(gate.tallies).offset, std::vector<u32>(WARPTAPE_TABLE(gate.tallies).size / sizeof(u32)));
+  update(false);
+}
+
+template <u32 kSize>
+bool GateControl::read_log(Range range, const detail::VerdictLog<kSize>& log, u32 count, LogReader& reader) {
+  using Log = detail::VerdictLog<kSize>;
+  if (count == reader.next) return false;
+  pool_.device().read({&range, 1});
+  if (const u32 unread = count - reader.next; unread > kSize) {
+    reader.next += unread - kSize;
+    reader.entries += unread - kSize;
+    reader.overwritten += unread - kSize;
+  }
+  for (; reader.next != count; ++reader.next) {
+    const Record& entry = log.entries[reader.next % kSize];
+    const u32 laps_ahead = ((entry.high >> Log::kLapShift) - Log::lap_of(reader.next)) & Log::kLapMask;
+    // It is still on its way.
+    if (laps_ahead > Log::kLapMask / 2) break;
+    if (laps_ahead == 0 && static_cast<int>(entry.payload - first_probe_) < 0) continue;
+    ++reader.entries;
+    if (laps_ahead != 0) {
+      ++reader.overwritten;
+      continue;
+    }
+    journal_.note(capture::Omission{.device = pool_.device().description.id,
+ .probe = entry.payload,
+                                    .grid = entry.site & detail::kControlDataMask,
+                                    .replay = entry.high >> Log::kReplayShift,
+                                    .level = entry.site >> Log::kLevelShift,
+                                    .ticks = u64{entry.high & 0xffff} << 32 | entry.low});
+  }
+  return true;
+}
+
+bool GateControl::update(bool has_drained) {
+  const detail::Gate& gate = pool_.device().mirror->gate;
+  // A raise that falls between this read and the write is lost, so nothing slow stands between them.
+  if (has_drained || gate.backlog != 0) {
+    const u32 backlog = pool_.read_backlog();
+    const u32 wanted = backlog < detail::kThinningBacklog ? 0 : backlog;
+    if (wanted != gate.backlog) pool_.device().write(WARPTAPE_TABLE(gate.backlog).offset, {&wanted, 1});
+  }
+  const detail::Gate::Counts now = counts();
+  const bool has_skips = read_log(WARPTAPE_TABLE(gate.skips), gate.skips, now.skips, skips_);
+  return read_log(WARPTAPE_TABLE(gate.cuts), gate.cuts, now.cuts, cuts_) || has_skips;
+}
+
+void GateControl::add_problems(std::map<std::string, u64>& problems) const {
+  problems["launches_skipped"] = skips_.entries;
+  problems["channels_cut"] = counts().channels_cut - before_.channels_cut;
+  problems["cuts_not_named"] = cuts_.overwritten;
+}
+
+}  // namespace warptape::runtime

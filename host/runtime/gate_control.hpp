@@ -1,0 +1,42 @@
+// The host's side of a pool's gate: it lowers the backlog, and notes which launches were left out.
+#pragma once
+
+#include "runtime/journal.hpp"
+#include "runtime/ring_pool.hpp"
+
+namespace warptape::runtime {
+
+/// For the drain's thread.
+class GateControl {
+ public:
+  /// Opens the gate for a new session, whose probes start at `first_probe`. The pool has just been polled.
+  GateControl(RingPool& pool, u32 first_probe, detail::Gate::Selection selection, Journal& journal);
+
+  /// After each poll. Returns whether anything more has been left out.
+  bool update(bool has_drained);
+
+  /// Totals of this session.
+  void add_problems(std::map<std::string, u64>& problems) const;
+  /// Whether a channel of a skipped launch has found no scratch ring.
+  [[nodiscard]] bool has_refusals() const { return counts().scratch_refusals != before_.scratch_refusals; }
+
+ private:
+  struct LogReader {
+    u32 next = 0;
+    u64 entries = 0;      ///< Of this session, with those that were overwritten.
+    u64 overwritten = 0;
+  };
+
+  [[nodiscard]] const detail::Gate::Counts& counts() const { return pool_.device().mirror->gate.counts; }
+  template <u32 kSize>
+  bool read_log(Range range, const detail::VerdictLog<kSize>& log, u32 count, LogReader& reader);
+
+  RingPool& pool_;
+  Journal& journal_;
+  u32 first_probe_;
+  detail::Gate::Counts before_;
+  LogReader skips_;
+  LogReader cuts_;
+};
+
+}  // namespace warptape::runtime

@@ -1,0 +1,51 @@
+#include "runtime/ring_follower.hpp"
+
+#include <algorithm>
+
+namespace warptape::runtime {
+
+using capture::kStep;
+
+bool RingFollower::see(detail::Lease lease) {
+  is_held_long_ = lease.cursor == lease_word_ && (lease.cursor & detail::kLeased) != 0;
+  if (lease.cursor != lease_word_) {
+    lease_word_ = lease.cursor;
+    closed_until_ = reader_.next() + std::max(static_cast<int>((lease.cursor & ~detail::kLeased) - cursor()), 0);
+  }
+  return lease.cursor != cursor() || lease.overhead != read_overhead_;
+}
+
+// It starts with the last record that was read, which shows whether the writer has lapped us.
+RingWindow RingFollower::plan(Depth depth) const {
+  const u64 unread = unread_bytes();
+  const u64 share = std::max(ring_.bytes() / 8, capture::Geometry::kMinRingBytes);
+  const bool is_held_back = depth == Depth::paced && unread > share && unread < ring_.bytes() * 3 / 4;
+  const bool is_end_known = (lease_word_ & detail::kLeased) == 0 && unread != 0 && reach_ < ring_.bytes();
+  const u64 wanted = is_held_back && reach_ < ring_.bytes() ? share : unread + (is_end_known ? 0 : reach_);
+  return {ring_, cursor() - detail::kRecordBytes, static_cast<u32>(std::min<u64>(kStep + wanted, ring_.bytes()))};
+}
+
+RingFollower::Outcome RingFollower::read(const RingWindow& window, const capture::RingCopy& copy,
+                                         const detail::Owner& owner, detail::Lease lease, capture::Harvest& harvest) {
+  const u64 begin = reader_.next();
+  if (!copy.is_whole() && reader_.scanner().is_lapped(copy)) {
+    reach_ = ring_.bytes();
+    return {{begin, begin}, false, true};
+  }
+  Outcome outcome{reader_.read(copy, owner, lease, harvest), reader_.scanner().has_doubt()};
+  read_overhead_ = lease.overhead;
+  const u64 end = begin - kStep + window.bytes;
+  const u64 scanned = reader_.scanner().scanned();
+  const u64 open_from = std::max(begin, closed_until_);
+  if (!copy.is_whole() && scanned >= end && end > open_from) {
+    outcome.has_more = true;
+    reach_ = std::max<u64>(reach_ * 16, ring_.bytes() / 16);
+  } else {
+    outcome.has_more = !copy.is_whole() && end < closed_until_;
+    reach_ = std::max({2 * (scanned - std::min(scanned, open_from)), reach_ / 4 / kStep * kStep, kMinReach});
+  }
+  reach_ = std::min<u64>(reach_, ring_.bytes());
+  return outcome;
+}
+
+}  // namespace warptape::runtime
