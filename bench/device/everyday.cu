@@ -143,6 +143,7 @@ void everyday_kept(benchmark::State& state) {
     state.counters["skipped"] = static_cast<double>(problems["launches_skipped"]);
     state.counters["partial"] = totals.partial;
     state.counters["spans_missing"] = kept * shape.grid() * (shape.threads / 32) * shape.scopes - totals.spans;
+    state.counters["events_lost"] = static_cast<double>(problems["events_lost"]);
     if (launches == 1) continue;
     for (size_t third = 0; third < 3; ++third) state.counters["third_" + std::to_string(third + 1)] = thirds.at(third);
     double worst = 0;

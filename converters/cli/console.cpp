@@ -44,7 +44,6 @@ std::string_view meaning_of(const std::string& problem) {
       {"inputs_without_date", "their clock has no date, so they are drawn from the start of the others"},
       {"inputs_without_rank", "they were given the lowest ranks that are free"},
       {"last_moments_only", "these sessions kept only what their rings held at a dump"},
-      {"launches_partial", "these lost events, so their rows are marked as partial"},
       {"launches_skipped",
        "they came faster than they could be written, so totals leave them out; WARPTAPE_LAUNCH_WAIT=on keeps all, but "
        "for a graph's replays"},

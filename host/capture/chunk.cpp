@@ -44,13 +44,19 @@ std::string file_header() {
   return std::string(kName).append(kLineEndTest).append(version.data(), version.size());
 }
 
-std::string seal(const Chunk& chunk) {
+void Sealer::FreeContext::operator()(ZSTD_CCtx* context) const { ZSTD_freeCCtx(context); }
+
+std::string seal(const Chunk& chunk) { return std::string(Sealer().seal(chunk)); }
+
+std::string_view Sealer::seal(const Chunk& chunk) {
   if (chunk.content.size() > kMaxChunkBytes) throw FormatError("a chunk is larger than 64 MiB");
-  std::string sealed(sizeof(Header) + ZSTD_compressBound(chunk.content.size()), '\0');
-  char* const stored = sealed.data() + sizeof(Header);
-  // A thread_local context would need the loader's lock, which a stuck thread may hold.
-  const size_t size = ZSTD_compress(stored, sealed.size() - sizeof(Header), chunk.content.data(), chunk.content.size(),
-                                    kCompressionLevel);
+  if (!context_) context_.reset(ZSTD_createCCtx());
+  if (!context_) throw std::bad_alloc();
+  const size_t bound = ZSTD_compressBound(chunk.content.size());
+  if (sealed_.size() < sizeof(Header) + bound) sealed_.resize(sizeof(Header) + bound);
+  char* const stored = sealed_.data() + sizeof(Header);
+  const size_t size =
+      ZSTD_compressCCtx(context_.get(), stored, bound, chunk.content.data(), chunk.content.size(), kCompressionLevel);
   if (ZSTD_isError(size) != 0) throw FormatError(ZSTD_getErrorName(size));
   Header header{.marker = {},
                 .type = chunk.type,
@@ -63,9 +69,8 @@ std::string seal(const Chunk& chunk) {
                 .header_checksum = 0};
   kChunkMarker.copy(header.marker.data(), header.marker.size());
   header.header_checksum = header.checksum();
-  std::memcpy(sealed.data(), &header, sizeof header);
-  sealed.resize(sizeof header + size);
-  return sealed;
+  std::memcpy(sealed_.data(), &header, sizeof header);
+  return {sealed_.data(), sizeof header + size};
 }
 
 std::optional<size_t> sealed_size(std::string_view header) {

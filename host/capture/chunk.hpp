@@ -1,11 +1,14 @@
 // The framing of a capture file. docs/capture-format.md describes it for other readers.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
 #include <warptape/device/platform.hpp>
+
+struct ZSTD_CCtx_s;
 
 namespace warptape::capture {
 
@@ -38,6 +41,19 @@ std::string file_header();
 
 /// The chunk as the file holds it: header, then compressed content.
 std::string seal(const Chunk& chunk);
+
+/// As seal(), for many chunks. It keeps its memory, so each result lasts until the next call.
+class Sealer {
+ public:
+  std::string_view seal(const Chunk& chunk);
+
+ private:
+  struct FreeContext {
+    void operator()(ZSTD_CCtx_s* context) const;
+  };
+  std::unique_ptr<ZSTD_CCtx_s, FreeContext> context_;
+  std::string sealed_;
+};
 
 /// How many bytes the sealed chunk that starts with `header` has, or nothing if that is no intact header.
 std::optional<size_t> sealed_size(std::string_view header);

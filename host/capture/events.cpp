@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <memory>
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 #include <span>
@@ -51,15 +50,16 @@ class LastPayloads {
 /// One packed column of zigzag varints, read or written a value at a time.
 class ColumnWriter {
  public:
-  explicit ColumnWriter(size_t most_bytes) : bytes_(std::make_unique_for_overwrite<char[]>(most_bytes)) {}
-  void add(int64_t value) {
-    size_ += protozero::add_varint_to_buffer(&bytes_[size_], protozero::encode_zigzag64(value));
+  ColumnWriter(std::vector<char>& memory, size_t max_values) {
+    if (const size_t bytes = max_values * protozero::max_varint_length; memory.size() < bytes) memory.resize(bytes);
+    begin_ = next_ = memory.data();
   }
-  [[nodiscard]] protozero::data_view view() const { return {bytes_.get(), size_}; }
+  void add(int64_t value) { next_ += protozero::add_varint_to_buffer(next_, protozero::encode_zigzag64(value)); }
+  [[nodiscard]] protozero::data_view view() const { return {begin_, static_cast<size_t>(next_ - begin_)}; }
 
  private:
-  std::unique_ptr<char[]> bytes_;
-  size_t size_ = 0;
+  char* begin_;
+  char* next_;
 };
 
 class ColumnReader {
@@ -125,47 +125,55 @@ std::vector<Run> decode_runs(ColumnReader column, u64 fields_per_run, size_t eve
 
 }  // namespace
 
-Chunk encode(const EventBlock& block) {
-  constexpr size_t kVarintBytes = 10;
-  Chunk chunk{ChunkType::events, block.device, ~u64{0}, 0, {}};
-  ColumnWriter runs(block.runs.size() * kFieldsPerRun * kVarintBytes);
+// A call for each varint would keep the writers in memory.
+[[gnu::flatten]] void EventEncoder::encode(const EventBlock& block, Chunk& chunk) {
+  u64 first_time = ~u64{0};
+  u64 last_time = 0;
+  ColumnWriter runs(runs_, block.runs.size() * kFieldsPerRun);
   RunFields before{};
   for (const Run& run : block.runs) {
     const RunFields fields = fields_of(run);
-    for (size_t i = 0; i < kFieldsPerRun; ++i) runs.add(static_cast<int64_t>(fields.at(i) - before.at(i)));
+    for (size_t i = 0; i < kFieldsPerRun; ++i) runs.add(static_cast<int64_t>(fields[i] - before[i]));
     before = fields;
-    chunk.first_time = std::min(chunk.first_time, run.channel.opened);
-    chunk.last_time = std::max({chunk.last_time, run.channel.opened, run.closed});
+    first_time = std::min(first_time, run.channel.opened);
+    last_time = std::max({last_time, run.channel.opened, run.closed});
   }
 
-  std::vector<u32> sites;
-  sites.reserve(block.events.size());
-  ColumnWriter times(block.events.size() * kVarintBytes);
-  ColumnWriter payloads(block.events.size() * kVarintBytes);
+  if (sites_.size() < block.events.size()) sites_.resize(block.events.size());
+  u32* site = sites_.data();
+  ColumnWriter times(times_, block.events.size());
+  ColumnWriter payloads(payloads_, block.events.size());
   LastPayloads last;
   u64 time = 0;
-  const auto add_payload = [&](u32 site, u32 word) {
-    payloads.add(static_cast<int>(word - std::exchange(last.of(site), word)));
+  const auto add_payload = [&](u32 key, u32 word) {
+    payloads.add(static_cast<int>(word - std::exchange(last.of(key), word)));
   };
-  for (const Event& event : block.events) {
-    sites.push_back(event.site);
+  for (const Event event : block.events) {
+    *site++ = event.site;
     if (is_continuation(event.site)) {
       add_payload(~event.site, static_cast<u32>(event.time));
     } else if (is_lean(event.site)) {
       times.add(static_cast<int64_t>(event.time));
     } else {
       times.add(static_cast<int64_t>(event.time - std::exchange(time, event.time)));
-      chunk.last_time = std::max(chunk.last_time, time);
+      last_time = std::max(last_time, time);
     }
     if (has_payload(event.site)) add_payload(event.site, event.payload);
   }
 
+  chunk = {ChunkType::events, block.device, first_time, last_time, std::move(chunk.content)};
+  chunk.content.clear();
   protozero::pbf_writer message(chunk.content);
   message.add_uint64(kRunFields, kFieldsPerRun);
   message.add_bytes(kRuns, runs.view());
-  message.add_bytes(kSites, reinterpret_cast<const char*>(sites.data()), sites.size() * sizeof(u32));
+  message.add_bytes(kSites, reinterpret_cast<const char*>(sites_.data()), block.events.size() * sizeof(u32));
   message.add_bytes(kTimes, times.view());
   message.add_bytes(kPayloads, payloads.view());
+}
+
+Chunk encode(const EventBlock& block) {
+  Chunk chunk;
+  EventEncoder().encode(block, chunk);
   return chunk;
 }
 

@@ -66,6 +66,18 @@ struct EventBlock {
   std::vector<Event> events;  ///< Those of each run in turn.
 };
 
+/// It keeps its memory from block to block. Fresh pages would cost more than the encoding.
+class EventEncoder {
+ public:
+  void encode(const EventBlock& block, Chunk& chunk);
+
+ private:
+  std::vector<char> runs_;
+  std::vector<u32> sites_;
+  std::vector<char> times_;
+  std::vector<char> payloads_;
+};
+
 Chunk encode(const EventBlock& block);
 
 /// Throws FormatError.

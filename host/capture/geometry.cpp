@@ -87,27 +87,57 @@ void place_scratch(Geometry& geometry, Share share) {
     geometry.rings.push_back({first + ring, share.shift, size_t{first_ring + ring} << share.shift, true});
 }
 
-/// A channel that finds its ring taken looks again in its tier, and then at smaller rings. Last it looks at larger
-/// ones, unless those are kept for samples. The steps that are left serve the scratch tier.
+/// One step of Pool::retries.
+struct Retry {
+  u32 tier;
+  u32 max_sixteenths = 0;  ///< As in Tier::rules.
+  bool is_own_ring = false;
+};
+
+struct RetryPlan {
+  std::array<Retry, 24> steps;
+  std::array<u32, kTiers> first_steps;  ///< For a channel whose first choice was in that tier. They count from zero.
+  u32 first_sixteenths;                 ///< The limit on that choice.
+};
+
+/// A channel that finds its ring taken looks again in its tier, then at smaller rings, and last at larger ones.
+constexpr RetryPlan kUngatedRetries = {{{{0}, {0}, {1}, {1}, {2}, {2}, {2}, {3}, {3}, {3}, {3}, {3},
+                                         {3}, {3}, {3}, {3}, {2}, {2}, {2}, {1}, {1}, {1}, {0}, {0}}},
+                                       {0, 2, 4, 7},
+                                       0};
+
+/// A full GPU leaves none of the smallest rings free, and to take one would displace its warp in turn. So a channel
+/// first tries its own, and then the next tier, of which it leaves most to the samples. Until it has tried a few rings
+/// it passes over those that are half full, which spreads a launch with few resident warps over the whole tier.
+constexpr RetryPlan kGatedRetries = {{{{0, 10}, {0, 10}, {1, 10}, {1, 10}, {1, 10}, {2, 10}, {2, 10}, {2, 10},
+                                       {2, 15}, {3, 10, true}, {2, 4}, {2, 4}, {3, 10}, {3, 10}, {3, 15, true}, {2, 4},
+                                       {3, 15}, {3, 15}, {3, 15}, {3, 15}, {3, 15}, {3, 15}, {3, 15}, {3, 15}}},
+                                     {0, 2, 5, 10},
+                                     10};
+
 void link_retries(Geometry& geometry) {
-  constexpr std::array<u32, 24> kUngatedOrder = {0, 0, 1, 1, 2, 2, 2, 3, 3, 3, 3, 3, 3, 3, 3, 3, 2, 2, 2, 1, 1, 1, 0, 0};
-  constexpr std::array<u32, 24> kGatedOrder = {0, 0, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3};
-  const auto link = [&](Tier plain, u32 step, u32 next) {
-    geometry.retries.at(step) = {plain.rings, plain.rules | next << 8};
-    return plain.rules | step << 8;
+  const RetryPlan& plan = geometry.shape.is_gated ? kGatedRetries : kUngatedRetries;
+  const auto linked = [](Tier plain, u32 next, u32 sixteenths, bool is_own_ring = false) {
+    return Tier{plain.rings, plain.rules | next << 8 | sixteenths << 16 | (is_own_ring ? Tier::kOwnRing : 0)};
   };
-  const auto& order = geometry.shape.is_gated ? kGatedOrder : kUngatedOrder;
   const auto plain = geometry.tiers;
   u32 next = 0;
-  for (auto step = static_cast<u32>(order.size()); step > 0; --step) {
-    const u32 tier = order.at(step - 1);
-    if (plain.at(tier).count() == 0) continue;
-    geometry.tiers.at(tier).rules = link(plain.at(tier), step, next);
-    next = step;
+  for (auto step = static_cast<u32>(plan.steps.size()); step > 0; --step) {
+    const Retry& retry = plan.steps.at(step - 1);
+    if (plain.at(retry.tier).count() != 0) {
+      geometry.retries.at(step) = linked(plain.at(retry.tier), next, retry.max_sixteenths, retry.is_own_ring);
+      next = step;
+    }
+    for (u32 tier = 0; tier < kTiers; ++tier) {
+      if (plan.first_steps.at(tier) == step - 1)
+        geometry.tiers.at(tier) = linked(plain.at(tier), next, plan.first_sixteenths);
+    }
   }
-  const Tier scratch = geometry.scratch;
-  for (u32 step = detail::kRetrySteps - 1; step > order.size(); --step)
-    geometry.scratch.rules = link(scratch, step, (step + 1) % detail::kRetrySteps);
+  // The steps that are left serve the scratch tier.
+  constexpr auto kFirstScratchStep = static_cast<u32>(kGatedRetries.steps.size() + 1);
+  for (u32 step = kFirstScratchStep; step < detail::kRetrySteps; ++step)
+    geometry.retries.at(step) = linked(geometry.scratch, (step + 1) % detail::kRetrySteps, 0);
+  geometry.scratch = linked(geometry.scratch, kFirstScratchStep, 0);
 }
 
 }  // namespace
@@ -135,7 +165,7 @@ Geometry plan_geometry(const PoolShape& shape) {
     geometry.replay_verdicts = std::bit_floor(static_cast<u32>(std::clamp<size_t>(affordable, 1, detail::Gate::kMaxReplayVerdicts)));
   }
   const Share scratch = scratch_share(shape, budget, geometry.resident_warps());
-  const size_t scratch_bytes = scratch.rings == 0 ? 0 : (scratch.rings + 1) << scratch.shift;
+  const size_t scratch_bytes = scratch.rings == 0 ? 0 : (scratch.rings + 2) << scratch.shift;
   budget = less(shape.budget, geometry.bytes_before_rings() + scratch_bytes);
 
   Shares shares;

@@ -1,6 +1,7 @@
 // How a pool's memory is divided into rings.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <span>
@@ -56,7 +57,7 @@ struct Geometry {
     return size_t{replay_verdicts} * resident_warps() * sizeof(u32) + sizeof(Tables);
   }
   /// The first ring must lie on a multiple of this.
-  [[nodiscard]] size_t alignment() const { return rings.front().bytes(); }
+  [[nodiscard]] size_t alignment() const { return std::max(rings.front().bytes(), rings.back().bytes()); }
   /// Wherever so many bytes start, the pool fits in them.
   [[nodiscard]] size_t allocation_bytes() const { return bytes_before_rings() + alignment() + ring_memory(); }
   /// How far from the start of an allocation its Tables lie.

@@ -63,8 +63,13 @@ Probe Attachment::make_probe(std::string_view name, capture::LaunchKind kind, u3
   if (geometry.shape.is_gated && kind < capture::LaunchKind::host && skipping == Skipping::allowed) {
     launch.scratch = geometry.scratch;
     launch.scratch_bias = geometry.scratch_bias;
-    launch.replay_mask = geometry.replay_verdicts - 1;
+    const bool is_single = kind == capture::LaunchKind::single;
+    launch.stamped_warps = is_single ? 0 : launch.resident_warps;
+    launch.first_verdict = is_single ? detail::Gate::kMaxReplayVerdicts : 0;
+    launch.verdict_mask = (is_single ? detail::Gate::kSingleVerdicts : geometry.replay_verdicts) - 1;
     selector_.apply(name, kind, launch);
+  } else {
+    launch = detail::without_gate(launch);
   }
   if (drain_.expect(kind)) drain_thread_.wake();
   return probe;

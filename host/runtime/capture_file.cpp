@@ -34,7 +34,7 @@ CaptureFile::~CaptureFile() {
   for (std::thread& worker : workers_) worker.join();
 }
 
-void CaptureFile::append(Content content, u64 count, std::function<capture::Chunk()> encode) {
+void CaptureFile::append(Content content, u64 count, Encode encode) {
   std::unique_lock lock(mutex_);
   advanced_.wait(lock, [&] { return appended_ - written_ < kMostQueuedChunks; });
   if (appended_ - written_ >= workers_.size() && workers_.size() < kMostWorkers) {
@@ -53,6 +53,9 @@ bool CaptureFile::wait_until_written(Deadline deadline) {
 }
 
 void CaptureFile::work() {
+  capture::Chunk chunk;
+  capture::EventEncoder encoder;
+  capture::Sealer sealer;
   std::unique_lock lock(mutex_);
   for (;;) {
     queued_.wait(lock, [&] { return closing_ || !queue_.empty(); });
@@ -61,8 +64,11 @@ void CaptureFile::work() {
     queue_.pop_front();
     const u64 turn = taken_++;
     lock.unlock();
-    std::string bytes;
-    const bool sealed = !failed_ && breaker_.guard([&] { bytes = capture::seal(task.encode()); });
+    std::string_view bytes;
+    const bool sealed = !failed_ && breaker_.guard([&] {
+ task.encode(chunk, encoder);
+ bytes = sealer.seal(chunk);
+ });
     task.encode = nullptr;
 
     lock.lock();

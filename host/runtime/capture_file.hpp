@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <vector>
 
-#include "capture/chunk.hpp"
+#include "capture/events.hpp"
 #include "capture/file.hpp"
 #include "runtime/ticker.hpp"
 
@@ -24,8 +24,11 @@ class CaptureFile {
   /// Near the limit, events are refused first, so that those in the file still get their notes.
   enum class Content { events, notes, ending };
 
+  /// Fills the chunk, which may hold an older one. Both arguments belong to the calling thread.
+  using Encode = std::function<void(capture::Chunk&, capture::EventEncoder&)>;
+
   /// Waits while the queue is full. For background threads only. `count` is how many events or notes it has.
-  void append(Content content, u64 count, std::function<capture::Chunk()> encode);
+  void append(Content content, u64 count, Encode encode);
 
   /// Returns whether the system has been given, or has refused, all that was appended before the call.
   bool wait_until_written(Deadline deadline);
@@ -38,7 +41,7 @@ class CaptureFile {
   struct Task {
     Content content;
     u64 count;
-    std::function<capture::Chunk()> encode;
+    Encode encode;
   };
 
   void work();

@@ -89,13 +89,12 @@ void Journal::add(capture::EventBlock& block) {
   // Whenever the process is killed, the events in its file have their notes.
   write_pending(false);
   file_.append(Content::events, events,
-               [spares = spares_, full = std::exchange(block, {block.device, {}, {}})]() mutable {
-                 capture::Chunk chunk = capture::encode(full);
+               [spares = spares_, full = std::exchange(block, {block.device, {}, {}})](capture::Chunk& chunk, capture::EventEncoder& encoder) mutable {
+                 encoder.encode(full, chunk);
                  full.runs.clear();
                  full.events.clear();
                  const std::lock_guard lock(spares->mutex);
                  spares->blocks.push_back(std::move(full));
-                 return chunk;
                });
   const std::lock_guard lock(spares_->mutex);
   if (spares_->blocks.empty()) return;
@@ -135,7 +134,7 @@ void Journal::write(Notes notes, u64 since) {
                        notes.clock_samples.size() + notes.checkpoints.size() + notes.omissions.size();
   if (count == 0) return;
   file_.append(Content::notes, count,
-               [notes = std::move(notes), since, now = platform::now()] { return capture::encode(notes, since, now); });
+               [notes = std::move(notes), since, now = platform::now()](capture::Chunk& chunk, auto&) { chunk = capture::encode(notes, since, now); });
 }
 
 void Journal::write_ending() {
@@ -153,7 +152,7 @@ void Journal::write_ending() {
       notes.checkpoints.push_back({device, 0, checkpoint.problems});
   }
   lock.unlock();
-  file_.append(Content::ending, 1, [notes, now] { return capture::encode(notes, now, now); });
+  file_.append(Content::ending, 1, [notes, now](capture::Chunk& chunk, auto&) { chunk = capture::encode(notes, now, now); });
 }
 
 bool Journal::flush(Deadline deadline) { return ticker_.flush(deadline) && file_.wait_until_written(deadline); }

@@ -39,20 +39,19 @@ void LaunchSelector::apply(std::string_view name, capture::LaunchKind kind, deta
   Name& known = place->second;
   if (is_new) known = {matches(name), static_cast<u32>(names_.size() % detail::Gate::kTallies)};
 
-  launch.block_bits = block_bits_;
-  launch.tally = known.tally;
-  if (!known.matches) {
-    launch.gating = detail::Gating::unselected;
-  } else if (kind != capture::LaunchKind::single) {
-    launch.gating = selection_.every != 1 || selection_.first != 0 ? detail::Gating::counted : detail::Gating::replayed;
-  } else {
+  bool is_wanted = known.matches;
+  if (kind == capture::LaunchKind::single) {
     const u64 number = known.launches++;
-    const bool is_taken =
-        number % selection_.every == 0 && (selection_.first == 0 || number / selection_.every < selection_.first);
-    launch.gating = is_taken ? detail::Gating::single : detail::Gating::unselected;
+    is_wanted = is_wanted && number % selection_.every == 0 &&
+                (selection_.first == 0 || number / selection_.every < selection_.first);
+    launch.gating = detail::Gating::single;
+  } else {
+    launch.gating = selection_.every != 1 || selection_.first != 0 ? detail::Gating::counted : detail::Gating::replayed;
   }
+  launch.block_bits = is_wanted ? block_bits_ : detail::kNoBlock;
+  launch.tally = known.tally;
   // Each name has tickets of its own, from zero, so a rare kernel is not crowded out by a common one.
-  if (launch.gating != detail::Gating::unselected) launch.ticket = known.tickets++ * detail::kScatter;
+  if (is_wanted) launch.ticket = known.tickets++ * detail::kScatter;
 }
 
 }  // namespace warptape::runtime

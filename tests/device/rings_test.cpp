@@ -78,9 +78,9 @@ TEST_F(Rings, AHugeGridReusesThemAndAddsUpExactly) {
     TestSession session(settings_for(kBackend));
     launch(kernel, session.probe("kernel"), blocks);
     wait_for_kernels();
-    const Tally tally = tally_marks(session, "block");
+    Tally tally = tally_marks(session, "block");
     EXPECT_GT(tally.marks, 100);
-    EXPECT_EQ(tally.marks + tally.lost(), blocks.x * blocks.y);
+    EXPECT_EQ(tally.marks + tally.lost() + tally.problems["channels_cut"], blocks.x * blocks.y);
   };
   expect_sum(MarksOnce<Mode::keep_newest>{});
   expect_sum(MarksOnce<Mode::keep_oldest>{});
@@ -95,7 +95,7 @@ struct TakesEveryRing {
 
 TEST_F(Rings, ARefusedChannelCountsItsEvents) {
   Settings settings = settings_for(kBackend);
-  settings.memory_bytes = 40 << 20;
+  settings.memory_bytes = 48 << 20;
   settings.ring_bytes = 8 << 20;
   const Trace trace = trace_of(TakesEveryRing{}, {}, 1, settings);
   EXPECT_THAT(trace.named("mark"), SizeIs(3));

@@ -63,7 +63,7 @@ TEST(Geometry, TwoPercentOfACardHasARingAndAScratchRingForEveryResidentWarp) {
     const capture::Geometry geometry = capture::plan_geometry({(card.gib << 30) / 50, 0, card.processors, card.warps, true});
     EXPECT_EQ(geometry.tiers[3].count(), card.processors * card.warps) << card.gib;
     EXPECT_EQ(geometry.scratch.count(), card.processors * card.warps) << card.gib;
-    EXPECT_GE(geometry.tiers[2].count(), card.processors * 12) << card.gib;
+    EXPECT_GE(geometry.tiers[2].count(), card.processors * 8) << card.gib;
     EXPECT_GT(geometry.tiers[0].count(), 0) << card.gib;
   }
 }

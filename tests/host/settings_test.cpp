@@ -20,10 +20,10 @@ Settings settings_given(std::vector<std::string> variables) {
   return settings;
 }
 
-TEST(Settings, DefaultToRecordingInSixtyFourMiB) {
+TEST(Settings, DefaultToRecordingEverything) {
   const Settings settings = settings_given({});
   EXPECT_EQ(settings.recording, Recording::on);
-  EXPECT_EQ(settings.memory_bytes, 64 << 20);
+  EXPECT_EQ(settings.memory_bytes, 0);
   EXPECT_EQ(settings.directory, "warptape-captures");
   EXPECT_EQ(settings.rank, 0);
 }
@@ -79,10 +79,10 @@ TEST(Settings, IgnoreABadValueWithAWarning) {
       settings_given({"WARPTAPE_RECORDING=yes", "WARPTAPE_MEMORY_MIB=64M", "RANK=-1", "PMI_RANK=5"});
   EXPECT_EQ(testing::internal::GetCapturedStderr(),
             "warptape: ignoring WARPTAPE_RECORDING=yes: expected one of on, stopped, off\n"
-            "warptape: ignoring WARPTAPE_MEMORY_MIB=64M: expected a whole number from 0 to 4096\n"
+            "warptape: ignoring WARPTAPE_MEMORY_MIB=64M: expected a whole number from 0 to 65536\n"
             "warptape: ignoring RANK=-1: expected a whole number from 0 to 2147483647\n");
   EXPECT_EQ(settings.recording, Recording::on);
-  EXPECT_EQ(settings.memory_bytes, 64 << 20);
+  EXPECT_EQ(settings.memory_bytes, 0);
   EXPECT_EQ(settings.rank, 5);
 }
 

@@ -106,7 +106,7 @@ class CaptureSource final : public model::Source {
   }
 
   void add_own_problems(model::Problems& problems) const {
-    survey_.add_problems(problems);
+    problems["channels_cut"] += survey_.channels_cut();
     catalog_.add_problems(problems);
     problems["damaged_chunks"] += damaged_chunks_;
     if (!parts_.front().is_dump && !is_closed()) ++problems["captures_not_closed"];

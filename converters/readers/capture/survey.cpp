@@ -144,13 +144,6 @@ void Survey::finish(bool is_damaged) {
   }
 }
 
-void Survey::add_problems(model::Problems& problems) const {
-  problems["channels_cut"] += channels_cut_;
-  problems["launches_partial"] += std::ranges::count_if(in_order_, [](const Execution* execution) {
-    return execution->shown.is_partial && execution->launch->kind != LaunchKind::host;
-  });
-}
-
 const Execution& Survey::execution_of(u32 device, const capture::Channel& channel) const {
   return execution_at(grids_.at({device, channel.probe, channel.grid}), channel.opened);
 }

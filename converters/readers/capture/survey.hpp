@@ -53,7 +53,8 @@ class Survey {
   [[nodiscard]] const std::map<KernelName, std::pair<u64, u64>>& contexts() const { return contexts_; }
   [[nodiscard]] const Omissions& omissions() const { return omissions_; }
   [[nodiscard]] const std::optional<model::Shortfall>& shortfall() const { return shortfall_; }
-  void add_problems(model::Problems& problems) const;
+  /// Those that the capture has, and that are left out because their block is not in the sample that is shown.
+  [[nodiscard]] u64 channels_cut() const { return channels_cut_; }
 
  private:
   struct OpenChannel {

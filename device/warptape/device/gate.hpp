@@ -15,9 +15,8 @@ constexpr u32 kBacklogBits = 5;
 constexpr u32 kThinningBacklog = 8;  ///< Half of the launches are kept here, and half as many at each further step.
 constexpr u32 kClosingBacklog = 16;  ///< None is.
 
-/// A verdict's level is the first sample that is recorded, or one of these.
-constexpr u32 kNoWholeSample = kLastSample + 1;  ///< The last sample is recorded, but some of it found no ring.
-constexpr u32 kUnselected = kSkipped - 1;        ///< The settings do not ask for the launch.
+/// A verdict's level is the first sample that is recorded, or kSkipped, or this if the settings leave the launch out.
+constexpr u32 kUnselected = kSkipped - 1;
 
 /// The launch's tag; above 32 bits the level; and above that, how many launches have used this word.
 struct Verdict {
@@ -27,10 +26,6 @@ struct Verdict {
   [[nodiscard]] WARPTAPE_INLINE u32 tag() const { return static_cast<u32>(word); }
   [[nodiscard]] WARPTAPE_INLINE u32 level() const { return static_cast<u32>(word >> 32) & 7; }
   [[nodiscard]] WARPTAPE_INLINE u32 number() const { return static_cast<u32>(word >> 35); }
-  /// Whether a channel whose block is in `sample` and no later one is recorded.
-  [[nodiscard]] WARPTAPE_INLINE bool admits(u32 sample) const {
-    return level() <= sample || (level() == kNoWholeSample && sample == kLastSample);
-  }
 };
 
 /// Verdicts that leave something out, for the host. If it is late, the oldest are overwritten and only `count` tells.
@@ -64,7 +59,7 @@ struct Tally {
   u32 taken;
 };
 
-/// Stamps lie before it: for each of `replay_verdicts` in use, one word for each warp that can be resident.
+/// Stamps lie before it: for each verdict that replays use, one word for each warp that can be resident.
 struct Gate {
   static constexpr u32 kSingleVerdicts = 1024;
   static constexpr u32 kMaxReplayVerdicts = 64;
@@ -82,11 +77,10 @@ struct Gate {
     u64 scratch_refusals;  ///< Those that found no scratch ring, and so are in no dump.
   };
 
-  alignas(128) u32 backlog;
+  alignas(128) u32 backlog;  ///< Zero while it is below kThinningBacklog.
   Selection selection;
   alignas(128) Counts counts;
-  alignas(128) u64 single_verdicts[kSingleVerdicts];
-  u64 replay_verdicts[kMaxReplayVerdicts];
+  alignas(128) u64 verdicts[kMaxReplayVerdicts + kSingleVerdicts];
   Tally tallies[kTallies];
   VerdictLog<4096> skips;  ///< Of whole launches.
   VerdictLog<1024> cuts;   ///< Of launches that did not fit, down to a sample.
@@ -94,42 +88,45 @@ struct Gate {
 
 WARPTAPE_INLINE Gate& gate_of(Pool* pool) { return reinterpret_cast<Gate*>(pool)[-1]; }
 
-WARPTAPE_INLINE u32 tag_of(const Launch& launch) { return launch.probe * 2 + platform::grid_id() * kScatter; }
+WARPTAPE_INLINE u32 tag_of(const Launch& launch) { return launch.probe * kScatter + platform::grid_id(); }
 
-WARPTAPE_INLINE u64* verdict_word(Gate& gate, const Launch& launch) {
-  // Launches that follow one another get different words, whether or not they share a probe.
-  const u32 index = launch.probe * 2 + platform::grid_id();
-  return launch.gating == Gating::single ? &gate.single_verdicts[index % Gate::kSingleVerdicts]
-                                         : &gate.replay_verdicts[index & launch.replay_mask];
+/// Launches that follow one another get different words, whether or not they share a probe.
+WARPTAPE_INLINE u32 verdict_index(const Launch& launch) {
+  return launch.first_verdict + ((launch.probe * 2 + platform::grid_id()) & launch.verdict_mask);
 }
 
 WARPTAPE_INLINE bool has_room_for(u32 ticket, u32 backlog) {
   return backlog < kThinningBacklog || (backlog < kClosingBacklog && ticket >> (31 + kThinningBacklog - backlog) == 0);
 }
 
-/// For a channel that has seen no verdict on its launch, when some launches are being left out. `stale` is what it saw.
+WARPTAPE_INLINE bool is_selected(const Gate& gate, const Tally& tally) {
+  return platform::load(&tally.to_pass) == 0 && platform::load(&gate.selection.first) - 1 >= platform::load(&tally.taken);
+}
+
+WARPTAPE_INLINE void count_launch(const Gate& gate, Tally& tally, bool is_taken) {
+  const u32 to_pass = platform::load(&tally.to_pass);
+  platform::store(&tally.to_pass, (to_pass != 0 ? to_pass : platform::load(&gate.selection.every)) - 1);
+  if (is_taken) platform::store(&tally.taken, platform::load(&tally.taken) + 1);
+}
+
+/// For a channel that has seen no verdict on its launch, when launches are being left out. `stale` is what it saw.
 WARPTAPE_INLINE Verdict agree_on_verdict(Gate& gate, const Launch& launch, Verdict stale, u32 backlog) {
-  const u32 number = stale.number() + 1;
+  // The next number may be in stamps already: see pass_gate.
+  const u32 number = stale.number() + 2;
   const u32 ticket = launch.ticket + (launch.gating == Gating::single ? 0 : number * kScatter);
   u32 level = has_room_for(ticket, backlog) ? 0 : kSkipped;
-  Tally& tally = gate.tallies[launch.tally];
-  Tally before{};
-  if (launch.gating == Gating::counted) {
-    before = {platform::load(&tally.to_pass), platform::load(&tally.taken)};
-    if (before.to_pass != 0 || platform::load(&gate.selection.first) - 1 < before.taken) level = kUnselected;
-  }
+  if (launch.gating == Gating::counted && !is_selected(gate, gate.tallies[launch.tally])) level = kUnselected;
   const Verdict mine = Verdict::of(tag_of(launch), number, level);
-  u64* const word = verdict_word(gate, launch);
-  for (u64 expected = stale.word;;) {
-    const Verdict found{platform::compare_exchange(word, expected, mine.word)};
-    if (found.word == expected) break;
-    if (found.tag() == mine.tag() && found.number() != stale.number()) return found;
-    expected = found.word;
+  WARPTAPE_DETAIL_ROLLED
+  for (;;) {
+    const Verdict found{platform::compare_exchange(&gate.verdicts[verdict_index(launch)], stale.word, mine.word)};
+    if (found.word == stale.word) break;
+    if (found.tag() == mine.tag() && found.number() != number - 2) return found;
+    stale = found;
   }
-  if (launch.gating == Gating::counted) {
-    platform::store(&tally.to_pass, (before.to_pass != 0 ? before.to_pass : platform::load(&gate.selection.every)) - 1);
-    if (level != kUnselected) platform::store(&tally.taken, before.taken + 1);
-  }
+  platform::keep_order();
+  if (launch.gating == Gating::counted) count_launch(gate, gate.tallies[launch.tally], level != kUnselected);
+  platform::keep_order();
   if (level == kSkipped) gate.skips.add(gate.counts.skips, launch.probe, mine);
   return mine;
 }
@@ -138,48 +135,59 @@ WARPTAPE_INLINE Verdict agree_on_verdict(Gate& gate, const Launch& launch, Verdi
 struct GateView {
   Verdict verdict;
   u32 backlog;
-  u32* stamp_word;  ///< Null unless the warp may be among the first of a replay.
   u32 stamp;
 };
 
-WARPTAPE_INLINE GateView look_at_gate(Gate& gate, const Launch& launch, Seat seat) {
-  u64* const word = verdict_word(gate, launch);
-  GateView view{{platform::load_cached(word)}, platform::load_cached(&gate.backlog), nullptr, 0};
-  if (launch.gating != Gating::single && seat.grid_warp() < launch.resident_warps) {
-    const u32 first = static_cast<u32>(word - gate.replay_verdicts) * launch.resident_warps;
-    view.stamp_word = reinterpret_cast<u32*>(&gate) - 1 - (first + seat.grid_warp());
-    view.stamp = platform::load(view.stamp_word);
-  }
+/// A replay looks like the one before it, so each of the first warps stamps a word of its own with the verdict's
+/// number. One that finds its stamp already there is in the next replay.
+WARPTAPE_INLINE u32* stamp_word(Gate& gate, const Launch& launch, u32 grid_warp) {
+  return reinterpret_cast<u32*>(&gate) + static_cast<int>(~(verdict_index(launch) * launch.stamped_warps + grid_warp));
+}
+
+WARPTAPE_INLINE GateView look_at_gate(Gate& gate, const Launch& launch, u32 grid_warp) {
+  GateView view{{platform::load_cached(&gate.verdicts[verdict_index(launch)])}, platform::load_cached(&gate.backlog), 0};
+  if (grid_warp < launch.stamped_warps) view.stamp = platform::load(stamp_word(gate, launch, grid_warp));
   return view;
 }
 
-/// A replay looks like the one before it, so each of the first warps stamps a word of its own with the verdict's
-/// number. One that finds its stamp already there is in the next replay. `opener` tells a warp's channels apart.
-WARPTAPE_INLINE Verdict pass_gate(Gate& gate, const Launch& launch, const GateView& view, u32 opener) {
+/// `opener` tells a warp's channels apart.
+WARPTAPE_INLINE Verdict pass_gate(Gate& gate, const Launch& launch, const GateView& view, u32 grid_warp, u32 sample,
+                                  u32 opener) {
   constexpr u32 kOpenerBits = 6;
-  const auto stamp_of = [&](Verdict verdict) { return verdict.number() << kOpenerBits | opener >> (32 - kOpenerBits); };
+  constexpr u32 kNextStamp = 1 << kOpenerBits;
+  const auto stamp_of = [&](Verdict verdict) {
+    return verdict.number() << kOpenerBits | opener * kScatter >> (32 - kOpenerBits);
+  };
   Verdict verdict = view.verdict;
-  if (verdict.tag() != tag_of(launch) || (view.stamp_word != nullptr && view.stamp == stamp_of(verdict))) {
-    if (view.backlog < kThinningBacklog && launch.gating != Gating::counted) {
-      // It does not wait for the answer. In the rare case that a skip gets there first, readers drop this channel.
-      verdict = Verdict::of(tag_of(launch), verdict.number() + 1, 0);
-      platform::compare_exchange(verdict_word(gate, launch), view.verdict.word, verdict.word);
-    } else {
+  const bool has_stamp = grid_warp < launch.stamped_warps;
+  // A stamp is one ahead if, in the last replay, none of the blocks that write the verdict opened a channel.
+  const u32 lead = has_stamp ? view.stamp - stamp_of(verdict) : 1;
+  if (verdict.tag() != tag_of(launch) || (lead & ~kNextStamp) == 0) {
+    if (WARPTAPE_DETAIL_RARELY((view.backlog | verdict.level()) != 0 || lead == kNextStamp ||
+                               launch.gating == Gating::counted)) {
       verdict = agree_on_verdict(gate, launch, verdict, view.backlog);
+    } else {
+      // With no backlog, a channel assumes that its launch is kept. If a skip gets there first after all, readers drop
+      // the channel. Only those of a few blocks write the verdict, since thousands would queue for its word.
+      constexpr u32 kWritersSample = 2;
+      verdict = Verdict::of(tag_of(launch), verdict.number() + 1, 0);
+      platform::replace_if(sample >= kWritersSample, &gate.verdicts[verdict_index(launch)], view.verdict.word,
+                           verdict.word);
     }
   }
-  if (view.stamp_word != nullptr && (view.stamp ^ stamp_of(verdict)) >> kOpenerBits != 0)
-    platform::store(view.stamp_word, stamp_of(verdict));
+  if (has_stamp && (view.stamp ^ stamp_of(verdict)) >= kNextStamp)
+    platform::store(stamp_word(gate, launch, platform::afresh(grid_warp)), stamp_of(verdict));
   return verdict;
 }
 
 /// For a channel of `sample` that found no ring: from now on, only later samples of its launch are recorded.
 WARPTAPE_INLINE void cut_to_next_sample(Gate& gate, const Launch& launch, u32 number, u32 sample) {
   const Verdict cut = Verdict::of(tag_of(launch), number, sample + 1);
+  WARPTAPE_DETAIL_ROLLED
   for (Verdict expected = Verdict::of(cut.tag(), number, 0);;) {
-    const Verdict found{platform::compare_exchange(verdict_word(gate, launch), expected.word, cut.word)};
-    if (found.word == expected.word || found.tag() != cut.tag() || found.number() != cut.number()) break;
-    if (found.level() >= cut.level()) return;
+    const Verdict found{platform::compare_exchange(&gate.verdicts[verdict_index(launch)], expected.word, cut.word)};
+    if (found.word == expected.word) break;
+    if (found.tag() == cut.tag() && found.number() == cut.number() && found.level() >= cut.level()) return;
     expected = found;
   }
   gate.cuts.add(gate.counts.cuts, launch.probe, cut);

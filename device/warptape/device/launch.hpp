@@ -7,13 +7,16 @@ namespace warptape::detail {
 
 /// How it is decided whether a launch is kept. gate.hpp has the rules.
 enum class Gating : u32 {
-  none,        ///< Every channel takes a ring, and may overwrite what the drain has not read.
-  single,      ///< The grid id tells launches apart.
-  replayed,    ///< It may not, as in a graph.
-  counted,     ///< As `replayed`, and only some launches are wanted: see Gate::selection.
-  unselected,  ///< No launch is wanted.
+  none,      ///< Every channel takes a ring, and may overwrite what the drain has not read.
+  single,    ///< The grid id tells launches apart.
+  replayed,  ///< It may not, as in a graph.
+  counted,   ///< As `replayed`, and only some launches are wanted: see Gate::selection.
 };
 
+/// As Launch::block_bits.
+constexpr u32 kNoBlock = 33;
+
+/// What follows from other members is here too, where it spares every warp an instruction.
 struct Launch {
   Pool* gpu_pool = nullptr;  ///< At most one is set, so a probe opened on the wrong side does nothing.
   Pool* cpu_pool = nullptr;
@@ -24,12 +27,14 @@ struct Launch {
   Tier tiers[kTiers];
   u32 warps_per_processor = 0;
   u32 resident_warps = 0;  ///< How many the device can run at once.
+  u32 stamped_warps = 0;   ///< As many, if the launch may be replayed and is gated.
   u32 block_bits = 0;      ///< One block of every 2^block_bits is wanted.
-  u32 ticket = 0;          ///< Launches with low tickets are the last to be skipped.
-  Tier scratch;
+  u32 first_verdict = 0;   ///< The part of Gate::verdicts that it may use.
+  u32 verdict_mask = 0;
   u32 scratch_bias = 0;  ///< A scratch ring's slot, less its offset in rings of its size.
-  u32 replay_mask = 0;   ///< How many of Gate::replay_verdicts have stamps, less one.
-  u32 tally = 0;         ///< Which of Gate::tallies counts these launches.
+  Tier scratch;
+  u32 ticket = 0;  ///< Launches with low tickets are the last to be skipped.
+  u32 tally = 0;   ///< Which of Gate::tallies counts these launches.
 };
 
 /// 2^32 divided by the golden ratio. Its multiples are spread evenly, however many are taken.

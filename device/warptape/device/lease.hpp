@@ -41,9 +41,7 @@ WARPTAPE_INLINE void write_owner(Tape& tape, Owner& owner, const Opener& opener)
   const auto write = [&](u32 index, u32 low, u32 bits, u32 site, u32 payload) {
     const Record record{low, tape.cursor + bits, site, payload};
     tape.append(record);
-    platform::keep_order();
     platform::store_if(true, reinterpret_cast<u64>(&owner.records[index]), record);
-    platform::keep_order();
   };
   const bool has_limit = kMode == Mode::keep_oldest && opener.sample != kSkipped;
   const u32 room = has_limit ? (tape.limit - tape.cursor) / kRecordBytes - kOwnerRecords : 0;
@@ -58,45 +56,47 @@ WARPTAPE_INLINE void write_owner(Tape& tape, Owner& owner, const Opener& opener)
   if constexpr (kMode == Mode::lean) tape.append_anchor(cycles, kLeanAtOpen);
 }
 
-/// Takes the ring, unless it has an owner, or more than `most_unread` bytes that the drain has not read.
-template <Mode kMode>
-WARPTAPE_INLINE bool try_ring(Tape& tape, Choice choice, u32 most_unread) {
-  Pool& pool = *tape.pool;
-  tape.cursor = platform::fetch_or(&pool.leases[choice.slot].cursor, kLeased);
-  const u32 drained = platform::load(&pool.drained[choice.slot]);
-  tape.mask = (1U << choice.tier.shift()) - 1;
-  if (kMode == Mode::keep_oldest) {
-    const bool is_scratch = (choice.tier.flags() & Tier::kScratch) != 0;
-    // A cursor is never odd, so a scratch ring is never full.
-    tape.limit = is_scratch ? 1 : drained + tape.mask + 1 - kClosingBytes;
-    const u32 most = tape.mask - kClosingBytes - kOwnerRecords * kRecordBytes;
-    if (!is_scratch && most_unread > most) most_unread = most;
+/// An attempt on a ring, whose answer may still be on its way.
+struct Claim {
+  Choice choice;
+  u32 cursor;
+  u32 drained;
+
+  WARPTAPE_INLINE static Claim of(Pool& pool, Choice choice) {
+    return {choice, platform::fetch_or(&pool.leases[choice.slot].cursor, kLeased),
+            platform::load(&pool.drained[choice.slot])};
   }
-  if ((tape.cursor & kLeased) != 0) return false;
-  if (tape.cursor - drained <= most_unread) return true;
-  platform::store(&pool.leases[choice.slot].cursor, tape.cursor);
-  return false;
-}
 
-/// The step of Pool::retries after `failed`, at a ring that other threads are unlikely to try.
-WARPTAPE_INLINE Choice next_choice(const Pool& pool, Choice failed) {
-  const Tier tier = pool.retries[failed.tier.retry_step()];
-  const u32 thread = platform::block_index().x * 1025 + platform::thread_index();
-  u32 hash = (failed.slot + failed.tier.rules + thread) * kScatter;
-  hash = (hash ^ hash >> 15) * kScatter;
-  return {tier, tier.first_slot() + platform::scale(hash, tier.count())};
-}
+  [[nodiscard]] WARPTAPE_INLINE bool is_scratch() const { return (choice.tier.flags() & Tier::kScratch) != 0; }
 
-/// Points the tape at the ring that it has taken, and writes the header.
+  /// Whether the ring was free, and is not too full.
+  template <Mode kMode>
+  [[nodiscard]] WARPTAPE_INLINE bool is_good() const {
+    constexpr u32 kLeastBytes = kClosingBytes + kOwnerRecords * kRecordBytes;
+    const bool is_full =
+        kMode == Mode::keep_oldest && !is_scratch() && cursor - drained >= (1U << choice.tier.shift()) - kLeastBytes;
+    return (((cursor & kLeased) == 0) & (cursor - drained <= choice.tier.max_unread()) & !is_full) != 0;
+  }
+
+  WARPTAPE_INLINE void withdraw(Pool& pool) const {
+    if ((cursor & kLeased) == 0) platform::store(&pool.leases[choice.slot].cursor, cursor);
+  }
+};
+
+/// Points the tape at the ring of a good claim, and writes the header.
 template <Mode kMode>
-WARPTAPE_INLINE void start_lease(Tape& tape, Choice taken, const Opener& opener) {
-  const u32 flags = taken.tier.flags();
-  const u32 ring = taken.slot - (flags & Tier::kScratch) * tape.scratch_bias;
-  const u64 address = rings_address(tape.pool) + (u64{ring} << taken.tier.shift());
-  tape.ring_low = platform::select_bits(tape.mask, coarse(tape.cursor) - 3 + flags, static_cast<u32>(address));
+WARPTAPE_INLINE void start_lease(Tape& tape, const Claim& claim, const Opener& opener) {
+  const Tier tier = claim.choice.tier;
+  const u32 ring = claim.choice.slot - (claim.is_scratch() ? tape.scratch_bias : 0);
+  const u64 address = rings_address(tape.pool) + (u64{ring} << tier.shift());
+  tape.mask = (1U << tier.shift()) - 1;
+  tape.cursor = claim.cursor;
+  tape.ring_low = platform::select_bits(tape.mask, coarse(tape.cursor) - 3 + tier.flags(), static_cast<u32>(address));
   tape.ring_high = static_cast<u32>(address >> 32);
+  // A cursor is never odd, so a scratch ring is never full.
+  if (kMode == Mode::keep_oldest) tape.limit = claim.is_scratch() ? 1 : claim.drained + tape.mask + 1 - kClosingBytes;
   tape.live = true;
-  write_owner<kMode>(tape, tape.pool->owners[taken.slot], opener);
+  write_owner<kMode>(tape, tape.pool->owners[claim.choice.slot], opener);
 }
 
 WARPTAPE_INLINE void refuse_lease(Tape& tape) {
@@ -156,7 +156,7 @@ WARPTAPE_INLINE void return_ring(Tape& tape) {
   const u64 time = platform::now();
   u32 overhead = kOwnerRecords + 1;
   u32 index = slot_of(tape) * kStride;
-  if (has_advanced(tape)) {
+  if (WARPTAPE_DETAIL_RARELY(has_advanced(tape))) {
     if ((tape.ring_low & Tier::kGated) != 0) report_backlog(tape, index / kStride);
     if (kMode != Mode::keep_oldest && is_long(tape)) {
       write_trailer(tape, index);
@@ -174,7 +174,7 @@ template <Mode kMode>
 WARPTAPE_INLINE void close_tape(Tape& tape) {
   if (tape.has_ring()) {
     return_ring<kMode>(tape);
-  } else if (tape.mask == Tape::kRefused) {
+  } else if (WARPTAPE_DETAIL_RARELY(tape.mask == Tape::kRefused)) {
     const u32 events = (tape.cursor - tape.continuations * kRecordBytes) / kRecordBytes;
     platform::add(&platform::afresh(tape.pool)->refusals.events, kMode == Mode::keep_oldest ? tape.dropped : events);
   }

@@ -19,8 +19,8 @@ WARPTAPE_INLINE Choice choice_in(Tier tier, u32 ring) {
 WARPTAPE_INLINE Choice first_choice(const Launch& launch, Seat seat, Unit unit, u32 bits) {
   const u32 per_block = unit == Unit::block ? 1 : seat.warps;
   const u32 channels = launch.channels != 0 ? ((launch.channels - 1) >> bits) + 1
-                                            : (((seat.blocks - 1) >> bits) + 1) * per_block;
-  const u32 at_once = (2 * launch.resident_warps >> bits) + (bits > 2 * kSampleBits ? per_block : 0);
+                                            : ((seat.blocks - 1) >> bits) * per_block + per_block;
+  const u32 at_once = ((launch.resident_warps + launch.resident_warps / 2) >> bits) + per_block;
   const u32 needed = (channels < at_once ? channels : at_once) << 16;
   Tier tier = launch.tiers[3];
   if (needed <= launch.tiers[2].rings) tier = launch.tiers[2];
@@ -29,22 +29,51 @@ WARPTAPE_INLINE Choice first_choice(const Launch& launch, Seat seat, Unit unit, 
   u32 ring = (seat.block >> bits) * per_block + (unit == Unit::block ? 0 : seat.warp);
   // Most lanes of a warp have no channel, so lanes are scattered and not counted.
   if (unit == Unit::thread) ring += platform::lane_index() * 67;
-  if (channels <= tier.count()) {
-    // Each launch starts somewhere else in its tier, which gives the drain time.
-    ring += platform::scale(platform::grid_id() * kScatter, tier.count() - channels + 1);
-  } else {
-    ring = bits == 0 ? hardware_ring(launch) : ring + tier.count();
-  }
-  return choice_in(tier, ring);
+  // Each launch starts somewhere else in its tier, which gives the drain time.
+  const u32 start = platform::scale(platform::grid_id() * kScatter, tier.count() - channels + 1);
+  const u32 own = hardware_ring(launch);
+  return choice_in(tier, channels <= tier.count() ? start + ring : bits == 0 ? own : ring + tier.count());
 }
 
-/// A gated channel first tries so many rings that are well short of full, to spread a launch with few resident warps
-/// over the whole tier. Then it starts again, and takes any ring that is not all but full.
-constexpr u32 kChoosyTries = 3;
+/// The step of Pool::retries after `failed`.
+WARPTAPE_INLINE Choice next_choice(const Pool& pool, const Launch& launch, Choice failed) {
+  const Tier tier = pool.retries[failed.tier.retry_step()];
+  u32 hash = (failed.slot + failed.tier.rules + platform::block_index().x * 1025 + platform::thread_index()) * kScatter;
+  hash = (hash ^ hash >> 15) | 1U << 31;
+  return choice_in(launch.gating == Gating::none ? tier.without_limit() : tier,
+                   (tier.rules & Tier::kOwnRing) != 0 ? hardware_ring(launch) : hash);
+}
 
-WARPTAPE_INLINE u32 most_unread(Tier tier, bool is_gated, u32 tries) {
-  if (!is_gated) return ~0U;
-  return (tries < kChoosyTries ? 10U : 15U) << (tier.shift() - 4);
+WARPTAPE_INLINE Choice scratch_choice(const Launch& launch) { return choice_in(launch.scratch, hardware_ring(launch)); }
+
+/// For a claim that has failed: tries the pool's retries. It ends with a good claim, or returns false.
+template <Mode kMode>
+WARPTAPE_INLINE bool retry(Tape& tape, const Launch& launch, Opener& opener, Claim& claim) {
+  Gate& gate = gate_of(tape.pool);
+  WARPTAPE_DETAIL_ROLLED
+  do {
+    claim.withdraw(*tape.pool);
+    if (claim.choice.tier.retry_step() != 0) {
+      claim.choice = next_choice(*tape.pool, launch, claim.choice);
+    } else if (launch.gating != Gating::none && opener.sample < kLastSample) {
+      cut_to_next_sample(gate, launch, opener.replay, opener.sample);
+      platform::add(&gate.counts.channels_cut, 1);
+      opener.sample = kSkipped;
+      claim.choice = scratch_choice(launch);
+    } else {
+      opener.sample == kSkipped ? platform::add(&gate.counts.scratch_refusals, 1) : refuse_lease(tape);
+      return false;
+    }
+    claim = Claim::of(*tape.pool, claim.choice);
+  } while (!claim.is_good<kMode>());
+  return true;
+}
+
+template <Mode kMode>
+WARPTAPE_INLINE void lease_ring(Tape& tape, const Launch& launch, Opener opener, Choice first) {
+  Claim claim = Claim::of(*tape.pool, first);
+  if (WARPTAPE_DETAIL_RARELY(!claim.is_good<kMode>()) && !retry<kMode>(tape, launch, opener, claim)) return;
+  start_lease<kMode>(tape, claim, opener);
 }
 
 /// A launch's later warps may read a stale switch, since so many would queue for the true one. A persistent kernel,
@@ -58,59 +87,41 @@ WARPTAPE_INLINE u32 read_switch(Pool& pool, const Launch& launch, Seat seat) {
 template <Mode kMode>
 WARPTAPE_INLINE void open_ring(Tape& tape, const Launch& launch, Unit unit, Role role) {
   Gate& gate = gate_of(tape.pool);
+  Opener opener{unit, role, launch.probe, 0, 0};
   const Seat seat = find_seat();
-  // Host threads outside a grid are not a launch.
-  const Gating gating = platform::on_gpu() || platform::grid_id() != 0 ? launch.gating : Gating::none;
   const u32 session = read_switch(*tape.pool, launch, seat);
-  bool is_gated = gating != Gating::none;
-  GateView view{};
-  if (is_gated) view = look_at_gate(gate, launch, seat);
-
-  // These are worked out while the loads are on their way.
-  const u32 chosen = is_gated ? chosen_bits(seat, launch.probe) : 0;
-  const u32 block_bits = is_gated ? launch.block_bits : 0;
-  const bool is_wanted = chosen >= block_bits && gating != Gating::unselected;
-  const u32 depth = (chosen - block_bits) / kSampleBits;
-  Opener opener{unit, role, launch.probe, depth < kLastSample ? depth : kLastSample, 0};
-  Choice first = first_choice(launch, seat, unit, block_bits + opener.sample * kSampleBits);
-  if (session != launch.switch_session) return;
-
-  const auto turn_to_scratch = [&] {
-    first = choice_in(launch.scratch, hardware_ring(launch));
-    opener.sample = kSkipped;
-    is_gated = false;
-  };
-  if (!is_wanted) {
-    turn_to_scratch();
-  } else if (is_gated) {
-    const Verdict verdict = pass_gate(gate, launch, view, (role.site + static_cast<u32>(unit)) * kScatter);
-    opener.replay = verdict.number();
-    if (!verdict.admits(opener.sample)) {
-      if (verdict.level() <= kNoWholeSample) platform::add(&gate.counts.channels_cut, 1);
-      turn_to_scratch();
+  if (launch.gating != Gating::none) {
+    const GateView view = look_at_gate(gate, launch, seat.grid_warp());
+    if (session != launch.switch_session) return;
+    const u32 chosen = chosen_bits(seat, launch.probe);
+    const u32 depth = (chosen - launch.block_bits) * 11 >> 5;
+    static_assert(kSampleBits == 3, "the line above divides by it");
+    opener.sample = depth < kLastSample ? depth : kLastSample;
+    u32 level = kUnselected;
+    if (chosen >= launch.block_bits) {
+      const Verdict verdict = pass_gate(gate, launch, view, seat.grid_warp(), opener.sample, role.site + static_cast<u32>(unit));
+      opener.replay = verdict.number();
+      level = verdict.level();
     }
-  }
-
-  Choice choice = first;
-  for (u32 tries = 0; !try_ring<kMode>(tape, choice, most_unread(choice.tier, is_gated, tries));) {
-    if (++tries == kChoosyTries) {
-      choice = first;
-    } else if (choice.tier.retry_step() != 0) {
-      choice = next_choice(*tape.pool, choice);
-    } else if (is_gated) {
-      cut_to_next_sample(gate, launch, opener.replay, opener.sample);
-      platform::add(&gate.counts.channels_cut, 1);
-      turn_to_scratch();
-      choice = first;
-    } else if (opener.sample == kSkipped) {
-      tape.mask = Tape::kIdle;
-      platform::add(&gate.counts.scratch_refusals, 1);
-      return;
-    } else {
-      return refuse_lease(tape);
+    if (level > opener.sample) {
+      if (WARPTAPE_DETAIL_RARELY(level <= kLastSample)) platform::add(&gate.counts.channels_cut, 1);
+      opener.sample = kSkipped;
     }
+  } else if (session != launch.switch_session) {
+    return;
   }
-  start_lease<kMode>(tape, choice, opener);
+  const Choice choice = opener.sample == kSkipped
+                            ? scratch_choice(launch)
+                            : first_choice(launch, seat, unit, launch.block_bits + opener.sample * kSampleBits);
+  lease_ring<kMode>(tape, launch, opener, choice);
+}
+
+/// Host threads outside a grid are not a launch, whatever their probe is for.
+WARPTAPE_INLINE Launch without_gate(Launch launch) {
+  launch.gating = Gating::none;
+  launch.block_bits = launch.stamped_warps = 0;
+  for (Tier& tier : launch.tiers) tier = tier.without_limit();
+  return launch;
 }
 
 template <Mode kMode>
@@ -119,7 +130,16 @@ WARPTAPE_INLINE Tape open_tape(const Launch& launch, Recorder recorder, Role rol
   tape.pool = platform::on_gpu() ? launch.gpu_pool : launch.cpu_pool;
   tape.scratch_bias = launch.scratch_bias;
   tape.mask = recorder.records ? Tape::kIdle : 0;
-  if (recorder.records && tape.pool != nullptr) open_ring<kMode>(tape, launch, recorder.unit, role);
+  if (tape.pool != nullptr) {
+    // The compiler takes a loop around an atomic for a wait, and lets the other lanes run on without this one. The warp
+    // would then do the rest of its kernel twice.
+    const u32 lanes = platform::active_lanes();
+    if (recorder.records) {
+      const bool is_in_grid = platform::on_gpu() || platform::grid_id() != 0;
+      open_ring<kMode>(tape, is_in_grid ? launch : without_gate(launch), recorder.unit, role);
+    }
+    platform::rejoin(lanes);
+  }
   tape.live = tape.has_ring();
   return tape;
 }

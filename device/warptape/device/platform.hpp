@@ -23,6 +23,9 @@
 #define WARPTAPE_DETAIL_ROLLED
 #endif
 
+/// Keeps the code behind it out of the usual path, where a jump would cost as much as ten instructions.
+#define WARPTAPE_DETAIL_RARELY(condition) __builtin_expect(static_cast<long>(condition), 0)
+
 #if !defined(__CUDACC_RTC__)
 #include <sched.h>
 #include <sys/syscall.h>
@@ -86,6 +89,7 @@ __attribute__((no_sanitize("thread"))) inline Record load_whole(const Record* fr
 
 // Each branch defines the same functions:
 //   now                     the clock that records carry; one for the whole device
+//   now_if                  the same, or anything if it is not wanted, which costs less
 //   cycles, low_cycles      the clock of the warp's processor, whose rate varies; on the CPU, now
 //   block_index, grid_size  as the launch gave them
 //   thread_index            linear, within the block
@@ -93,9 +97,11 @@ __attribute__((no_sanitize("thread"))) inline Record load_whole(const Record* fr
 //   processor, warp_slot    where the warp runs just now; it may move
 //   store_if, store, load   one indivisible access that the host can see while the kernel runs
 //   load_cached             one indivisible load, which may miss what other processors have stored in this launch
+//   replace_if              a compare_exchange that does not wait for its answer
 //   raise                   makes a word at least as large as its argument, atomically
 //   afresh                  its argument, which the compiler may then not keep in a register from an earlier use
 //   keep_order              stops the compiler from overlapping the work on both sides, which takes more registers
+//   active_lanes, rejoin    lanes that were together at the first call go on together from the second
 //   anything                a word that costs no instruction
 //   trap                    ends the kernel and its context; on the CPU, the process
 //   load_acquire, store_release, sync_warp, pause    for kernels that wait on one another
@@ -142,6 +148,13 @@ WARPTAPE_INLINE u32 warp_size() { return 32; }
 WARPTAPE_INLINE u64 now() {
   u64 time;
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+  return time;
+}
+WARPTAPE_INLINE u64 now_if(bool wanted) {
+  u64 time;
+  asm volatile("{.reg .pred p; setp.ne.u32 p, %1, 0; @p mov.u64 %0, %%globaltimer;}"
+               : "=l"(time)
+               : "r"(static_cast<u32>(wanted)));
   return time;
 }
 WARPTAPE_INLINE u64 cycles() {
@@ -197,6 +210,11 @@ WARPTAPE_INLINE u64 compare_exchange(u64* word, u64 expected, u64 wanted) {
                : "l"(word), "l"(expected), "l"(wanted));
   return before;
 }
+WARPTAPE_INLINE void replace_if(bool wanted, u64* word, u64 expected, u64 next) {
+  asm volatile(
+      "{.reg .pred p; .reg .b64 t; setp.ne.u32 p, %3, 0; @p atom.relaxed.gpu.global.cas.b64 t, [%0], %1, %2;}" ::"l"(word),
+      "l"(expected), "l"(next), "r"(static_cast<u32>(wanted)));
+}
 WARPTAPE_INLINE u32 fetch_add(u32* word, u32 amount) {
   u32 before;
   asm volatile("atom.relaxed.gpu.global.add.u32 %0, [%1], %2;" : "=r"(before) : "l"(word), "r"(amount));
@@ -228,6 +246,8 @@ WARPTAPE_INLINE void store_release(u32* to, u32 value) {
   asm volatile("st.release.sys.u32 [%0], %1;" ::"l"(to), "r"(value) : "memory");
 }
 WARPTAPE_INLINE void sync_warp() { __syncwarp(); }
+WARPTAPE_INLINE u32 active_lanes() { return __activemask(); }
+WARPTAPE_INLINE void rejoin(u32 lanes) { __syncwarp(lanes); }
 WARPTAPE_INLINE u32 first_lane_with(bool condition) {
   return static_cast<u32>(__ffs(static_cast<int>(__ballot_sync(~0U, condition))) - 1);
 }
@@ -343,6 +363,9 @@ WARPTAPE_INLINE u64 compare_exchange(u64* word, u64 expected, u64 wanted) {
   __atomic_compare_exchange_n(word, &expected, wanted, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
   return expected;
 }
+WARPTAPE_INLINE void replace_if(bool wanted, u64* word, u64 expected, u64 next) {
+  if (wanted) compare_exchange(word, expected, next);
+}
 WARPTAPE_INLINE void raise(u32* word, u32 least) {
   u32 before = load(word);
   while (before < least &&
@@ -359,8 +382,11 @@ WARPTAPE_INLINE T afresh(T value) {
 WARPTAPE_INLINE Record load_cached(const Record* from) { return load(from); }
 WARPTAPE_INLINE u32 load_cached(const u32* from) { return load(from); }
 WARPTAPE_INLINE u64 load_cached(const u64* from) { return __atomic_load_n(from, __ATOMIC_RELAXED); }
+WARPTAPE_INLINE u64 now_if(bool wanted) { return on_gpu() || wanted ? now() : 0; }
 WARPTAPE_INLINE u32 low_cycles() { return static_cast<u32>(cycles()); }
 WARPTAPE_INLINE void keep_order() {}
+WARPTAPE_INLINE u32 active_lanes() { return 0; }
+WARPTAPE_INLINE void rejoin(u32 /*lanes*/) {}
 WARPTAPE_INLINE void trap() { __builtin_trap(); }
 WARPTAPE_INLINE u32 anything() { return 0; }
 WARPTAPE_INLINE u32 scale(u32 fraction, u32 range) { return static_cast<u32>(u64{fraction} * range >> 32); }

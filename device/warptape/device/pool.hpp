@@ -19,15 +19,20 @@ struct alignas(8) Tier {
   static constexpr u32 kScratch = 1;  ///< For skipped launches. Only dumps and the flight recorder read its rings.
   static constexpr u32 kGated = 2;    ///< Its rings count towards Gate::backlog.
   static constexpr u32 kFlagsShift = 5;
+  static constexpr u32 kOwnRing = 1 << 7;  ///< In a retry: not a random ring, but that of the warp's place.
 
   u32 rings = 0;  ///< The first slot, and above 16 bits the number of rings.
-  u32 rules = 0;  ///< The shift, the flags, and above 8 bits the step of Pool::retries to try next. Zero: give up.
+  /// The shift, the flags and kOwnRing. Above 8 bits, the step of Pool::retries to try next, or zero to give up.
+  /// Above 16 bits, with how many sixteenths unread a ring is passed over, or zero for never.
+  u32 rules = 0;
 
   [[nodiscard]] WARPTAPE_INLINE u32 first_slot() const { return rings & 0xffff; }
   [[nodiscard]] WARPTAPE_INLINE u32 count() const { return rings >> 16; }
   [[nodiscard]] WARPTAPE_INLINE u32 shift() const { return rules & 31; }
   [[nodiscard]] WARPTAPE_INLINE u32 flags() const { return rules >> kFlagsShift & (kScratch | kGated); }
-  [[nodiscard]] WARPTAPE_INLINE u32 retry_step() const { return rules >> 8; }
+  [[nodiscard]] WARPTAPE_INLINE u32 retry_step() const { return rules >> 8 & 255; }
+  [[nodiscard]] WARPTAPE_INLINE u32 max_unread() const { return ((rules >> 16) << (shift() - 4)) - 1; }
+  [[nodiscard]] WARPTAPE_INLINE Tier without_limit() const { return {rings, rules & 0xffff}; }
 };
 
 /// The ring's state at its last close.

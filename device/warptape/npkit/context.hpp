@@ -51,13 +51,8 @@ WARPTAPE_INLINE Head find_ring(Context& context, u32 events) {
     for (u32 left = tier.count(); left != 0; --left, ring = (ring + 1) % tier.count()) {
       if ((platform::load(&tape.pool->leases[tier.first_slot() + ring].cursor) & detail::kLeased) == 0) break;
     }
-    detail::Choice choice{tier, tier.first_slot() + ring};
-    bool is_taken = false;
-    while (!(is_taken = detail::try_ring<Mode::keep_newest>(tape, choice, ~0U)) && choice.tier.retry_step() != 0)
-      choice = detail::next_choice(*tape.pool, choice);
-    const Role role{detail::site_word(context.role, detail::Kind::mark)};
-    is_taken ? detail::start_lease<Mode::keep_newest>(tape, choice, {detail::Unit::context, role, launch.probe, 0, 0})
-             : detail::refuse_lease(tape);
+    const detail::Opener opener{detail::Unit::context, {detail::site_word(context.role, detail::Kind::mark)}, launch.probe, 0, 0};
+    detail::lease_ring<Mode::keep_newest>(tape, launch, opener, {tier, tier.first_slot() + ring});
     platform::store_if(true, reinterpret_cast<u64>(head), {tape.ring_low, tape.ring_high, tape.mask, tape.cursor});
   } else {
     tape = tape_of(head_of(platform::load(head)));
