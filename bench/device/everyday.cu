@@ -115,7 +115,7 @@ class Totals final : public model::Sink {
 };
 
 std::map<std::string, double> means_with_ample_memory(const Workload& workload, int launches, bool in_graph) {
-  ScratchSession session(Backend::gpu, size_t{24} << 30);
+  ScratchSession session(Backend::gpu, size_t{6500} << 20);
   static_cast<void>(workload.loop(session, Mode::keep_newest, launches, in_graph));
   model::Texts texts;
   Totals totals;
@@ -146,10 +146,8 @@ void everyday_kept(benchmark::State& state) {
     state.counters["events_lost"] = static_cast<double>(problems["events_lost"]);
     if (launches == 1) continue;
     for (size_t third = 0; third < 3; ++third) state.counters["third_" + std::to_string(third + 1)] = thirds.at(third);
-    double worst = 0;
-    for (const auto& [name, mean] : means_with_ample_memory(workload, shape.scopes > 3 ? 12 : 40, in_graph))
-      worst = std::max(worst, std::abs(totals.means().at(name) / mean - 1));
-    state.counters["worst_mean_%"] = 100 * worst;
+    for (const auto& [name, mean] : means_with_ample_memory(workload, shape.scopes > 3 ? 8 : 12, in_graph))
+      state.counters[name + "_mean_%"] = 100 * (totals.means().at(name) / mean - 1);
   }
 }
 BENCHMARK(everyday_kept)

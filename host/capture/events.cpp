@@ -54,7 +54,18 @@ class ColumnWriter {
     if (const size_t bytes = max_values * protozero::max_varint_length; memory.size() < bytes) memory.resize(bytes);
     begin_ = next_ = memory.data();
   }
-  void add(int64_t value) { next_ += protozero::add_varint_to_buffer(next_, protozero::encode_zigzag64(value)); }
+  void add(int64_t value) {
+    // Most values take one byte or two, in no order that a branch could predict.
+    const u64 bits = protozero::encode_zigzag64(value);
+    if (bits >= 1 << 14) [[unlikely]] {
+      next_ += protozero::add_varint_to_buffer(next_, bits);
+      return;
+    }
+    const u64 is_long = (bits + (1 << 14) - (1 << 7)) >> 14;
+    const auto bytes = static_cast<unsigned short>(bits + (bits & 0x3f80) + (is_long << 7));
+    std::memcpy(next_, &bytes, sizeof bytes);
+    next_ += 1 + is_long;
+  }
   [[nodiscard]] protozero::data_view view() const { return {begin_, static_cast<size_t>(next_ - begin_)}; }
 
  private:
@@ -126,13 +137,14 @@ std::vector<Run> decode_runs(ColumnReader column, u64 fields_per_run, size_t eve
 }  // namespace
 
 // A call for each varint would keep the writers in memory.
-[[gnu::flatten]] void EventEncoder::encode(const EventBlock& block, Chunk& chunk) {
+[[gnu::flatten]] const Chunk& EventEncoder::encode(const EventBlock& block) {
   u64 first_time = ~u64{0};
   u64 last_time = 0;
   ColumnWriter runs(runs_, block.runs.size() * kFieldsPerRun);
   RunFields before{};
   for (const Run& run : block.runs) {
     const RunFields fields = fields_of(run);
+#pragma GCC unroll 32
     for (size_t i = 0; i < kFieldsPerRun; ++i) runs.add(static_cast<int64_t>(fields[i] - before[i]));
     before = fields;
     first_time = std::min(first_time, run.channel.opened);
@@ -145,37 +157,42 @@ std::vector<Run> decode_runs(ColumnReader column, u64 fields_per_run, size_t eve
   ColumnWriter payloads(payloads_, block.events.size());
   LastPayloads last;
   u64 time = 0;
+  u64 continuations = 0;
   const auto add_payload = [&](u32 key, u32 word) {
     payloads.add(static_cast<int>(word - std::exchange(last.of(key), word)));
   };
   for (const Event event : block.events) {
     *site++ = event.site;
-    if (is_continuation(event.site)) {
-      add_payload(~event.site, static_cast<u32>(event.time));
+    if (detail::kind_of(event.site) < detail::Kind::control || has_time(event.site)) [[likely]] {
+      times.add(static_cast<int64_t>(event.time - std::exchange(time, event.time)));
+      last_time = std::max(last_time, time);
     } else if (is_lean(event.site)) {
       times.add(static_cast<int64_t>(event.time));
     } else {
-      times.add(static_cast<int64_t>(event.time - std::exchange(time, event.time)));
-      last_time = std::max(last_time, time);
+      add_payload(~event.site, static_cast<u32>(event.time));
+      ++continuations;
     }
     if (has_payload(event.site)) add_payload(event.site, event.payload);
   }
+  continuations_ = continuations;
 
-  chunk = {ChunkType::events, block.device, first_time, last_time, std::move(chunk.content)};
-  chunk.content.clear();
-  protozero::pbf_writer message(chunk.content);
+  chunk_ = {ChunkType::events, block.device, first_time, last_time, std::move(chunk_.content)};
+  chunk_.content.clear();
+  protozero::pbf_writer message(chunk_.content);
   message.add_uint64(kRunFields, kFieldsPerRun);
   message.add_bytes(kRuns, runs.view());
   message.add_bytes(kSites, reinterpret_cast<const char*>(sites_.data()), block.events.size() * sizeof(u32));
   message.add_bytes(kTimes, times.view());
   message.add_bytes(kPayloads, payloads.view());
+  return chunk_;
 }
 
-Chunk encode(const EventBlock& block) {
-  Chunk chunk;
-  EventEncoder().encode(block, chunk);
-  return chunk;
+EventEncoder::Sealed EventEncoder::seal(const EventBlock& block) {
+  const std::string_view bytes = sealer_.seal(encode(block));
+  return {bytes, block.events.size() - continuations_};
 }
+
+Chunk encode(const EventBlock& block) { return EventEncoder().encode(block); }
 
 EventBlock decode_events(const Chunk& chunk) {
   try {

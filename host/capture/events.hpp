@@ -69,9 +69,19 @@ struct EventBlock {
 /// It keeps its memory from block to block. Fresh pages would cost more than the encoding.
 class EventEncoder {
  public:
-  void encode(const EventBlock& block, Chunk& chunk);
+  /// Each result lasts until the next call.
+  const Chunk& encode(const EventBlock& block);
+
+  struct Sealed {
+    std::string_view bytes;
+    u64 events;  ///< Without their continuations.
+  };
+  Sealed seal(const EventBlock& block);
 
  private:
+  Chunk chunk_;
+  Sealer sealer_;
+  u64 continuations_ = 0;
   std::vector<char> runs_;
   std::vector<u32> sites_;
   std::vector<char> times_;

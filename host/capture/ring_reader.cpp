@@ -22,16 +22,33 @@ bool opened_at(const detail::Owner& owner, u32 cursor, u32 mask = ~0U) {
   });
 }
 
+bool follows_trailer(const Record& close) { return detail::data_of(close.site) > 2 * kOwnerRecords; }
+
+/// One, or two if the close at `position` is repeated.
+u32 close_records(const RingCopy& ring, u64 position) {
+  const Record& close = ring.at(position);
+  const u32 counted = detail::data_of(close.site) - (follows_trailer(close) ? 2 : 1) * kOwnerRecords;
+  return counted == 2 && position % (2 * kStep) == 0 ? 2 : 1;
+}
+
 /// Up to the first control record, whose position it returns. `ring` is a copy, so that it can stay in registers.
 u64 copy_events(const RingCopy ring, Stretch stretch, std::vector<Event>& events) {
   std::span<const Record> records = ring.from(stretch.begin);
   records = records.first(std::min<u64>(records.size(), (stretch.end - stretch.begin) / kStep));
   for (const Record& record : records) {
     const detail::Kind kind = detail::kind_of(record.site);
+    const u64 stored = u64{record.high} << 32 | record.low;
     if (kind == detail::Kind::control) return stretch.begin + static_cast<u64>(&record - records.data()) * kStep;
-    const u32 kept = kind == detail::Kind::scope_end ? 0 : ~0U;
-    events.push_back(kind == detail::Kind::lean ? lean_event(record)
-                                                : Event{ring.time(record), record.site & kept, record.payload & kept});
+    // Built elsewhere and copied, it would wait for its own stores.
+    Event& event = events.emplace_back();
+    if (kind == detail::Kind::lean) {
+      event = lean_event(record);
+      continue;
+    }
+    event.time = kind < detail::Kind::pair_end ? stored : ring.widen(stored);
+    if (kind == detail::Kind::scope_end) continue;
+    event.site = record.site;
+    event.payload = record.payload;
   }
   return stretch.begin + records.size_bytes();
 }
@@ -80,14 +97,16 @@ RingReader::Segment RingReader::read_segment(const RingCopy& ring, Stretch stret
     segment.end += records * kStep;
     segment.overhead += records;
   };
+  const auto left = [&] { return (stretch.end - segment.end) / kStep; };
   while (segment.end < stretch.end && segment.run.closed == 0) {
     const Record& record = ring.at(segment.end);
     if (detail::kind_of(record.site) != detail::Kind::control) {
       segment.end = copy_events(ring, {segment.end, stretch.end}, events);
     } else if (is_control(record.site, Control::close)) {
+      if (left() < close_records(ring, segment.end)) break;
       segment.run.closed = ring.time(record);
-      segment.run.dropped = detail::data_of(record.site) == kOwnerRecords + 1 ? record.payload : 0;
-      pass(1);
+      segment.run.dropped = follows_trailer(record) ? 0 : record.payload;
+      pass(close_records(ring, segment.end));
     } else if (RingCopy::is_timed(record.site)) {
       events.push_back({ring.time(record), record.site, record.payload});
       segment.end += kStep;
@@ -95,7 +114,7 @@ RingReader::Segment RingReader::read_segment(const RingCopy& ring, Stretch stret
       events.push_back({record.low, control_word(Control::continuation), record.payload});
       segment.last_continuation = detail::data_of(record.site);
       pass(1);
-    } else if (stretch.end - segment.end < (kOwnerRecords + (starts_header(record) ? 0 : 1)) * kStep) {
+    } else if (left() < kOwnerRecords + (starts_header(record) ? 0 : close_records(ring, segment.end + kOwnerRecords * kStep))) {
       break;
     } else {
       const detail::Owner owner = owner_at(ring, segment.end);

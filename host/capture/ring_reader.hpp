@@ -10,8 +10,8 @@ namespace warptape::capture {
 
 /// Where the readers of a pool put what they find.
 struct Harvest {
-  static constexpr size_t kBlockEvents = 1 << 16;
-  static constexpr size_t kBlockRuns = 1 << 14;
+  static constexpr size_t kBlockEvents = 1 << 15;
+  static constexpr size_t kBlockRuns = 1 << 12;
 
   EventBlock block;
   u32 first_probe = 0;  ///< Earlier probes are of sessions that have ended. Their channels are passed over.

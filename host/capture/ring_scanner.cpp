@@ -29,30 +29,46 @@ struct Walk {
   u64 position;
   u64 time;
 
-  /// Returns whether all the records belong to this lap. The drain spends most of its time here or in copying the
-  /// events out, so `ring` is a copy, which can stay in registers.
+  /// Returns whether all the records belong to this lap. The drain spends much of its time here, so `ring` is a copy,
+  /// which can stay in registers.
   bool over(const RingCopy ring, std::span<const Record> records) {
     Walk walk = *this;
-    const bool all = std::ranges::all_of(records, [&](const Record& record) { return walk.step(ring, record); });
+    const Record* next = records.data();
+    const Record* const end = next + records.size();
+    while (next != end && walk.step(ring, next, end)) {
+    }
     *this = walk;
-    return all;
+    return next == end;
   }
 
-  [[gnu::always_inline]] bool step(const RingCopy& ring, const Record& record) {
+  /// Passes one record or more.
+  [[gnu::always_inline]] bool step(const RingCopy& ring, const Record*& next, const Record* end) {
+    const Record& record = *next;
     const detail::Kind kind = detail::kind_of(record.site);
-    if (detail::is_begin(kind)) {
-      if (ring.time(record) < time) return false;
-      time = ring.time(record);
+    const u64 stored = u64{record.high} << 32 | record.low;
+    if (kind == detail::Kind::scope_end) {
+      if (!ring.is_stamp_of(record.site, position) || (stored == 0 && record.site == 0)) return false;
+      if (stored < time && certain != position) return false;
+      certain = position + kStep;
+      time = stored;
+    } else if (detail::is_begin(kind)) {
+      if (stored < time) return false;
+      time = stored;
+    } else if (!ring.is_stamp_of(record.high, position)) {
+      return false;
+    } else if (certain == position && kind < detail::Kind::control) {
+      // Among marks, only the last one's time matters.
+      for (; next + 1 != end && ring.is_stamped_event(next[1], position + kStep); ++next) position += kStep;
+      certain = position + kStep;
+      time = ring.time(*next);
     } else {
-      const bool is_end = kind == detail::Kind::scope_end;
-      if (!ring.is_stamp_of(is_end ? record.site : record.high, position)) return false;
-      if (is_end && (record.low | record.high | record.site) == 0) return false;
-      const std::optional<u64> moment = kind < detail::Kind::control ? ring.time(record) : ring.moment(record);
+      const std::optional<u64> moment = ring.moment(record);
       if (certain != position && moment.value_or(time) < time) return false;
       if (certain == position || moment) certain = position + kStep;
       time = moment.value_or(time);
     }
     position += kStep;
+    ++next;
     return true;
   }
 };
@@ -104,7 +120,7 @@ std::optional<u64> RingScanner::start_of_newest(const RingCopy& ring) const {
   for (u64 position = *newest + kStep; position > next_ && *newest + kStep - position < reach;) {
     position -= kStep;
     const Record& record = ring.at(position);
-    if (ring.has_stamped_event(position)) {
+    if (ring.is_stamped_event(record, position)) {
       start = position;
       time = ring.time(record);
       continue;

@@ -57,18 +57,19 @@ class RingCopy {
   /// Whether a stamp is that of `position`.
   [[nodiscard]] bool is_stamp_of(u32 stamp, u64 position) const { return (stamp ^ static_cast<u32>(position)) <= mask_; }
 
-  /// Whether the slot holds a mark, a counter or a pair's end that was written at `position`.
-  [[nodiscard]] bool has_stamped_event(u64 position) const {
-    const Record& record = at(position);
+  /// Whether it is a mark, a counter or a pair's end that was written at `position`.
+  [[nodiscard]] bool is_stamped_event(const Record& record, u64 position) const {
     const detail::Kind kind = detail::kind_of(record.site);
     return kind >= detail::Kind::pair_end && kind <= detail::Kind::counter && is_stamp_of(record.high, position);
   }
 
+  /// The whole time of a stamped record, given its low and high words.
+  [[nodiscard]] u64 widen(u64 stored) const { return earliest_ + ((stored - earliest_) & time_mask_); }
+
   /// The whole time of a record that has one.
   [[nodiscard]] u64 time(const Record& record) const {
     const u64 stored = u64{record.high} << 32 | record.low;
-    return detail::kind_of(record.site) < detail::Kind::pair_end ? stored
-                                                                 : earliest_ + ((stored - earliest_) & time_mask_);
+    return detail::kind_of(record.site) < detail::Kind::pair_end ? stored : widen(stored);
   }
 
   static bool is_timed(u32 site) {

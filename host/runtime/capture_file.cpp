@@ -6,7 +6,7 @@ namespace warptape::runtime {
 namespace {
 
 constexpr u64 kMostQueuedChunks = 32;
-constexpr size_t kMostWorkers = 4;
+constexpr size_t kMostWorkers = 2;
 
 /// A kill at any moment leaves no file, or one that says whose it is.
 std::filesystem::path created(const std::filesystem::path& path, const capture::Chunk& first) try {
@@ -34,14 +34,14 @@ CaptureFile::~CaptureFile() {
   for (std::thread& worker : workers_) worker.join();
 }
 
-void CaptureFile::append(Content content, u64 count, Encode encode) {
+void CaptureFile::append(Content content, u64 count, std::function<std::string()> seal) {
   std::unique_lock lock(mutex_);
   advanced_.wait(lock, [&] { return appended_ - written_ < kMostQueuedChunks; });
   if (appended_ - written_ >= workers_.size() && workers_.size() < kMostWorkers) {
     workers_.reserve(kMostWorkers);
     workers_.push_back(start_background_thread("warptape-write", [this] { work(); }));
   }
-  queue_.push_back({content, count, std::move(encode)});
+  queue_.push_back({content, count, std::move(seal)});
   ++appended_;
   queued_.notify_one();
 }
@@ -53,9 +53,6 @@ bool CaptureFile::wait_until_written(Deadline deadline) {
 }
 
 void CaptureFile::work() {
-  capture::Chunk chunk;
-  capture::EventEncoder encoder;
-  capture::Sealer sealer;
   std::unique_lock lock(mutex_);
   for (;;) {
     queued_.wait(lock, [&] { return closing_ || !queue_.empty(); });
@@ -64,12 +61,9 @@ void CaptureFile::work() {
     queue_.pop_front();
     const u64 turn = taken_++;
     lock.unlock();
-    std::string_view bytes;
-    const bool sealed = !failed_ && breaker_.guard([&] {
- task.encode(chunk, encoder);
- bytes = sealer.seal(chunk);
- });
-    task.encode = nullptr;
+    std::string bytes;
+    const bool sealed = !failed_ && breaker_.guard([&] { bytes = task.seal(); });
+    task.seal = nullptr;
 
     lock.lock();
     advanced_.wait(lock, [&] { return written_ == turn; });

@@ -1,4 +1,4 @@
-// Encodes and compresses chunks on a few threads, and appends them to the file in the order given.
+// Appends chunks to the file in the order given, on threads of its own.
 #pragma once
 
 #include <array>
@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <vector>
 
-#include "capture/events.hpp"
+#include "capture/chunk.hpp"
 #include "capture/file.hpp"
 #include "runtime/ticker.hpp"
 
@@ -24,11 +24,9 @@ class CaptureFile {
   /// Near the limit, events are refused first, so that those in the file still get their notes.
   enum class Content { events, notes, ending };
 
-  /// Fills the chunk, which may hold an older one. Both arguments belong to the calling thread.
-  using Encode = std::function<void(capture::Chunk&, capture::EventEncoder&)>;
-
   /// Waits while the queue is full. For background threads only. `count` is how many events or notes it has.
-  void append(Content content, u64 count, Encode encode);
+  /// `seal` gives the chunk's bytes, on one of the file's threads.
+  void append(Content content, u64 count, std::function<std::string()> seal);
 
   /// Returns whether the system has been given, or has refused, all that was appended before the call.
   bool wait_until_written(Deadline deadline);
@@ -41,7 +39,7 @@ class CaptureFile {
   struct Task {
     Content content;
     u64 count;
-    Encode encode;
+    std::function<std::string()> seal;
   };
 
   void work();

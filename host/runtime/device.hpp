@@ -58,7 +58,7 @@ class RingCopier {
 };
 
 /// How many threads may read a pool's rings at once.
-constexpr size_t kMaxDrainWorkers = 4;
+constexpr size_t kMaxDrainWorkers = 8;
 
 /// Starts the device's half of a clock burst.
 class ClockLink {

@@ -64,7 +64,7 @@ void Drain::read_task(size_t task, size_t worker) {
       block.runs.clear();
       block.events.clear();
     } else if (harvest.is_large()) {
-      pass_on(block);
+      pass_on(lanes_.at(worker));
     }
     runs_seen = block.runs.size();
     events_seen = block.events.size();
@@ -95,12 +95,12 @@ RingPool::Progress Drain::poll(bool is_flush) {
   if (pool_.planned_bytes() < kSharedBytes) {
     for (size_t task = 0; task < tasks; ++task) read_task(task, 0);
   } else {
-    pass_on(lanes_.front().kept.block);
+    pass_on(lanes_.front());
     workers_.run(tasks, [&](size_t task, size_t worker) { read_task(task, worker); });
-    for (Lane& lane : lanes_) pass_on(lane.kept.block);
+    for (Lane& lane : lanes_) pass_on(lane);
   }
   const RingPool::Progress progress = pool_.finish();
-  const bool has_omissions = gate_ && gate_->update(progress.fill > 0);
+  const bool has_omissions = gate_ && gate_->update();
 
   unreported_polls_ = progress.has_more ? (unreported_polls_ + 1) % kMaxPasses : 0;
   if (unreported_polls_ == 0) lookout_.report(has_losses());
@@ -133,18 +133,14 @@ void Drain::wait_for_kernels() {
   }
 }
 
-void Drain::pass_on(capture::EventBlock& block) {
-  if (block.runs.empty()) return;
-  constexpr size_t kBlockEvents = capture::Harvest::kBlockEvents;
-  const size_t room = block.events.size() >= kBlockEvents ? kBlockEvents + kBlockEvents / 8 : 0;
-  journal_.add(block);
-  block.events.reserve(room);
+void Drain::pass_on(Lane& lane) {
+  if (!lane.kept.block.runs.empty()) journal_.add(lane.kept.block, lane.encoder);
 }
 
 void Drain::checkpoint() {
   int64_t overwritten = 0;
   for (Lane& lane : lanes_) {
-    pass_on(lane.kept.block);
+    pass_on(lane);
     overwritten += lane.kept.lost_events;
   }
   const detail::Refusals refusals = pool_.refusals();

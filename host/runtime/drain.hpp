@@ -28,6 +28,7 @@ class Drain {
   struct alignas(64) Lane {
     capture::Harvest kept;
     capture::Harvest scratch;  ///< Only the flight recorder sees it.
+    capture::EventEncoder encoder;
   };
 
   RingPool::Progress poll(bool is_flush);
@@ -36,7 +37,7 @@ class Drain {
   [[nodiscard]] bool has_losses() const;
   void read_everything();
   void wait_for_kernels();
-  void pass_on(capture::EventBlock& block);
+  void pass_on(Lane& lane);
   void checkpoint();
   Duration pace(const RingPool::Progress& progress, u64 now);
 

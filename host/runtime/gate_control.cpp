@@ -12,7 +12,7 @@ GateControl::GateControl(RingPool& pool, u32 first_probe, detail::Gate::Selectio
   Device& device = pool.device();
   device.write(WARPTAPE_TABLE(gate.selection).offset, std::array{selection.every, selection.first});
   device.write(WARPTAPE_TABLE(gate.tallies).offset, std::vector<u32>(WARPTAPE_TABLE(gate.tallies).size / sizeof(u32)));
-  update(false);
+  update();
 }
 
 template <u32 kSize>
@@ -46,13 +46,14 @@ bool GateControl::read_log(Range range, const detail::VerdictLog<kSize>& log, u3
   return true;
 }
 
-bool GateControl::update(bool has_drained) {
+bool GateControl::update() {
   const detail::Gate& gate = pool_.device().mirror->gate;
-  // A raise that falls between this read and the write is lost, so nothing slow stands between them.
-  if (has_drained || gate.backlog != 0) {
+  // A raise that falls between this read and the write is lost, so the next poll looks again.
+  if (std::exchange(has_written_, false) || gate.backlog != 0) {
     const u32 backlog = pool_.read_backlog();
     const u32 wanted = backlog < detail::kThinningBacklog ? 0 : backlog;
-    if (wanted != gate.backlog) pool_.device().write(WARPTAPE_TABLE(gate.backlog).offset, {&wanted, 1});
+    has_written_ = wanted != gate.backlog;
+    if (has_written_) pool_.device().write(WARPTAPE_TABLE(gate.backlog).offset, {&wanted, 1});
   }
   const detail::Gate::Counts now = counts();
   const bool has_skips = read_log(WARPTAPE_TABLE(gate.skips), gate.skips, now.skips, skips_);

@@ -13,7 +13,7 @@ class GateControl {
   GateControl(RingPool& pool, u32 first_probe, detail::Gate::Selection selection, Journal& journal);
 
   /// After each poll. Returns whether anything more has been left out.
-  bool update(bool has_drained);
+  bool update();
 
   /// Totals of this session.
   void add_problems(std::map<std::string, u64>& problems) const;
@@ -37,6 +37,7 @@ class GateControl {
   detail::Gate::Counts before_;
   LogReader skips_;
   LogReader cuts_;
+  bool has_written_ = false;
 };
 
 }  // namespace warptape::runtime

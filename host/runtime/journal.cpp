@@ -76,31 +76,19 @@ void Journal::note_new_sites() {
   sites_noted_ += sites.size();
 }
 
-void Journal::add(capture::EventBlock& block) {
-  const auto events = static_cast<u64>(std::ranges::count_if(block.events, [](const capture::Event& event) {
-    return !detail::is_control(event.site, detail::Control::continuation);
-  }));
-  if (!keeps_events()) {
-    if (keeps_all_) events_past_limit_ += events;
-    block.runs.clear();
-    block.events.clear();
-    return;
+void Journal::add(capture::EventBlock& block, capture::EventEncoder& encoder) {
+  if (keeps_events()) {
+    // Whenever the process is killed, the events in its file have their notes.
+    write_pending(false);
+    const capture::EventEncoder::Sealed sealed = encoder.seal(block);
+    file_.append(Content::events, sealed.events, [bytes = std::string(sealed.bytes)]() mutable { return std::move(bytes); });
+  } else if (keeps_all_) {
+    events_past_limit_ += static_cast<u64>(std::ranges::count_if(block.events, [](const capture::Event& event) {
+      return !detail::is_control(event.site, detail::Control::continuation);
+    }));
   }
-  // Whenever the process is killed, the events in its file have their notes.
-  write_pending(false);
-  file_.append(Content::events, events,
-               [spares = spares_, full = std::exchange(block, {block.device, {}, {}})](capture::Chunk& chunk, capture::EventEncoder& encoder) mutable {
-                 encoder.encode(full, chunk);
-                 full.runs.clear();
-                 full.events.clear();
-                 const std::lock_guard lock(spares->mutex);
-                 spares->blocks.push_back(std::move(full));
-               });
-  const std::lock_guard lock(spares_->mutex);
-  if (spares_->blocks.empty()) return;
-  block.runs = std::move(spares_->blocks.back().runs);
-  block.events = std::move(spares_->blocks.back().events);
-  spares_->blocks.pop_back();
+  block.runs.clear();
+  block.events.clear();
 }
 
 Duration Journal::step(Ticker::Reason reason) {
@@ -134,7 +122,7 @@ void Journal::write(Notes notes, u64 since) {
                        notes.clock_samples.size() + notes.checkpoints.size() + notes.omissions.size();
   if (count == 0) return;
   file_.append(Content::notes, count,
-               [notes = std::move(notes), since, now = platform::now()](capture::Chunk& chunk, auto&) { chunk = capture::encode(notes, since, now); });
+               [notes = std::move(notes), since, now = platform::now()] { return seal(capture::encode(notes, since, now)); });
 }
 
 void Journal::write_ending() {
@@ -152,7 +140,7 @@ void Journal::write_ending() {
       notes.checkpoints.push_back({device, 0, checkpoint.problems});
   }
   lock.unlock();
-  file_.append(Content::ending, 1, [notes, now](capture::Chunk& chunk, auto&) { chunk = capture::encode(notes, now, now); });
+  file_.append(Content::ending, 1, [notes, now] { return seal(capture::encode(notes, now, now)); });
 }
 
 bool Journal::flush(Deadline deadline) { return ticker_.flush(deadline) && file_.wait_until_written(deadline); }

@@ -29,8 +29,9 @@ class Journal {
   /// Has the notes that wait elsewhere gathered soon.
   void hurry() { ticker_.wake(); }
 
-  /// Leaves the block empty. Waits while the disk is behind. For background threads only.
-  void add(capture::EventBlock& block);
+  /// Leaves the block empty. It is encoded on the calling thread, whose cache has it. Waits while the disk is behind.
+  /// For background threads only.
+  void add(capture::EventBlock& block, capture::EventEncoder& encoder);
   /// If not, the rings and the ledger have all that is kept.
   [[nodiscard]] bool keeps_events() const { return keeps_all_ && !file_.is_full(); }
 
@@ -46,12 +47,6 @@ class Journal {
   static constexpr size_t kBatch = 2048;
   static constexpr size_t kMostPending = 65536;
 
-  /// Blocks that have been written out. A new one would cost the drain a page fault for every 256 events.
-  struct Spares {
-    std::mutex mutex;
-    std::vector<capture::EventBlock> blocks;
-  };
-
   template <class Note>
   void queue(std::vector<Note> capture::Notes::* list, Note note);
   Duration step(Ticker::Reason reason);
@@ -63,7 +58,6 @@ class Journal {
   Breaker& breaker_;
   Gather gather_;
   bool keeps_all_;
-  std::shared_ptr<Spares> spares_ = std::make_shared<Spares>();
   CaptureFile file_;
 
   std::mutex sites_mutex_;

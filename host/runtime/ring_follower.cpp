@@ -6,13 +6,12 @@ namespace warptape::runtime {
 
 using capture::kStep;
 
-bool RingFollower::see(detail::Lease lease) {
+void RingFollower::see(detail::Lease lease) {
   is_held_long_ = lease.cursor == lease_word_ && (lease.cursor & detail::kLeased) != 0;
   if (lease.cursor != lease_word_) {
     lease_word_ = lease.cursor;
     closed_until_ = reader_.next() + std::max(static_cast<int>((lease.cursor & ~detail::kLeased) - cursor()), 0);
   }
-  return lease.cursor != cursor() || lease.overhead != read_overhead_;
 }
 
 // It starts with the last record that was read, which shows whether the writer has lapped us.

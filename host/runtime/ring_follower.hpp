@@ -16,8 +16,10 @@ class RingFollower {
  public:
   explicit RingFollower(const capture::RingPlace& ring) : ring_(ring), reader_(ring.slot) {}
 
-  /// Takes note of the ring's lease word. Returns whether the ring may hold something new.
-  bool see(detail::Lease lease);
+  /// While the ring's lease reads like this, it holds nothing new.
+  [[nodiscard]] detail::Lease settled() const { return {cursor(), read_overhead_}; }
+  /// Takes note of a lease that does not.
+  void see(detail::Lease lease);
   /// Whether the same channel held the ring at the last two looks.
   [[nodiscard]] bool is_held_long() const { return is_held_long_; }
   /// What closed channels have left in the ring.

@@ -60,6 +60,7 @@ RingPool::RingPool(const PoolRequest& request, std::unique_ptr<Device> device)
   followers_.reserve(geometry.rings.size());
   for (const capture::RingPlace& ring : geometry.rings) {
     followers_.emplace_back(ring);
+    settled_.push_back({ring.slot, {}});
     if (!ring.is_scratch) read_cursors_.resize(ring.slot + 1);
   }
   std::vector<u32> retries;
@@ -75,6 +76,14 @@ RingPool::RingPool(const PoolRequest& request, std::unique_ptr<Device> device)
   std::ranges::sort(polled_ranges_, {}, &Range::offset);
 }
 
+bool RingPool::has_news(size_t follower) {
+  const auto [slot, settled] = settled_[follower];
+  const detail::Lease lease = device_->mirror->pool.leases[slot];
+  if (lease.cursor == settled.cursor && lease.overhead == settled.overhead) return false;
+  followers_[follower].see(lease);
+  return true;
+}
+
 size_t RingPool::plan(const PollOptions& options) {
   device_->read(polled_ranges_);
   const detail::Pool& mirror = device_->mirror->pool;
@@ -87,10 +96,10 @@ size_t RingPool::plan(const PollOptions& options) {
   followers_of_windows_.clear();
   tasks_.clear();
   for (size_t index = 0; index < followers_.size(); ++index) {
-    RingFollower& follower = followers_[index];
+    if (!has_news(index)) continue;
+    const RingFollower& follower = followers_[index];
     const capture::RingPlace& ring = follower.ring();
     const detail::Lease lease = mirror.leases[ring.slot];
-    if (!follower.see(lease)) continue;
     planned_.leased_rings += lease.cursor & detail::kLeased;
     const u32 place = detail::data_of(mirror.owners[ring.slot].records[0].site);
     if (detail::unpack_place(place).unit != detail::Unit::context)
@@ -139,13 +148,15 @@ void RingPool::read(size_t task, size_t worker, capture::Harvest& harvest, const
     progress.copy_ns += platform::now() - began;
     const u64 time = recent_time(windows);
     for (const RingWindow& window : windows) {
-      RingFollower& follower = followers_[followers_of_windows_[next++]];
+      const size_t index = followers_of_windows_[next++];
+      RingFollower& follower = followers_[index];
       const u32 slot = window.ring.slot;
       const u32 before = follower.cursor();
       const capture::RingCopy copy({window.copy, window.bytes / sizeof(Record)}, window.ring.bytes(), window.begin, time);
       const RingFollower::Outcome outcome =
           follower.read(window, copy, mirror.owners[slot], mirror.leases[slot], harvest);
       if (history_) history_->add(slot, copy, outcome.taken, mirror.owners[slot], mirror.leases[slot]);
+      settled_[index].lease = follower.settled();
       const u32 advance = follower.cursor() - before;
       if (advance != 0 || outcome.has_doubt || outcome.has_more) ++progress.unread_rings;
       progress.has_doubt = progress.has_doubt || outcome.has_doubt;
@@ -175,11 +186,10 @@ RingPool::Progress RingPool::finish() {
 u32 RingPool::read_backlog() {
   device_->read(polled_ranges_);
   u64 backlog = 0;
-  for (RingFollower& follower : followers_) {
-    const capture::RingPlace& ring = follower.ring();
-    if (ring.is_scratch) break;
-    follower.see(device_->mirror->pool.leases[ring.slot]);
-    backlog = std::max(backlog, follower.unread_bytes() >> (ring.shift - detail::kBacklogBits));
+  for (size_t index = 0; index < followers_.size() - device_->geometry.scratch.count(); ++index) {
+    if (!has_news(index)) continue;
+    const RingFollower& follower = followers_[index];
+    backlog = std::max(backlog, follower.unread_bytes() >> (follower.ring().shift - detail::kBacklogBits));
   }
   return static_cast<u32>(backlog);
 }

@@ -63,6 +63,8 @@ class RingPool {
     Progress progress;
   };
 
+  /// Shows the follower its lease in the mirror. Returns false if its ring holds nothing new.
+  bool has_news(size_t follower);
   void add_window(size_t follower, const RingWindow& window);
   u64 recent_time(std::span<const RingWindow> windows);
 
@@ -70,6 +72,12 @@ class RingPool {
   std::unique_ptr<Device> device_;
   std::unique_ptr<RingHistory> history_;
   std::vector<RingFollower> followers_;  ///< One for each ring of the geometry.
+  /// What a poll needs to pass over a ring, kept apart so that all fit in the cache.
+  struct Settled {
+    u32 slot;
+    detail::Lease lease;
+  };
+  std::vector<Settled> settled_;
   std::vector<u32> read_cursors_;        ///< By slot.
   std::vector<Range> polled_ranges_;
   std::atomic<u64> refused_channels_ = 0;

@@ -10,7 +10,9 @@ namespace {
 
 size_t usable_cores() {
   cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? static_cast<size_t>(CPU_COUNT(&cores)) : SIZE_MAX;
+  if (sched_getaffinity(0, sizeof cores, &cores) != 0) return SIZE_MAX;
+  const int count = CPU_COUNT(&cores);
+  return static_cast<size_t>(std::max(std::min(count, 4), count / 2));
 }
 
 }  // namespace

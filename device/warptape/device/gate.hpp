@@ -12,7 +12,7 @@ namespace warptape::detail {
 
 /// A backlog is the unread part of the fullest ring, in 2^-kBacklogBits of that ring.
 constexpr u32 kBacklogBits = 5;
-constexpr u32 kThinningBacklog = 8;  ///< Half of the launches are kept here, and half as many at each further step.
+constexpr u32 kThinningBacklog = 8;  ///< Half of the launches are kept here, and half as many at every second step.
 constexpr u32 kClosingBacklog = 16;  ///< None is.
 
 /// A verdict's level is the first sample that is recorded, or kSkipped, or this if the settings leave the launch out.
@@ -96,7 +96,7 @@ WARPTAPE_INLINE u32 verdict_index(const Launch& launch) {
 }
 
 WARPTAPE_INLINE bool has_room_for(u32 ticket, u32 backlog) {
-  return backlog < kThinningBacklog || (backlog < kClosingBacklog && ticket >> (31 + kThinningBacklog - backlog) == 0);
+  return backlog < kThinningBacklog || (backlog < kClosingBacklog && ticket >> (31 - (backlog - kThinningBacklog) / 2) == 0);
 }
 
 WARPTAPE_INLINE bool is_selected(const Gate& gate, const Tally& tally) {

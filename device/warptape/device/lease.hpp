@@ -14,8 +14,8 @@
 
 namespace warptape::detail {
 
-/// A keep_oldest channel leaves room for its close, and spares the last record that the host read.
-constexpr u32 kClosingBytes = 2 * kRecordBytes;
+/// A keep_oldest channel leaves room for its close, twice, and spares the last record that the host read.
+constexpr u32 kClosingBytes = 3 * kRecordBytes;
 
 /// A cursor in KiB, shifted up past a tier's two flags, which are set.
 WARPTAPE_INLINE u32 coarse(u32 cursor) { return cursor >> 8 | 3; }
@@ -41,7 +41,7 @@ WARPTAPE_INLINE void write_owner(Tape& tape, Owner& owner, const Opener& opener)
   const auto write = [&](u32 index, u32 low, u32 bits, u32 site, u32 payload) {
     const Record record{low, tape.cursor + bits, site, payload};
     tape.append(record);
-    platform::store_if(true, reinterpret_cast<u64>(&owner.records[index]), record);
+    platform::store_resident(&owner.records[index], record);
   };
   const bool has_limit = kMode == Mode::keep_oldest && opener.sample != kSkipped;
   const u32 room = has_limit ? (tape.limit - tape.cursor) / kRecordBytes - kOwnerRecords : 0;
@@ -63,8 +63,9 @@ struct Claim {
   u32 drained;
 
   WARPTAPE_INLINE static Claim of(Pool& pool, Choice choice) {
-    return {choice, platform::fetch_or(&pool.leases[choice.slot].cursor, kLeased),
-            platform::load(&pool.drained[choice.slot])};
+    const u32 cursor = platform::fetch_or(&pool.leases[choice.slot].cursor, kLeased);
+    const bool is_drained = (choice.tier.flags() & Tier::kScratch) == 0;
+    return {choice, cursor, is_drained ? platform::load(&pool.drained[choice.slot]) : 0};
   }
 
   [[nodiscard]] WARPTAPE_INLINE bool is_scratch() const { return (choice.tier.flags() & Tier::kScratch) != 0; }
@@ -108,7 +109,7 @@ WARPTAPE_INLINE void refuse_lease(Tape& tape) {
 
 /// Whether the lease will have passed a multiple of 2^-kBacklogBits of its ring, or of 1 KiB, once it has closed.
 WARPTAPE_INLINE bool has_advanced(const Tape& tape) {
-  return ((coarse(tape.cursor + kRecordBytes) ^ tape.ring_low) & tape.mask) > (tape.mask >> (8 + kBacklogBits) | 3);
+  return ((coarse(tape.cursor + 2 * kRecordBytes) ^ tape.ring_low) & tape.mask) > (tape.mask >> (8 + kBacklogBits) | 3);
 }
 
 /// Whether the lease has written about half its ring. After 256 laps the answer repeats, and the host then
@@ -139,7 +140,7 @@ WARPTAPE_INLINE u32 slot_of(const Tape& tape) {
 }
 
 WARPTAPE_INLINE void report_backlog(const Tape& tape, u32 slot) {
-  const u32 unread = tape.cursor + kRecordBytes - platform::load(&tape.pool->drained[slot]);
+  const u32 unread = tape.cursor + 2 * kRecordBytes - platform::load(&tape.pool->drained[slot]);
   const u32 backlog = unread >> (platform::count_ones(tape.mask) - kBacklogBits);
   if (backlog >= kThinningBacklog) platform::raise(&gate_of(tape.pool).backlog, backlog);
 }
@@ -164,7 +165,13 @@ WARPTAPE_INLINE void return_ring(Tape& tape) {
       overhead += kOwnerRecords;
     }
   }
-  tape.append(tape.stamped(time, control_word(Control::close, overhead), payload));
+  // The cache would have to fetch a sector that two leases share. That costs a short kernel 2%.
+  const u32 padding = ~tape.cursor / kRecordBytes & 1;
+  overhead += padding;
+  const Record close = tape.stamped(time, control_word(Control::close, overhead), payload);
+  tape.append(close);
+  platform::store_if(padding != 0, tape.address(), close);
+  tape.cursor += padding * kRecordBytes;
   Lease& lease = tape.pool->leases[platform::afresh(index / kStride)];
   platform::add(&lease.overhead, overhead + tape.continuations);
   platform::store(&lease.cursor, tape.cursor);
@@ -172,12 +179,15 @@ WARPTAPE_INLINE void return_ring(Tape& tape) {
 
 template <Mode kMode>
 WARPTAPE_INLINE void close_tape(Tape& tape) {
+  // As in open_tape: the trailer's loop would let the other lanes run on alone.
+  const u32 lanes = platform::active_lanes();
   if (tape.has_ring()) {
     return_ring<kMode>(tape);
   } else if (WARPTAPE_DETAIL_RARELY(tape.mask == Tape::kRefused)) {
     const u32 events = (tape.cursor - tape.continuations * kRecordBytes) / kRecordBytes;
     platform::add(&platform::afresh(tape.pool)->refusals.events, kMode == Mode::keep_oldest ? tape.dropped : events);
   }
+  platform::rejoin(lanes);
   tape.mask = tape.mask != 0 ? Tape::kIdle : 0;
   tape.live = false;
 }

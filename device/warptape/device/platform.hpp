@@ -96,6 +96,7 @@ __attribute__((no_sanitize("thread"))) inline Record load_whole(const Record* fr
 //   grid_id                 tells launches apart, but not the replays of a graph
 //   processor, warp_slot    where the warp runs just now; it may move
 //   store_if, store, load   one indivisible access that the host can see while the kernel runs
+//   store_resident          the same, to a line that is written often, and so should stay in the cache
 //   load_cached             one indivisible load, which may miss what other processors have stored in this launch
 //   replace_if              a compare_exchange that does not wait for its answer
 //   raise                   makes a word at least as large as its argument, atomically
@@ -172,6 +173,16 @@ WARPTAPE_INLINE void store_if(bool wanted, u64 address, Record record) {
   asm volatile(
       "{.reg .pred p; setp.ne.u32 p, %5, 0; @p st.relaxed.sys.global.v4.u32 [%0], {%1, %2, %3, %4};}" ::"l"(address),
       "r"(record.low), "r"(record.high), "r"(record.site), "r"(record.payload), "r"(static_cast<u32>(wanted)));
+}
+WARPTAPE_INLINE void store_resident(Record* to, Record record) {
+#if __CUDA_ARCH__ >= 800
+  u64 policy;
+  asm("createpolicy.fractional.L2::evict_last.b64 %0;" : "=l"(policy));
+  asm volatile("st.relaxed.sys.global.L2::cache_hint.v4.u32 [%0], {%1, %2, %3, %4}, %5;" ::"l"(to), "r"(record.low),
+               "r"(record.high), "r"(record.site), "r"(record.payload), "l"(policy));
+#else
+  store_if(true, reinterpret_cast<u64>(to), record);
+#endif
 }
 WARPTAPE_INLINE Record load(const Record* from) {
   Record record;
@@ -382,6 +393,7 @@ WARPTAPE_INLINE T afresh(T value) {
 WARPTAPE_INLINE Record load_cached(const Record* from) { return load(from); }
 WARPTAPE_INLINE u32 load_cached(const u32* from) { return load(from); }
 WARPTAPE_INLINE u64 load_cached(const u64* from) { return __atomic_load_n(from, __ATOMIC_RELAXED); }
+WARPTAPE_INLINE void store_resident(Record* to, Record record) { store_if(true, reinterpret_cast<u64>(to), record); }
 WARPTAPE_INLINE u64 now_if(bool wanted) { return on_gpu() || wanted ? now() : 0; }
 WARPTAPE_INLINE u32 low_cycles() { return static_cast<u32>(cycles()); }
 WARPTAPE_INLINE void keep_order() {}

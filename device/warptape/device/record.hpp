@@ -52,6 +52,7 @@ constexpr u32 kExtensionBits = 6;
 
 /// A lease starts with its three owner records, the header, and ends with a close. One that may outlive its header
 /// repeats them before the close, as a trailer. Below the lap, a trailer keeps the header's stamps, with this bit set.
+/// A close that would end in the middle of 32 bytes is written twice.
 constexpr u32 kOwnerRecords = 3;
 constexpr u32 kInTrailer = 1;
 

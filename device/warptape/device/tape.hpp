@@ -25,8 +25,13 @@ struct Tape {
 
   [[nodiscard]] WARPTAPE_INLINE bool has_ring() const { return mask > kRefused; }
 
+  /// Of the next record.
+  [[nodiscard]] WARPTAPE_INLINE u64 address() const {
+    return platform::join(platform::select_bits(mask, cursor, ring_low), ring_high);
+  }
+
   WARPTAPE_INLINE void append(Record record) {
-    platform::store_if(live, platform::join(platform::select_bits(mask, cursor, ring_low), ring_high), record);
+    platform::store_if(live, address(), record);
     cursor += kRecordBytes;
   }
 

@@ -58,7 +58,7 @@ runtime::Duration Spool::write() {
     block_.runs = {{channel_, written_, static_cast<u32>(events.size())}};
     block_.events.assign(events.begin(), events.end());
     written_ += events.size();
-    collector_.core()->journal().add(block_);
+    collector_.core()->journal().add(block_, encoder_);
   }
   taken_.clear();
   return std::chrono::milliseconds(250);

@@ -44,6 +44,7 @@ class Spool {
 
   std::vector<capture::Event> taken_;
   capture::EventBlock block_;
+  capture::EventEncoder encoder_;
   runtime::Ticker writer_;
 };
 
