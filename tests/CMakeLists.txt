@@ -56,6 +56,7 @@ add_executable(warptape-tests
   converters/command_test.cpp
   device/channels_test.cpp
   device/events_test.cpp
+  device/launches_test.cpp
   device/lean_test.cpp
   device/progress_test.cpp
   device/rings_test.cpp

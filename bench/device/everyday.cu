@@ -27,7 +27,7 @@ struct Shape {
 };
 
 #define WARPTAPE_IN_EVERY_MODE(kernel) \
-  { kernel<Mode::off>, kernel<Mode::keep_newest>, kernel<Mode::keep_oldest>, kernel<Mode::lean> }
+  {kernel<Mode::off>, kernel<Mode::keep_newest>, kernel<Mode::keep_oldest>, kernel<Mode::lean>}
 
 const Shape& shape_of(const benchmark::State& state) {
   static const std::array<Shape, 5> kShapes = {

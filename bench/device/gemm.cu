@@ -98,12 +98,7 @@ void hopper_gemm(benchmark::State& state) {
   const gemm::Matrices matrices(kGemmSide, kGemmSide, kGemmSide);
   const gemm::Product& product = matrices.product();
   const Cublas cublas;
-  Settings settings = scratch_settings(Backend::gpu);
-  if (state.range(1) != 0) {
-    settings.ring_bytes = gemm::kRingBytes;
-    settings.memory_bytes = gemm::kMemoryBytes;
-  }
-  ScratchSession session(settings);
+  ScratchSession session(Backend::gpu);
   session.stop();
   const Probe stopped = session.probe("gemm");
   session.start();
@@ -136,11 +131,7 @@ void hopper_gemm(benchmark::State& state) {
     if (&contender > &plain) report_ratio(state, contender.name + "_added_percent", contender, plain, 100);
   }
 }
-BENCHMARK(hopper_gemm)
-    ->ArgNames({"rest_ms", "large_rings"})
-    ->ArgsProduct({{0, 4}, {1, 0}})
-    ->Iterations(1)
-    ->Unit(benchmark::kSecond);
+BENCHMARK(hopper_gemm)->ArgName("rest_ms")->Arg(0)->Arg(4)->Iterations(1)->Unit(benchmark::kSecond);
 
 }  // namespace
 }  // namespace warptape::bench

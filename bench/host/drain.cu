@@ -115,7 +115,13 @@ void persistent_kernel(benchmark::State& state) {
     state.counters["MiB_second_half"] = *std::max_element(middle, resident.end());
   }
 }
-BENCHMARK(persistent_kernel)->ArgName("M_per_s")->Arg(260)->Arg(350)->Arg(5000)->Iterations(1)->Unit(benchmark::kSecond);
+BENCHMARK(persistent_kernel)
+    ->ArgName("M_per_s")
+    ->Arg(260)
+    ->Arg(350)
+    ->Arg(5000)
+    ->Iterations(1)
+    ->Unit(benchmark::kSecond);
 
 void idle_session(benchmark::State& state) {
   const ScratchSession session(Backend::gpu);

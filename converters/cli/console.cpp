@@ -21,6 +21,7 @@ std::string_view meaning_of(const std::string& problem) {
        "after an all-to-all, NCCL gave these channels the times of earlier launches, so they are left out"},
       {"channels_cut", "their launches did not fit in the rings, so these are left out"},
       {"channels_full", "these keep their oldest events, and will count the rest only when they close"},
+      {"channels_not_in_dump", "these were of skipped launches, and found no scratch ring; use WARPTAPE_KEEP=last"},
       {"channels_refused", "no ring was free; raise WARPTAPE_MEMORY_MIB, or open fewer channels"},
       {"clocks_aligned_by_order",
        "the profiles number no collective, so this holds only if all ranks profiled the same steps; else use "
@@ -71,6 +72,7 @@ std::string_view meaning_of(const std::string& problem) {
       {"scopes_outliving_channel", "the channel was parked or closed inside them, so they have no end"},
       {"several_runs",
        "a rank has one collective at two times, so ranks are linked and aligned only within each folder"},
+      {"skips_not_named", "these skipped launches have no mark, and later replays' numbers may be too low"},
       {"span_begins_lost", "an end has no begin: that was lost, or has another name or key"},
       {"span_ends_lost", "these spans are drawn as unfinished, up to the loss"},
       {"times_out_of_order", "these records go back in time, and were moved forward"},

@@ -110,15 +110,14 @@ void stats(const Request& request, const analysis::StatsOptions& options, Form f
     const auto phase = [&](size_t index) {
       return row.phases_ns ? ordered_json(std::llround(std::min(row.phases_ns->at(index), 9e18))) : ordered_json();
     };
-    add_row(
-        table, options, row.key,
-        {row.count, if_there(form != Form::table || row.unfinished != 0, row.unfinished),
-         if_there(form != Form::table || row.unmeasured != 0, row.unmeasured), row.total_ns, row.self_ns, row.share,
-         length(row.mean_ns()), length(row.p50_ns), length(row.p99_ns), length(row.max_ns),
-         static_cast<uint64_t>(std::min(row.bytes, 1.8e19)), if_there(moves, row.bytes / row.moving_ns),
-         if_there(is_collective, row.bytes / row.moving_ns),
-         if_there(is_collective && row.bus_bytes > 0, row.bus_bytes / row.moving_ns), phase(0), phase(1), phase(2),
- if_there(form != Form::table || row.is_partial, row.is_partial)});
+    add_row(table, options, row.key,
+            {row.count, if_there(form != Form::table || row.unfinished != 0, row.unfinished),
+             if_there(form != Form::table || row.unmeasured != 0, row.unmeasured), row.total_ns, row.self_ns, row.share,
+             length(row.mean_ns()), length(row.p50_ns), length(row.p99_ns), length(row.max_ns),
+             static_cast<uint64_t>(std::min(row.bytes, 1.8e19)), if_there(moves, row.bytes / row.moving_ns),
+             if_there(is_collective, row.bytes / row.moving_ns),
+             if_there(is_collective && row.bus_bytes > 0, row.bus_bytes / row.moving_ns), phase(0), phase(1), phase(2),
+             if_there(form != Form::table || row.is_partial, row.is_partial)});
   }
   print_table(table, form, {{"problems", stats.problems}, {"clocks", writers::describe_clocks(job.timeline())}});
 }

@@ -13,11 +13,6 @@ using Bf16 = unsigned short;
 constexpr u32 kFewestStages = 2;
 constexpr u32 kMostStages = 4;
 
-/// For Settings. At 4096 x 4096 x 4096 on 132 SMs, each warp then has a ring and fills less than half of it.
-/// So nothing is lost, and a channel closes without reading memory.
-constexpr size_t kRingBytes = size_t{64} << 10;
-constexpr size_t kMemoryBytes = size_t{128} << 20;
-
 /// c = a * transposed b, in rows on the GPU. `n` and `k` are multiples of 8, since TMA aligns rows to 16 bytes.
 struct Product {
   const Bf16* a;  ///< m x k

@@ -45,12 +45,7 @@ bool read_options(int count, char** words, Options& options) {
 
 int trace_and_check(const Options& options) {
   const Matrices matrices(options.m, options.n, options.k);
-  Settings settings = Settings::from_environment();
-  if (settings.ring_bytes == 0) {
-    settings.ring_bytes = kRingBytes;
-    settings.memory_bytes = std::max(settings.memory_bytes, kMemoryBytes);
-  }
-  Session session(settings);
+  Session session;
 
   const auto launch = options.lean ? &multiply<Mode::lean> : &multiply<Mode::keep_newest>;
   // A default probe records nothing. These launches load the kernel and warm the caches.

@@ -1,5 +1,6 @@
 #include "capture/chunk.hpp"
 
+#define ZSTD_STATIC_LINKING_ONLY
 #include <zstd.h>
 
 #include <array>
@@ -55,8 +56,14 @@ std::string_view Sealer::seal(const Chunk& chunk) {
   const size_t bound = ZSTD_compressBound(chunk.content.size());
   if (sealed_.size() < sizeof(Header) + bound) sealed_.resize(sizeof(Header) + bound);
   char* const stored = sealed_.data() + sizeof(Header);
-  const size_t size =
-      ZSTD_compressCCtx(context_.get(), stored, bound, chunk.content.data(), chunk.content.size(), kCompressionLevel);
+  ZSTD_CCtx_setParameter(context_.get(), ZSTD_c_compressionLevel, kCompressionLevel);
+  // Times are noise, in which the search for matches takes most of the drain's time and finds little. So it takes long
+  // steps there, and leaves the work to the entropy coder.
+  constexpr int kSearchStep = 32;
+  ZSTD_CCtx_setParameter(context_.get(), ZSTD_c_targetLength, chunk.type == ChunkType::events ? kSearchStep : 0);
+  ZSTD_CCtx_setParameter(context_.get(), ZSTD_c_minMatch, chunk.type == ChunkType::events ? 7 : 0);
+  ZSTD_CCtx_setParameter(context_.get(), ZSTD_c_literalCompressionMode, ZSTD_ps_enable);
+  const size_t size = ZSTD_compress2(context_.get(), stored, bound, chunk.content.data(), chunk.content.size());
   if (ZSTD_isError(size) != 0) throw FormatError(ZSTD_getErrorName(size));
   Header header{.marker = {},
                 .type = chunk.type,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 #include <span>
@@ -11,7 +12,15 @@ namespace warptape::capture {
 namespace {
 
 // The content is a protobuf message of packed columns. Like values lie together, which is what compresses.
-enum Column : protozero::pbf_tag_type { kRunFields = 1, kRuns, kSites, kTimes, kPayloads };
+enum Column : protozero::pbf_tag_type {
+  kRunFields = 1,  ///< Version 1: how many fields each run has.
+  kRuns,           ///< Version 1: all fields of each run in turn.
+  kSites,
+  kTimes,
+  kPayloads,
+  kTimeShift,  ///< With it, differences of time are unsigned, and lack so many low bits.
+  kRunField,   ///< Repeated: one field of every run.
+};
 
 constexpr size_t kFieldsPerRun = 19;
 constexpr size_t kFieldsPerRunInVersion1 = 16;
@@ -19,10 +28,25 @@ using RunFields = std::array<u64, kFieldsPerRun>;
 
 RunFields fields_of(const Run& run) {
   const Channel& channel = run.channel;
-  return {channel.ring,    channel.opened,  channel.probe,  channel.grid,      channel.block_x,
-          channel.block_y, channel.block_z, channel.thread, channel.processor, static_cast<u64>(channel.unit),
-          channel.role,    run.first,       run.count,      run.dropped,       run.closed,
-          channel.room, channel.sample, channel.replay, run.follows_loss ? 1U : 0U};
+  return {channel.ring,
+          channel.opened,
+          channel.probe,
+          channel.grid,
+          channel.block_x,
+          channel.block_y,
+          channel.block_z,
+          channel.thread,
+          channel.processor,
+          static_cast<u64>(channel.unit),
+          channel.role,
+          run.first,
+          run.count,
+          run.dropped,
+          run.closed,
+          channel.room,
+          channel.sample,
+          channel.replay,
+          run.follows_loss ? 1U : 0U};
 }
 
 Run run_of(const RunFields& fields) {
@@ -32,11 +56,19 @@ Run run_of(const RunFields& fields) {
           fields[11],
           word(12),
           word(13),
-          fields[14], fields[18] != 0};
+          fields[14],
+          fields[18] != 0};
 }
 
 bool is_continuation(u32 site) { return detail::is_control(site, detail::Control::continuation); }
 bool has_payload(u32 site) { return detail::kind_of(site) != detail::Kind::scope_end; }
+
+/// A GPU's clock counts in steps of many ticks. Without those bits, most differences take one byte.
+int common_zero_bits(const std::vector<Event>& events) {
+  u64 bits = 1 << 16;
+  for (const Event& event : events) bits |= has_time(event.site) ? event.time : 0;
+  return std::countr_zero(bits);
+}
 
 /// A payload is stored as its difference from the last one of the same site, give or take a shared slot.
 class LastPayloads {
@@ -47,16 +79,17 @@ class LastPayloads {
   std::array<u32, 256> last_{};
 };
 
-/// One packed column of zigzag varints, read or written a value at a time.
+/// One packed column of varints, read or written a value at a time.
 class ColumnWriter {
  public:
+  ColumnWriter() = default;
   ColumnWriter(std::vector<char>& memory, size_t max_values) {
     if (const size_t bytes = max_values * protozero::max_varint_length; memory.size() < bytes) memory.resize(bytes);
     begin_ = next_ = memory.data();
   }
-  void add(int64_t value) {
+  void add(int64_t value) { add_unsigned(protozero::encode_zigzag64(value)); }
+  void add_unsigned(u64 bits) {
     // Most values take one byte or two, in no order that a branch could predict.
-    const u64 bits = protozero::encode_zigzag64(value);
     if (bits >= 1 << 14) [[unlikely]] {
       next_ += protozero::add_varint_to_buffer(next_, bits);
       return;
@@ -69,14 +102,15 @@ class ColumnWriter {
   [[nodiscard]] protozero::data_view view() const { return {begin_, static_cast<size_t>(next_ - begin_)}; }
 
  private:
-  char* begin_;
-  char* next_;
+  char* begin_ = nullptr;
+  char* next_ = nullptr;
 };
 
 class ColumnReader {
  public:
   explicit ColumnReader(protozero::data_view view = {}) : next_(view.data()), end_(view.data() + view.size()) {}
-  u64 take() { return static_cast<u64>(protozero::decode_zigzag64(protozero::decode_varint(&next_, end_))); }
+  u64 take() { return static_cast<u64>(protozero::decode_zigzag64(take_unsigned())); }
+  u64 take_unsigned() { return protozero::decode_varint(&next_, end_); }
   [[nodiscard]] bool empty() const { return next_ == end_; }
 
  private:
@@ -84,28 +118,39 @@ class ColumnReader {
   const char* end_;
 };
 
-std::vector<Run> decode_runs(ColumnReader column, u64 fields_per_run, size_t events) {
+/// Each field has a column of its own, or else they all share the one.
+std::vector<Run> decode_runs(std::span<ColumnReader> columns, u64 fields_per_run, size_t events) {
   constexpr size_t kMaxRuns = 1 << 20;
   if (fields_per_run < kFieldsPerRunInVersion1) throw FormatError("runs lack fields");
   std::vector<Run> runs;
   RunFields fields{};
   u64 counted = 0;
-  while (!column.empty() && runs.size() < kMaxRuns) {
-    for (u64& field : std::span(fields).first(std::min<size_t>(fields_per_run, kFieldsPerRun))) field += column.take();
-    for (u64 unknown = kFieldsPerRun; unknown < fields_per_run; ++unknown) column.take();
+  while (!columns[0].empty() && runs.size() < kMaxRuns) {
+    for (size_t index = 0; index < fields_per_run; ++index) {
+      const u64 difference = columns[columns.size() == 1 ? 0 : index].take();
+      if (index < kFieldsPerRun) fields.at(index) += difference;
+    }
     counted += runs.emplace_back(run_of(fields)).count;
   }
-  if (!column.empty() || counted != events) throw FormatError("runs and events do not add up");
+  if (!columns[0].empty() || counted != events) throw FormatError("runs and events do not add up");
   return runs;
 }
 
 // A call for each varint would keep the readers in memory.
 [[gnu::flatten]] EventBlock decode_message(const Chunk& chunk) {
   u64 fields_per_run = 0;
+  std::optional<u32> time_shift;
+  std::vector<ColumnReader> run_columns;
   std::array<protozero::data_view, kPayloads + 1> columns;
   for (protozero::pbf_reader message(chunk.content); message.next();) {
     if (message.tag_and_type() == protozero::tag_and_type(kRunFields, protozero::pbf_wire_type::varint)) {
       fields_per_run = message.get_uint64();
+    } else if (message.tag_and_type() == protozero::tag_and_type(kTimeShift, protozero::pbf_wire_type::varint)) {
+      time_shift = message.get_uint32() % 64;
+    } else if (message.tag_and_type() ==
+                   protozero::tag_and_type(kRunField, protozero::pbf_wire_type::length_delimited) &&
+               run_columns.size() < kFieldsPerRun) {
+      run_columns.emplace_back(message.get_view());
     } else if (message.tag() < columns.size() && message.wire_type() == protozero::pbf_wire_type::length_delimited) {
       const size_t column = message.tag();
       columns.at(column) = message.get_view();
@@ -114,7 +159,12 @@ std::vector<Run> decode_runs(ColumnReader column, u64 fields_per_run, size_t eve
     }
   }
   const size_t count = columns[kSites].size() / sizeof(u32);
-  EventBlock block{chunk.device, decode_runs(ColumnReader(columns[kRuns]), fields_per_run, count), {}};
+  if (run_columns.empty()) {
+    run_columns.emplace_back(columns[kRuns]);
+  } else {
+    fields_per_run = run_columns.size();
+  }
+  EventBlock block{chunk.device, decode_runs(run_columns, fields_per_run, count), {}};
   // Cleared all at once, they would wait for the cache of the core that read this memory last.
   block.events.reserve(count);
   ColumnReader times(columns[kTimes]);
@@ -126,8 +176,10 @@ std::vector<Run> decode_runs(ColumnReader column, u64 fields_per_run, size_t eve
     std::memcpy(&event.site, columns[kSites].data() + index * sizeof event.site, sizeof event.site);
     if (is_continuation(event.site)) {
       event.time = last.of(~event.site) += static_cast<u32>(payloads.take());
+    } else if (is_lean(event.site)) {
+      event.time = times.take();
     } else {
-      event.time = is_lean(event.site) ? times.take() : time += times.take();
+      event.time = time += time_shift ? times.take_unsigned() << *time_shift : times.take();
     }
     if (has_payload(event.site)) event.payload = last.of(event.site) += static_cast<u32>(payloads.take());
   }
@@ -140,12 +192,14 @@ std::vector<Run> decode_runs(ColumnReader column, u64 fields_per_run, size_t eve
 [[gnu::flatten]] const Chunk& EventEncoder::encode(const EventBlock& block) {
   u64 first_time = ~u64{0};
   u64 last_time = 0;
-  ColumnWriter runs(runs_, block.runs.size() * kFieldsPerRun);
+  run_fields_.resize(kFieldsPerRun);
+  std::array<ColumnWriter, kFieldsPerRun> runs;
+  for (size_t i = 0; i < kFieldsPerRun; ++i) runs.at(i) = {run_fields_[i], block.runs.size()};
   RunFields before{};
   for (const Run& run : block.runs) {
     const RunFields fields = fields_of(run);
 #pragma GCC unroll 32
-    for (size_t i = 0; i < kFieldsPerRun; ++i) runs.add(static_cast<int64_t>(fields[i] - before[i]));
+    for (size_t i = 0; i < kFieldsPerRun; ++i) runs[i].add(static_cast<int64_t>(fields[i] - before[i]));
     before = fields;
     first_time = std::min(first_time, run.channel.opened);
     last_time = std::max({last_time, run.channel.opened, run.closed});
@@ -158,13 +212,14 @@ std::vector<Run> decode_runs(ColumnReader column, u64 fields_per_run, size_t eve
   LastPayloads last;
   u64 time = 0;
   u64 continuations = 0;
+  const int shift = common_zero_bits(block.events);
   const auto add_payload = [&](u32 key, u32 word) {
     payloads.add(static_cast<int>(word - std::exchange(last.of(key), word)));
   };
   for (const Event event : block.events) {
     *site++ = event.site;
     if (detail::kind_of(event.site) < detail::Kind::control || has_time(event.site)) [[likely]] {
-      times.add(static_cast<int64_t>(event.time - std::exchange(time, event.time)));
+      times.add_unsigned((event.time - std::exchange(time, event.time)) >> shift);
       last_time = std::max(last_time, time);
     } else if (is_lean(event.site)) {
       times.add(static_cast<int64_t>(event.time));
@@ -179,8 +234,8 @@ std::vector<Run> decode_runs(ColumnReader column, u64 fields_per_run, size_t eve
   chunk_ = {ChunkType::events, block.device, first_time, last_time, std::move(chunk_.content)};
   chunk_.content.clear();
   protozero::pbf_writer message(chunk_.content);
-  message.add_uint64(kRunFields, kFieldsPerRun);
-  message.add_bytes(kRuns, runs.view());
+  message.add_uint32(kTimeShift, static_cast<u32>(shift));
+  for (const ColumnWriter& field : runs) message.add_bytes(kRunField, field.view());
   message.add_bytes(kSites, reinterpret_cast<const char*>(sites_.data()), block.events.size() * sizeof(u32));
   message.add_bytes(kTimes, times.view());
   message.add_bytes(kPayloads, payloads.view());

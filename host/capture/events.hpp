@@ -40,8 +40,8 @@ struct Channel {
   u32 thread = 0;
   u32 processor = 0;
   detail::Unit unit{};
-  u32 role = 0;  ///< A site id, or zero.
-  u32 room = 0;  ///< If it keeps its oldest events, how many records it can write. Else zero.
+  u32 role = 0;    ///< A site id, or zero.
+  u32 room = 0;    ///< If it keeps its oldest events, how many records it can write. Else zero.
   u32 sample = 0;  ///< The last of its launch's samples that has its block, or detail::kSkipped.
   u32 replay = 0;  ///< The low bits of the number that the gate gave its launch.
 
@@ -53,8 +53,8 @@ struct Run {
   Channel channel;
   u64 first = 0;  ///< How many records the channel wrote before these. A jump is a loss.
   u32 count = 0;
-  u32 dropped = 0;  ///< Events after these that a full ring refused.
-  u64 closed = 0;   ///< When the channel closed, if it did so after these.
+  u32 dropped = 0;            ///< Events after these that a full ring refused.
+  u64 closed = 0;             ///< When the channel closed, if it did so after these.
   bool follows_loss = false;  ///< Records just before these in the ring were overwritten, perhaps whole channels.
 
   bool operator==(const Run&) const = default;
@@ -82,7 +82,7 @@ class EventEncoder {
   Chunk chunk_;
   Sealer sealer_;
   u64 continuations_ = 0;
-  std::vector<char> runs_;
+  std::vector<std::vector<char>> run_fields_;
   std::vector<u32> sites_;
   std::vector<char> times_;
   std::vector<char> payloads_;

@@ -109,11 +109,12 @@ constexpr RetryPlan kUngatedRetries = {{{{0}, {0}, {1}, {1}, {2}, {2}, {2}, {3},
 /// A full GPU leaves none of the smallest rings free, and to take one would displace its warp in turn. So a channel
 /// first tries its own, and then the next tier, of which it leaves most to the samples. Until it has tried a few rings
 /// it passes over those that are half full, which spreads a launch with few resident warps over the whole tier.
-constexpr RetryPlan kGatedRetries = {{{{0, 10}, {0, 10}, {1, 10}, {1, 10}, {1, 10}, {2, 10}, {2, 10}, {2, 10},
-                                       {2, 15}, {3, 10, true}, {2, 4}, {2, 4}, {3, 10}, {3, 10}, {3, 15, true}, {2, 4},
-                                       {3, 15}, {3, 15}, {3, 15}, {3, 15}, {3, 15}, {3, 15}, {3, 15}, {3, 15}}},
-                                     {0, 2, 5, 10},
-                                     10};
+constexpr RetryPlan kGatedRetries = {
+    {{{0, 10}, {0, 10},       {1, 10}, {1, 10}, {1, 10}, {2, 10}, {2, 10},       {2, 10},
+      {2, 15}, {3, 10, true}, {2, 4},  {2, 4},  {3, 10}, {3, 10}, {3, 15, true}, {2, 4},
+      {3, 15}, {3, 15},       {3, 15}, {3, 15}, {3, 15}, {3, 15}, {3, 15},       {3, 15}}},
+    {0, 2, 5, 10},
+    10};
 
 void link_retries(Geometry& geometry) {
   const RetryPlan& plan = geometry.shape.is_gated ? kGatedRetries : kUngatedRetries;
@@ -162,7 +163,8 @@ Geometry plan_geometry(const PoolShape& shape) {
   size_t budget = less(shape.budget, sizeof(Tables));
   if (shape.is_gated) {
     const size_t affordable = budget / 32 / (size_t{geometry.resident_warps()} * sizeof(u32));
-    geometry.replay_verdicts = std::bit_floor(static_cast<u32>(std::clamp<size_t>(affordable, 1, detail::Gate::kMaxReplayVerdicts)));
+    geometry.replay_verdicts =
+        std::bit_floor(static_cast<u32>(std::clamp<size_t>(affordable, 1, detail::Gate::kMaxReplayVerdicts)));
   }
   const Share scratch = scratch_share(shape, budget, geometry.resident_warps());
   const size_t scratch_bytes = scratch.rings == 0 ? 0 : (scratch.rings + 2) << scratch.shift;

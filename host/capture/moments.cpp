@@ -40,7 +40,9 @@ void write_moments(const Ledger& ledger, const Moments& moments, const Write& wr
     read_pool(image, ledger, [&](const EventBlock& block) { write(seal(encode(block))); });
     last.checkpoints.push_back({image.layout.device,
                                 image.host_time,
-                                {{"channels_refused", image.channels_refused}, {"rings_not_read", image.is_stale ? 1 : 0}}});
+                                {{"channels_refused", image.channels_refused},
+                                 {"channels_not_in_dump", image.scratch_refusals},
+                                 {"rings_not_read", image.is_stale ? 1 : 0}}});
   }
   last.checkpoints.push_back({0, 0, {{"names_dropped", ledger.dropped()}}});
   for (const std::string& sealed : ledger.lasting()) write(sealed);

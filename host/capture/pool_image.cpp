@@ -103,6 +103,7 @@ void drop_forgotten(EventBlock& block, const std::set<u32>& probes) {
 
 u32 dump_shift(const std::vector<RingPlace>& rings) {
   constexpr size_t kMaxDumpedBytes = size_t{64} << 20;
+  if (rings.empty() || !rings.back().is_scratch) return 0;
   size_t bytes = 0;
   for (const RingPlace& ring : rings) bytes += ring.is_scratch ? 0 : ring.bytes();
   u32 shift = 0;

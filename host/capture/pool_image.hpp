@@ -17,7 +17,8 @@ struct RingImage {
   detail::Lease lease{};
 };
 
-/// A dump keeps each ring's newest 2^-shift, which comes to at most 64 MiB. Scratch rings are kept whole.
+/// A dump keeps each ring's newest 2^-shift. Of a gated pool, whose events are in the capture, that is 64 MiB at most.
+/// Other pools and scratch rings are kept whole.
 u32 dump_shift(const std::vector<RingPlace>& rings);
 
 inline size_t dumped_bytes(const RingPlace& ring, u32 shift) {
@@ -32,6 +33,7 @@ struct PoolImage {
   u64 channels_refused = 0;  ///< Since the session began.
   u64 host_time = 0;         ///< Up to when it is current.
   bool is_stale = false;     ///< The device could not be read, so this is an older copy.
+  u64 scratch_refusals = 0;  ///< Channels of skipped launches that found no ring, and so are in no dump.
 };
 
 /// Of a pool in host memory, or of a copy that has each leased ring and the newest part of each other.

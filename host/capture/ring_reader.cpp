@@ -84,7 +84,11 @@ Stretch RingReader::read(const RingCopy& ring, const detail::Owner& owner, detai
     }
     break;
   }
-  settle(lease, harvest);
+  if (open_ && open_->channel.unit == detail::Unit::context) {
+    count_overwritten(lease, found.begin == found.end, harvest);
+  } else {
+    settle(lease, harvest);
+  }
   return {std::min(found.begin, next()), next()};
 }
 
@@ -114,7 +118,8 @@ RingReader::Segment RingReader::read_segment(const RingCopy& ring, Stretch stret
       events.push_back({record.low, control_word(Control::continuation), record.payload});
       segment.last_continuation = detail::data_of(record.site);
       pass(1);
-    } else if (left() < kOwnerRecords + (starts_header(record) ? 0 : close_records(ring, segment.end + kOwnerRecords * kStep))) {
+    } else if (left() <
+               kOwnerRecords + (starts_header(record) ? 0 : close_records(ring, segment.end + kOwnerRecords * kStep))) {
       break;
     } else {
       const detail::Owner owner = owner_at(ring, segment.end);
@@ -174,8 +179,8 @@ void RingReader::accept(const RingCopy& ring, Segment segment, Harvest& harvest)
   const int64_t lost = count_lost(segment, before != 0);
   if (!is_stale_) harvest.lost_events += lost;
   // A reader that came late has missed nothing before the ring's very first lease.
-  const bool has_gap = segment.holder && segment.holder->position > next() &&
-                       static_cast<u32>(segment.holder->position) != 0;
+  const bool has_gap =
+      segment.holder && segment.holder->position > next() && static_cast<u32>(segment.holder->position) != 0;
   const bool follows_loss = std::exchange(has_lost_, !segment.holder) || has_gap;
   if (segment.run.closed != 0) closed_until_ = segment.end;
   if (segment.end != next()) scanner_.consume(ring, segment.end);
@@ -210,6 +215,17 @@ int64_t RingReader::count_lost(const Segment& segment, bool is_past_header) {
   }
   const u64 unclaimed = segment.holder ? 0 : (segment.end - segment.begin) / kStep - segment.overhead;
   return static_cast<int64_t>((segment.begin - next()) / kStep + unclaimed) - hidden;
+}
+
+// Threads that share one of NPKit's contexts count their records in the lease, and may write them to the same slots.
+// The two can be compared only when neither has changed since the last copy.
+void RingReader::count_overwritten(detail::Lease lease, bool is_quiet, Harvest& harvest) {
+  const u32 written = lease.overhead - closed_overhead_;
+  if (std::exchange(written_, written) != written || !is_quiet || is_stale_ || (lease.cursor & detail::kLeased) == 0)
+    return;
+  const auto slots = static_cast<u32>((next() - open_->position) / kStep - kOwnerRecords);
+  const int overwritten = written == 0 ? 0 : std::max(static_cast<int>(written - slots), 0);
+  harvest.lost_events += overwritten - std::exchange(overwritten_, overwritten);
 }
 
 // Once the reader has caught up with the lease word, that tells how many of the lost records were not events.

@@ -48,6 +48,7 @@ class RingReader {
                                               detail::Lease lease) const;
   void accept(const RingCopy& ring, Segment segment, Harvest& harvest);
   int64_t count_lost(const Segment& segment, bool is_past_header);
+  void count_overwritten(detail::Lease lease, bool is_quiet, Harvest& harvest);
   void settle(detail::Lease lease, Harvest& harvest);
 
   RingScanner scanner_;
@@ -58,6 +59,8 @@ class RingReader {
   u64 closed_until_ = 0;
   u32 open_overhead_ = 0;
   u32 closed_overhead_ = 0;  ///< Follows Lease::overhead.
+  u32 written_ = 0;
+  int overwritten_ = 0;
 };
 
 }  // namespace warptape::capture

@@ -83,7 +83,8 @@ Stretch RingScanner::follow(const RingCopy& ring, u64 begin, u64 time) {
   // The records are in one piece of memory, or in two.
   for (bool goes_on = true; goes_on && walk.position < limit;) {
     const std::span<const Record> piece = ring.from(walk.position);
-    goes_on = !piece.empty() && walk.over(ring, piece.first(std::min<u64>(piece.size(), (limit - walk.position) / kStep)));
+    goes_on =
+        !piece.empty() && walk.over(ring, piece.first(std::min<u64>(piece.size(), (limit - walk.position) / kStep)));
   }
   // Either the head, or a record copied too early, or the clock was set back. The next copy will tell.
   if (walk.position < limit && is_begin(ring.at(walk.position)) && is_followed(ring, walk.position, limit))

@@ -55,7 +55,9 @@ class RingCopy {
   }
 
   /// Whether a stamp is that of `position`.
-  [[nodiscard]] bool is_stamp_of(u32 stamp, u64 position) const { return (stamp ^ static_cast<u32>(position)) <= mask_; }
+  [[nodiscard]] bool is_stamp_of(u32 stamp, u64 position) const {
+    return (stamp ^ static_cast<u32>(position)) <= mask_;
+  }
 
   /// Whether it is a mark, a counter or a pair's end that was written at `position`.
   [[nodiscard]] bool is_stamped_event(const Record& record, u64 position) const {

@@ -43,7 +43,8 @@ class ThreadContexts {
  public:
   ThreadContexts() {
     attempt("a thread's NPKit events are not recorded: ", [&](Recording& all) { shared_.probe = all.thread_probe(); });
-    for (u32 index = 0; index < contexts_.size(); ++index) contexts_[index] = {{}, shared_.unread, index | kOfProxy, 0};
+    for (u32 index = 0; index < contexts_.size(); ++index)
+      contexts_[index] = {{}, 0, shared_.unread, index | kOfProxy, 0};
   }
   ThreadContexts(const ThreadContexts&) = delete;
   ThreadContexts& operator=(const ThreadContexts&) = delete;

@@ -85,10 +85,10 @@ bool Attachment::catch_up() {
   // No copy takes longer, even at 2 GB/s.
   const u64 longest_call_ns = 50'000'000 + kMaxDrainWorkers * device().geometry.alignment() / 2;
   const uint64_t asked = drain_thread_.ask_to_flush();
-  for (const Deadline deadline = in(500ms + Duration(device().geometry.ring_memory()));
+  for (const Deadline deadline = in(500ms + std::min<Duration>(Duration(device().geometry.ring_memory()), 8s));
        !drain_thread_.has_flushed(asked, in(5ms));) {
-    const u64 since = device().in_driver_since;
-    if ((since != 0 && platform::now() - since > longest_call_ns) || drain_thread_.has_ended() || in(0ms) > deadline)
+    const auto is_stuck = [&](u64 since) { return since != 0 && platform::now() - since > longest_call_ns; };
+    if (std::ranges::any_of(device().in_driver_since, is_stuck) || drain_thread_.has_ended() || in(0ms) > deadline)
       return false;
   }
   return true;
@@ -96,6 +96,7 @@ bool Attachment::catch_up() {
 
 Attachment::Image Attachment::image() {
   Image image = image_of_rings();
+  image.image.scratch_refusals = drain_.scratch_refusals();
   if (!events_.catch_up(in(std::chrono::milliseconds(100)))) {
     image.trouble += image.trouble.empty() ? "" : ", and ";
     image.trouble += "entries that are timed by events may have got further, since CUDA is blocked or has failed";

@@ -12,7 +12,8 @@ enum class Skipping { allowed, never };
 
 class Attachment {
  public:
-  Attachment(const PoolRequest& request, const Settings& settings, Journal& journal, flight::Recorder& recorder, flight::Tracker& tracker, Breaker& breaker);
+  Attachment(const PoolRequest& request, const Settings& settings, Journal& journal, flight::Recorder& recorder,
+             flight::Tracker& tracker, Breaker& breaker);
 
   /// A probe with a number of its own. Unless it is for a single launch, it follows the switch of `session`.
   Probe make_probe(std::string_view name, capture::LaunchKind kind, u32 session, Skipping skipping);

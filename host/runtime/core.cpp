@@ -63,7 +63,8 @@ bool finds_gpu(Backend backend) {
 
 Settings checked(const Settings& settings) {
   const size_t ring = settings.ring_bytes;
-  if (ring != 0 && (!std::has_single_bit(ring) || ring < capture::Geometry::kMinRingBytes || ring > capture::Geometry::kMaxRingBytes)) {
+  if (ring != 0 && (!std::has_single_bit(ring) || ring < capture::Geometry::kMinRingBytes ||
+                    ring > capture::Geometry::kMaxRingBytes)) {
     throw std::invalid_argument("a ring's size (WARPTAPE_RING_KIB) must be a power of two from 2 KiB to 16 MiB");
   }
   if (settings.memory_bytes > detail::kMaxPoolBytes)
@@ -122,7 +123,8 @@ Core::Core(const Settings& settings, Owner owner)
       dumper_(process_, settings, recorder_, tracker_, [this] { return attachments(); }),
       watch_(process_, settings, recorder_, dumper_, breaker_) {
   if (owner == Owner::program && !skips_launches_ && selects_launches(settings))
-    warn("WARPTAPE_LAUNCH_* and WARPTAPE_BLOCK_EVERY are ignored, ", "since WARPTAPE_KEEP=last and a black box record every launch");
+    warn("WARPTAPE_LAUNCH_* and WARPTAPE_BLOCK_EVERY are ignored, ",
+         "since WARPTAPE_KEEP=last and a black box record every launch");
   if (!settings.socket_directory.empty()) start_server();
 }
 

@@ -95,7 +95,8 @@ class Device {
   detail::Pool* host_pool = nullptr;        ///< Where the host does, if it is in host memory.
   const capture::Tables* mirror = nullptr;  ///< Where reads leave their copy.
   u64 box_offset = 0;                       ///< Of the pool, if it is in a black box.
-  std::atomic<u64> in_driver_since = 0;     ///< While a read or a write waits for the driver.
+  /// For each worker, while its read or write waits for the driver.
+  std::array<std::atomic<u64>, kMaxDrainWorkers> in_driver_since{};
 
   /// Copies to the mirror. The ranges ascend. Bytes between them may be copied too.
   virtual void read(std::span<const Range> ranges) = 0;

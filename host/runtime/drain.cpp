@@ -114,7 +114,7 @@ RingPool::Progress Drain::poll(bool is_flush) {
 bool Drain::has_losses() const {
   const auto has_lost = [](const Lane& lane) { return lane.kept.lost_events > 0 || lane.scratch.lost_events > 0; };
   return std::ranges::any_of(lanes_, has_lost) || pool_.refusals().channels != refusals_before_.channels ||
-         (gate_ && gate_->has_refusals());
+         scratch_refusals() != 0;
 }
 
 void Drain::read_everything() {
@@ -146,7 +146,9 @@ void Drain::checkpoint() {
   const detail::Refusals refusals = pool_.refusals();
   const u64 lost = static_cast<u64>(std::max<int64_t>(overwritten, 0)) + refusals.events - refusals_before_.events;
   capture::Checkpoint checkpoint{
-      device_, read_until_, {{"events_lost", lost}, {"channels_refused", refusals.channels - refusals_before_.channels}}};
+      device_,
+      read_until_,
+      {{"events_lost", lost}, {"channels_refused", refusals.channels - refusals_before_.channels}}};
   if (gate_) gate_->add_problems(checkpoint.problems);
   journal_.note(std::move(checkpoint));
   last_checkpoint_ = platform::now();

@@ -21,6 +21,7 @@ class Drain {
   /// For any thread. All that was recorded before then has been read.
   [[nodiscard]] u64 read_until() const { return read_until_; }
   [[nodiscard]] bool has_open_channels() const { return has_open_channels_; }
+  [[nodiscard]] u64 scratch_refusals() const { return gate_ ? gate_->scratch_refusals() : 0; }
   [[nodiscard]] u64 channels_refused_before() const { return refusals_before_.channels; }
 
  private:

@@ -31,13 +31,13 @@ bool GateControl::read_log(Range range, const detail::VerdictLog<kSize>& log, u3
     // It is still on its way.
     if (laps_ahead > Log::kLapMask / 2) break;
     if (laps_ahead == 0 && static_cast<int>(entry.payload - first_probe_) < 0) continue;
-    ++reader.entries;
+    if (laps_ahead != 0 || entry.site >> Log::kLevelShift != detail::kUnselected) ++reader.entries;
     if (laps_ahead != 0) {
       ++reader.overwritten;
       continue;
     }
     journal_.note(capture::Omission{.device = pool_.device().description.id,
- .probe = entry.payload,
+                                    .probe = entry.payload,
                                     .grid = entry.site & detail::kControlDataMask,
                                     .replay = entry.high >> Log::kReplayShift,
                                     .level = entry.site >> Log::kLevelShift,
@@ -56,12 +56,14 @@ bool GateControl::update() {
     if (has_written_) pool_.device().write(WARPTAPE_TABLE(gate.backlog).offset, {&wanted, 1});
   }
   const detail::Gate::Counts now = counts();
+  scratch_refusals_ = now.scratch_refusals - before_.scratch_refusals;
   const bool has_skips = read_log(WARPTAPE_TABLE(gate.skips), gate.skips, now.skips, skips_);
   return read_log(WARPTAPE_TABLE(gate.cuts), gate.cuts, now.cuts, cuts_) || has_skips;
 }
 
 void GateControl::add_problems(std::map<std::string, u64>& problems) const {
   problems["launches_skipped"] = skips_.entries;
+  problems["skips_not_named"] = skips_.overwritten;
   problems["channels_cut"] = counts().channels_cut - before_.channels_cut;
   problems["cuts_not_named"] = cuts_.overwritten;
 }

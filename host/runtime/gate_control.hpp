@@ -17,13 +17,13 @@ class GateControl {
 
   /// Totals of this session.
   void add_problems(std::map<std::string, u64>& problems) const;
-  /// Whether a channel of a skipped launch has found no scratch ring.
-  [[nodiscard]] bool has_refusals() const { return counts().scratch_refusals != before_.scratch_refusals; }
+  /// How many channels of skipped launches have found no scratch ring. Any thread may ask.
+  [[nodiscard]] u64 scratch_refusals() const { return scratch_refusals_; }
 
  private:
   struct LogReader {
     u32 next = 0;
-    u64 entries = 0;      ///< Of this session, with those that were overwritten.
+    u64 entries = 0;  ///< Of this session, with those that were overwritten.
     u64 overwritten = 0;
   };
 
@@ -37,6 +37,7 @@ class GateControl {
   detail::Gate::Counts before_;
   LogReader skips_;
   LogReader cuts_;
+  std::atomic<u64> scratch_refusals_ = 0;
   bool has_written_ = false;
 };
 

@@ -17,7 +17,7 @@ class HostDevice final : public Device {
     description.name = "CPU";
     description.warp_size = 1;
     Record scratch{};
-    description.event_cost_ps = measure_event_cost(&scratch, static_cast<u32>(in_driver_since));
+    description.event_cost_ps = measure_event_cost(&scratch, static_cast<u32>(in_driver_since[0]));
     description.processors = kProcessors;
     const size_t usual = request.is_gated ? kGatedMemory : PoolRequest::kSmallMemory;
     description.memory_bytes = request.memory_bytes != 0 ? request.memory_bytes : usual;

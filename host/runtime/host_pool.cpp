@@ -43,7 +43,8 @@ size_t HostPool::Copier::copy(std::span<RingWindow> windows, bool /*may_pack*/) 
     window.copy = to;
     const Record* const ring = reinterpret_cast<const Record*>(pool_.pool() + 1) + window.ring.offset / sizeof(Record);
     const size_t mask = window.ring.bytes() / sizeof(Record) - 1;
-    for (size_t index = window.begin / sizeof(Record), end = index + window.bytes / sizeof(Record); index < end; ++index)
+    for (size_t index = window.begin / sizeof(Record), end = index + window.bytes / sizeof(Record); index < end;
+         ++index)
       *to++ = cpu::load_whole(ring + (index & mask));
   }
   pool_.read(tables_of(windows));

@@ -81,7 +81,8 @@ void Journal::add(capture::EventBlock& block, capture::EventEncoder& encoder) {
     // Whenever the process is killed, the events in its file have their notes.
     write_pending(false);
     const capture::EventEncoder::Sealed sealed = encoder.seal(block);
-    file_.append(Content::events, sealed.events, [bytes = std::string(sealed.bytes)]() mutable { return std::move(bytes); });
+    file_.append(Content::events, sealed.events,
+                 [bytes = std::string(sealed.bytes)]() mutable { return std::move(bytes); });
   } else if (keeps_all_) {
     events_past_limit_ += static_cast<u64>(std::ranges::count_if(block.events, [](const capture::Event& event) {
       return !detail::is_control(event.site, detail::Control::continuation);
@@ -121,8 +122,9 @@ void Journal::write(Notes notes, u64 since) {
                        notes.flight_entries.size() + notes.stacks.size() + notes.state_changes.size() +
                        notes.clock_samples.size() + notes.checkpoints.size() + notes.omissions.size();
   if (count == 0) return;
-  file_.append(Content::notes, count,
-               [notes = std::move(notes), since, now = platform::now()] { return seal(capture::encode(notes, since, now)); });
+  file_.append(Content::notes, count, [notes = std::move(notes), since, now = platform::now()] {
+    return seal(capture::encode(notes, since, now));
+  });
 }
 
 void Journal::write_ending() {

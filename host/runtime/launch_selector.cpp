@@ -15,7 +15,8 @@ bool selects_launches(const Settings& settings) {
 
 LaunchSelector::LaunchSelector(const Settings& settings)
     : selection_{settings.launch_every, settings.launch_first},
-      block_bits_(static_cast<u32>(std::countr_zero(settings.block_every))) {
+      block_bits_(static_cast<u32>(std::countr_zero(settings.block_every))),
+      waits_(settings.launch_wait) {
   for (const auto part : std::views::split(settings.launch_names, ',')) {
     std::string pattern(part.begin(), part.end());
     pattern.erase(pattern.find_last_not_of(' ') + 1).erase(0, pattern.find_first_not_of(' '));
@@ -44,7 +45,7 @@ void LaunchSelector::apply(std::string_view name, capture::LaunchKind kind, deta
     const u64 number = known.launches++;
     is_wanted = is_wanted && number % selection_.every == 0 &&
                 (selection_.first == 0 || number / selection_.every < selection_.first);
-    launch.gating = detail::Gating::single;
+    launch.gating = waits_ ? detail::Gating::awaited : detail::Gating::single;
   } else {
     launch.gating = selection_.every != 1 || selection_.first != 0 ? detail::Gating::counted : detail::Gating::replayed;
   }

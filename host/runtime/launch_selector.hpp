@@ -39,6 +39,7 @@ class LaunchSelector {
   std::vector<std::string> patterns_;
   detail::Gate::Selection selection_;
   u32 block_bits_;
+  bool waits_;
 
   std::mutex mutex_;
   std::unordered_map<size_t, Name> names_;  ///< By hash.

@@ -1,6 +1,7 @@
 #include "runtime/ring_follower.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace warptape::runtime {
 
@@ -32,7 +33,8 @@ RingFollower::Outcome RingFollower::read(const RingWindow& window, const capture
     return {{begin, begin}, false, true};
   }
   Outcome outcome{reader_.read(copy, owner, lease, harvest), reader_.scanner().has_doubt()};
-  read_overhead_ = lease.overhead;
+  const bool has_new_count = std::exchange(read_overhead_, lease.overhead) != lease.overhead;
+  if (has_new_count && outcome.taken.begin == outcome.taken.end) outcome.has_doubt = true;
   const u64 end = begin - kStep + window.bytes;
   const u64 scanned = reader_.scanner().scanned();
   const u64 open_from = std::max(begin, closed_until_);

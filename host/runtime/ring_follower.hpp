@@ -29,12 +29,12 @@ class RingFollower {
 
   struct Outcome {
     capture::Stretch taken;
-    bool has_doubt = false;  ///< Another copy is needed to prove the last records.
+    bool has_doubt = false;  ///< Another copy is needed to prove the last records, or their count.
     bool has_more = false;   ///< The window ended before the records did.
   };
   /// `copy` is that of the planned window. `owner` and `lease` were copied after it.
-  Outcome read(const RingWindow& window, const capture::RingCopy& copy, const detail::Owner& owner,
-               detail::Lease lease, capture::Harvest& harvest);
+  Outcome read(const RingWindow& window, const capture::RingCopy& copy, const detail::Owner& owner, detail::Lease lease,
+               capture::Harvest& harvest);
 
   [[nodiscard]] const capture::RingPlace& ring() const { return ring_; }
   [[nodiscard]] u32 cursor() const { return static_cast<u32>(reader_.next()); }

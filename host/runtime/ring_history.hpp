@@ -1,4 +1,5 @@
-// The newest records that the drain has read from each ring of a GPU. Dumps are made from it, also once the GPU is gone.
+// The newest records that the drain has read from each ring of a GPU. Dumps are made from it, also once the GPU is
+// gone.
 #pragma once
 
 #include <mutex>

@@ -152,7 +152,8 @@ void RingPool::read(size_t task, size_t worker, capture::Harvest& harvest, const
       RingFollower& follower = followers_[index];
       const u32 slot = window.ring.slot;
       const u32 before = follower.cursor();
-      const capture::RingCopy copy({window.copy, window.bytes / sizeof(Record)}, window.ring.bytes(), window.begin, time);
+      const capture::RingCopy copy({window.copy, window.bytes / sizeof(Record)}, window.ring.bytes(), window.begin,
+                                   time);
       const RingFollower::Outcome outcome =
           follower.read(window, copy, mirror.owners[slot], mirror.leases[slot], harvest);
       if (history_) history_->add(slot, copy, outcome.taken, mirror.owners[slot], mirror.leases[slot]);

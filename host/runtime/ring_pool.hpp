@@ -78,7 +78,7 @@ class RingPool {
     detail::Lease lease;
   };
   std::vector<Settled> settled_;
-  std::vector<u32> read_cursors_;        ///< By slot.
+  std::vector<u32> read_cursors_;  ///< By slot.
   std::vector<Range> polled_ranges_;
   std::atomic<u64> refused_channels_ = 0;
   std::atomic<u64> refused_events_ = 0;

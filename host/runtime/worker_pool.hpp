@@ -12,7 +12,8 @@ class WorkerPool {
   /// `worker` is zero on the caller's thread.
   using Task = std::function<void(size_t task, size_t worker)>;
 
-  /// The caller counts as one. Threads start when they are first needed, and beyond four, take at most half of the process's cores.
+  /// The caller counts as one. Threads start when they are first needed, and beyond four, take at most half of the
+  /// process's cores.
   explicit WorkerPool(size_t max_workers);
   WorkerPool(const WorkerPool&) = delete;
   WorkerPool& operator=(const WorkerPool&) = delete;

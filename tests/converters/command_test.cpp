@@ -36,6 +36,11 @@ class Command : public InputTest {
   const std::string sample_ = read_file(sample_path());
 };
 
+TEST_F(Command, ConvertsACaptureOfFormatVersionTwo) {
+  EXPECT_THAT(convert(sample_path(2)).output, HasSubstr("out.json: 22 spans"));
+  expect_sample(parse_trace(read_file(path("out.json"))));
+}
+
 TEST_F(Command, ConvertsACaptureOfFormatVersionOne) {
   const Outcome outcome = convert(sample_path(1));
   EXPECT_THAT(outcome.output, HasSubstr("out.json: 22 spans"));

@@ -131,6 +131,23 @@ TEST_F(Stats, ShowTheEndOfALongPath) {
               testing::HasSubstr("--by path needs"));
 }
 
+TEST_F(Stats, MarkTheRowsThatLossHasTouchedAndDoNotCompareThem) {
+  const auto kernel_row = [](const nlohmann::json& table) {
+    return *std::ranges::find_if(table.at("rows"), [](const nlohmann::json& row) {
+      return row.at("name") == "executor" && row.at("category") == "kernel";
+    });
+  };
+  for (const char* input : {"samples/version1.wtape", "samples/version2.wtape"}) {
+    const nlohmann::json stats = stats_of({input});
+    EXPECT_EQ(kernel_row(stats).at("partial"), true);
+    EXPECT_EQ(row_of(stats, "send").at("partial"), false);
+    EXPECT_THAT(run_warptape({"stats", input}).output, testing::ContainsRegex("\nexecutor [^\n]* partial\n"));
+    const nlohmann::json changes = nlohmann::json::parse(run_warptape({"diff", input, input, "--json"}).output);
+    EXPECT_EQ(kernel_row(changes).at("verdict"), "unmeasured");
+    EXPECT_EQ(row_of(changes, "send").at("verdict"), "same");
+  }
+}
+
 TEST_F(Stats, RefuseNumbersThatMeanNothing) {
   const std::string input = "samples/version1.wtape";
   for (const char* cost : {"--event-cost=-5ns", "--event-cost=1m"}) expect_refusal_of({input, cost}, "from 0 to 1ms");

@@ -2,6 +2,7 @@
 // NOLINTBEGIN(bugprone-suspicious-include)
 #include "device/channels_test.cpp"
 #include "device/events_test.cpp"
+#include "device/launches_test.cpp"
 #include "device/lean_test.cpp"
 #include "device/progress_test.cpp"
 #include "device/rings_test.cpp"

@@ -126,7 +126,8 @@ struct NamesAndFloods {
 TEST_F(Progress, CompletesEntriesWhoseRecordsWereAllLost) {
   Settings settings = settings_for(kBackend);
   settings.ring_bytes = 2048;
-  settings.memory_bytes = sizeof(detail::Gate) + sizeof(detail::Pool) + (size_t{64} << 10) + (kBackend == Backend::gpu ? 2 << 20 : 0);
+  settings.memory_bytes =
+      sizeof(detail::Gate) + sizeof(detail::Pool) + (size_t{64} << 10) + (kBackend == Backend::gpu ? 2 << 20 : 0);
   TestSession session(settings);
   for (int round = 0; round < 50; ++round) {
     launch(FloodsItsRing{}, session.collective("probed", session.group(std::to_string(round), {0}, 0), {}, {}).probe());

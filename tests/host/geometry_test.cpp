@@ -30,7 +30,8 @@ TEST(Geometry, RingsAreAlignedApartAndWithinTheBudget) {
       RC_ASSERT(ring.offset >= std::exchange(end, ring.offset + ring.bytes()));
       RC_ASSERT(ring.offset % ring.bytes() == 0U);
       RC_ASSERT(ring.bytes() <= geometry.alignment());
-      RC_ASSERT(ring.slot == static_cast<u32>(ring.offset >> ring.shift) + (ring.is_scratch ? geometry.scratch_bias : 0));
+      RC_ASSERT(ring.slot ==
+                static_cast<u32>(ring.offset >> ring.shift) + (ring.is_scratch ? geometry.scratch_bias : 0));
       slots.insert(ring.slot);
     }
     RC_ASSERT(slots.size() == geometry.rings.size());
@@ -58,9 +59,15 @@ TEST(Geometry, TwoPercentOfACardHasARingAndAScratchRingForEveryResidentWarp) {
     u32 warps;
   };
   // RTX 4090, L4, A100, H100, H200, B200 and MI300X.
-  for (const Card card : {Card{24, 128, 48}, {22, 58, 48}, {39, 108, 64}, {79, 132, 64}, {139, 132, 64}, {178, 148, 64},
+  for (const Card card : {Card{24, 128, 48},
+                          {22, 58, 48},
+                          {39, 108, 64},
+                          {79, 132, 64},
+                          {139, 132, 64},
+                          {178, 148, 64},
                           {192, 304, 32}}) {
-    const capture::Geometry geometry = capture::plan_geometry({(card.gib << 30) / 50, 0, card.processors, card.warps, true});
+    const capture::Geometry geometry =
+        capture::plan_geometry({(card.gib << 30) / 50, 0, card.processors, card.warps, true});
     EXPECT_EQ(geometry.tiers[3].count(), card.processors * card.warps) << card.gib;
     EXPECT_EQ(geometry.scratch.count(), card.processors * card.warps) << card.gib;
     EXPECT_GE(geometry.tiers[2].count(), card.processors * 8) << card.gib;

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include <csignal>
+#include <latch>
 #include <set>
 #include <thread>
 #include <warptape/device.hpp>
@@ -205,6 +206,30 @@ TEST(Session, IsNotChargedWithWhatAnEarlierOnesChannelLoses) {
   const Trace trace = session.finish();
   EXPECT_THAT(trace.events, SizeIs(1));
   EXPECT_THAT(trace.problems, IsEmpty());
+}
+
+TEST(Session, RecordsAThousandHostThreadsAtOnce) {
+  constexpr int kThreads = 1000;
+  for (const Keep keep : {Keep::all, Keep::last}) {
+    Settings settings = settings_for(Backend::cpu);
+    settings.keep = keep;
+    TestSession session(settings);
+    const Probe probe = session.host_probe();
+    std::latch all_open(kThreads);
+    std::vector<std::jthread> threads;
+    threads.reserve(kThreads);
+    for (int thread = 0; thread < kThreads; ++thread) {
+      threads.emplace_back([&] {
+        auto channel = probe.open();
+        WARPTAPE_SCOPE(channel, "work");
+        all_open.arrive_and_wait();
+      });
+    }
+    threads.clear();
+    const Trace trace = keep == Keep::all ? session.finish() : session.dumped();
+    EXPECT_THAT(trace.named("work"), SizeIs(kThreads));
+    EXPECT_EQ(trace.problem("channels_refused"), 0);
+  }
 }
 
 TEST(Session, ReadsAChannelThatWakesAfterASilence) {

@@ -38,6 +38,20 @@ TEST(Settings, ComeFromTheEnvironment) {
   EXPECT_EQ(settings.ring_bytes, 8192);
 }
 
+TEST(Settings, ChooseLaunchesAndBlocks) {
+  const Settings settings =
+      settings_given({"WARPTAPE_LAUNCH_NAMES=gemm*,copy", "WARPTAPE_LAUNCH_FIRST=5", "WARPTAPE_LAUNCH_EVERY=10",
+                      "WARPTAPE_BLOCK_EVERY=16", "WARPTAPE_LAUNCH_WAIT=on"});
+  EXPECT_EQ(settings.launch_names, "gemm*,copy");
+  EXPECT_EQ(settings.launch_first, 5);
+  EXPECT_EQ(settings.launch_every, 10);
+  EXPECT_EQ(settings.block_every, 16);
+  EXPECT_TRUE(settings.launch_wait);
+  const Settings bad = settings_given({"WARPTAPE_LAUNCH_EVERY=0", "WARPTAPE_BLOCK_EVERY=3"});
+  EXPECT_EQ(bad.launch_every, 1);
+  EXPECT_EQ(bad.block_every, 1);
+}
+
 TEST(Settings, SayWhatEvidenceIsKept) {
   const Settings settings = settings_given({"WARPTAPE_KEEP=last", "WARPTAPE_CAPTURE_MIB=0", "WARPTAPE_BLACK_BOX=1",
                                             "WARPTAPE_STACKS=on", "WARPTAPE_FLIGHT_ENTRIES=20", "WARPTAPE_TIMEOUT_MS=5",

@@ -56,7 +56,8 @@ class OneRing {
     }
     const detail::Owner owner = probe_.launch.cpu_pool->owners[0];
     meanwhile();
-    reader_.read(capture::RingCopy(copy, std::span(copy).size_bytes(), 0, platform::now()), owner, probe_.launch.cpu_pool->leases[0], harvest);
+    reader_.read(capture::RingCopy(copy, std::span(copy).size_bytes(), 0, platform::now()), owner,
+                 probe_.launch.cpu_pool->leases[0], harvest);
   }
 
   [[nodiscard]] detail::Lease& lease() const { return probe_.launch.cpu_pool->leases[0]; }

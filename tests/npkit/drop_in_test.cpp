@@ -115,6 +115,12 @@ TEST_P(DropIn, EventsThatOutrunTheDrainAreCountedAndTheNewestKept) {
   EXPECT_EQ(std::ranges::count(trace.numbers("WAIT_PEER", "size_0"), 19999), 2);
 }
 
+TEST_P(DropIn, EventsThatThreadsSharingAContextOverwriteAreCounted) {
+  play({"shared", "0", "100"});
+  const Trace trace = dumped();
+  EXPECT_EQ(trace.named("WAIT_PEER").size() + trace.problem("events_lost"), 8 * 100);
+}
+
 TEST_P(DropIn, EachCommunicatorHasItsOwnBuffersUnderTheFirstRank) {
   play({"communicators", "6"});
   std::map<std::string, int> rings;

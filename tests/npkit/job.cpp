@@ -39,6 +39,14 @@ struct InNccl {
   }
 };
 
+/// Every warp of every block records in the first context.
+struct SharingOne : InNccl {
+  WARPTAPE_INLINE void operator()(Probe /*unused*/) const {
+    if (platform::lane_index() != 0) return;
+    for (u32 step = 0; step < steps; ++step) NpKit::CollectGpuEvent(NPKIT_EVENT_WAIT_PEER_ENTRY, step, 0, 0, contexts);
+  }
+};
+
 struct InMscclpp : InNccl {
   WARPTAPE_INLINE void operator()(Probe /*unused*/) const {
     NpKitEvent staged[NPKIT_SHM_NUM_EVENTS];
@@ -132,6 +140,10 @@ void play(const std::string& scene, int rank, u32 steps, const char* folder) {
     wait_for_kernels();
   }
   if (scene == "nccl" || scene == "no-shutdown" || scene == "flood") run(kernel);
+  if (scene == "shared") {
+    launch(SharingOne{kernel}, {}, {2}, 4);
+    wait_for_kernels();
+  }
   if (scene == "mscclpp") run(InMscclpp{kernel});
   if (scene == "rccl") run(InRccl{kernel});
   if (scene == "no-shutdown") return use_in_child();

@@ -2,6 +2,7 @@
 // A kernel is a struct with `WARPTAPE_INLINE void operator()(Probe) const`.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <warptape/cpu.hpp>
 #include <warptape/device.hpp>
@@ -30,6 +31,19 @@ void launch(const Kernel& kernel, const Probe& probe, Dim3 blocks = {}, u32 warp
 
 inline void wait_for_kernels() { gpu::wait(); }
 
+/// A graph of one kernel.
+class Replayer {
+ public:
+  template <class Kernel>
+  Replayer(const Kernel& kernel, const Probe& probe, Dim3 blocks, u32 warps)
+      : graph_(gpu::capture_graph(stream_.get(), [&] { launch(kernel, probe, blocks, warps, stream_.get()); })) {}
+  void replay() const { graph_.replay(stream_.get()); }
+
+ private:
+  std::shared_ptr<CUstream_st> stream_ = gpu::make_stream();
+  gpu::Graph graph_;
+};
+
 /// A word that the test and a running kernel can both use.
 inline std::shared_ptr<u32[]> shared_word() { return gpu::allocate_shared<u32>(1); }
 
@@ -56,6 +70,23 @@ void launch(const Kernel& kernel, const Probe& probe, Dim3 blocks = {}, u32 warp
   wait_for_kernels();
   last_launch() = std::thread([=] { cpu::launch({blocks, warps}, [&] { kernel(probe); }); });
 }
+
+/// Like a graph's, its replays share one grid id.
+class Replayer {
+ public:
+  template <class Kernel>
+  Replayer(const Kernel& kernel, const Probe& probe, Dim3 blocks, u32 warps)
+      : replay_([=, grid_id = cpu::next_grid_id()] {
+          cpu::launch({blocks, warps}, [&] {
+            cpu::place().grid_id = grid_id;
+            kernel(probe);
+          });
+        }) {}
+  void replay() const { replay_(); }
+
+ private:
+  std::function<void()> replay_;
+};
 
 inline std::shared_ptr<u32[]> shared_word() { return std::shared_ptr<u32[]>(new u32[1]()); }
 

@@ -127,9 +127,13 @@ Trace parse_trace(const std::string& text) {
 Trace convert(const std::vector<std::filesystem::path>& inputs) {
   model::Texts texts;
   std::string text;
-  writers::write_chrome_json(readers::open_inputs(inputs, texts).timeline,
-                             [&](std::string_view bytes) { text += bytes; });
-  return parse_trace(text);
+  const auto opened = readers::open_inputs(inputs, texts);
+  writers::write_chrome_json(opened.timeline, [&](std::string_view bytes) { text += bytes; });
+  Trace trace = parse_trace(text);
+  for (const model::Summary& summary : opened.timeline.summaries()) {
+    if (summary.shortfall) trace.memory_wanted = summary.shortfall->memory_bytes;
+  }
+  return trace;
 }
 
 Settings settings_for(Backend backend, const std::filesystem::path& folder) {

@@ -35,6 +35,7 @@ struct Trace {
   std::vector<std::pair<Event, Event>> flows;  ///< From one span to another.
   Problems problems;
   std::string other_data;
+  size_t memory_wanted = 0;  ///< What the commands would advise for a launch that did not fit.
 
   [[nodiscard]] std::vector<Event> named(const std::string& name) const;
   [[nodiscard]] std::vector<Event> of(const std::string& category) const;

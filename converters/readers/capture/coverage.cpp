@@ -44,14 +44,16 @@ bool is_plausible(const capture::Device& device) {
 }  // namespace
 
 Coverage Coverage::of(const capture::Channel& channel, u64 records, u64 lost_records, bool is_damaged) {
+  const u64 replays = u64{1} << (channel.replay & detail::kReplayMask);
+  // One that the settings left out never passed the gate, and has no number.
+  if (channel.sample > detail::kLastSample)
+    return {.replays = channel.replay != 0 ? replays : 0, .scratch_channels = 1};
   Coverage coverage{.lost_records = lost_records,
                     .longest_channel = records,
-                    .replays = u64{1} << (channel.replay & detail::kReplayMask),
-                    .has_scratch = channel.sample > detail::kLastSample};
-  const u32 sample = coverage.has_scratch ? 0 : channel.sample;
-  coverage.samples.at(sample) = {1, records};
-  if (is_damaged) coverage.first_whole_sample = sample + 1;
-  if (!coverage.has_scratch) coverage.last_slot = channel.ring;
+                    .replays = replays,
+                    .first_whole_sample = is_damaged ? channel.sample + 1 : 0,
+                    .last_slot = channel.ring};
+  coverage.samples.at(channel.sample) = {1, records};
   return coverage;
 }
 
@@ -65,7 +67,7 @@ void Coverage::absorb(const Coverage& other) {
   replays |= other.replays;
   first_whole_sample = std::max(first_whole_sample, other.first_whole_sample);
   last_slot = std::max(last_slot, other.last_slot);
-  has_scratch = has_scratch || other.has_scratch;
+  scratch_channels += other.scratch_channels;
 }
 
 Coverage::Sample Coverage::sample(u32 first) const {
@@ -77,14 +79,15 @@ Coverage::Sample Coverage::sample(u32 first) const {
   return sum;
 }
 
-Shown choose_shown(const Coverage& coverage, u32 cut_level, bool is_unfinished, const capture::Device& device) {
+Shown choose_shown(const Coverage& coverage, u32 cut_level, bool is_evidence, const capture::Device& device) {
   const u32 level = std::max(cut_level, coverage.first_whole_sample);
-  if (level == 0) return {.is_partial = coverage.has_scratch};
+  if (is_evidence) return {.is_partial = level != 0 || coverage.scratch_channels != 0, .has_scratch = true};
+  if (level == 0) return {};
   // A small loss biases less than a small sample scatters. With one size of ring, a sample is whole only by luck.
   constexpr u64 kToleratedShare = 32;
   const bool is_biased = cut_level != 0 || (device.ring_bytes == 0 &&
                                             coverage.lost_records > coverage.sample(0).records / kToleratedShare);
-  const bool has_sample = is_biased && !is_unfinished && !coverage.has_scratch && coverage.sample(level).channels != 0;
+  const bool has_sample = is_biased && coverage.sample(level).channels != 0;
   return {.is_partial = true, .first_sample = has_sample ? level : 0};
 }
 

@@ -136,7 +136,7 @@ void EventOutput::span(u32 lane, const WholeEvent& begin, int64_t end, Ending en
                        .is_measured = true,
                        .collective = category_ == model::Category::device ? begin.collective : nullptr,
                        .share_of_collective = share_of_kernel_,
- .is_partial = is_partial_});
+                       .is_partial = is_partial_});
 }
 
 void EventOutput::add_span_args(const WholeEvent& begin, int64_t ns, uint64_t bytes, Ending ending,

@@ -38,7 +38,7 @@ std::vector<Activity> Executions::split() const {
   for (size_t index = 0; index < islands.size(); ++index) {
     const auto [seen, fresh] = last_seen.try_emplace(islands[index].witness, index);
     if (index != 0 && (islands[index].coverage.replays & islands[index - 1].coverage.replays) == 0 &&
-        islands[index].coverage.replays != 0) {
+        islands[index].coverage.replays != 0 && islands[index - 1].coverage.replays != 0) {
       firsts.push_back(index);
     } else if (!fresh && seen->second >= firsts.back()) {
       size_t first = index;

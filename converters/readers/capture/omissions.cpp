@@ -1,6 +1,7 @@
 #include "readers/capture/omissions.hpp"
 
 #include <algorithm>
+#include <warptape/device/gate.hpp>
 
 namespace warptape::readers {
 namespace {
@@ -18,8 +19,8 @@ u64 Omissions::whole_ticks(const capture::Omission& note, u64 near) {
 
 void Omissions::add_gap(u32 device, u64 from, u64 to) { devices_[device].gaps.emplace_back(std::min(from, to), to); }
 
-void Omissions::finish(bool is_damaged) {
-  is_damaged_ = is_damaged;
+void Omissions::finish(Files files) {
+  files_ = files;
   for (auto& [id, device] : devices_) {
     std::ranges::sort(device.gaps);
     std::vector<std::pair<u64, u64>> merged;
@@ -47,7 +48,8 @@ bool Omissions::has_unplaced_loss(u32 device) const {
                                  catalog_.ending->problems.at("notes_dropped") != 0;
   const bool has_unnamed_cut = catalog_.count_of(device, "cuts_not_named") != 0 ||
                                (catalog_.count_of(device, "channels_cut") != 0 && has_dropped_notes);
-  return is_damaged_ || catalog_.is_full() || has_unnamed_cut || catalog_.count_of(device, "channels_refused") != 0 ||
+  return files_.is_damaged || catalog_.is_full() || has_unnamed_cut ||
+         catalog_.count_of(device, "channels_refused") != 0 ||
          (!has_gaps && catalog_.count_of(device, "events_lost") > explained);
 }
 
@@ -73,12 +75,21 @@ Omissions::Judgement Omissions::judge(u32 device, const capture::Launch& launch,
     const auto slack = static_cast<int64_t>(description.ticks_per_second / 50'000);
     const auto since_begin = [&](const Noted& each) { return ticks_between(execution.begin, each.note.ticks); };
     const auto length = static_cast<int64_t>(std::min<u64>(execution.end - execution.begin, u64{1} << 60));
-    const auto after = std::ranges::lower_bound(notes, 0, {}, since_begin);
-    judgement.skipped_before = after != notes.end() ? after->skips_before
-                                                    : after[-1].skips_before + (after[-1].note.level == detail::kSkipped);
+    const auto has_number = [&](u32 replay) {
+      return (execution.coverage.replays >> (replay & detail::kReplayMask) & 1) != 0;
+    };
+    auto after = std::ranges::lower_bound(notes, 0, {}, since_begin);
+    // A skip is noted as its replay begins, perhaps just before the first channel.
+    if (after != notes.begin() && since_begin(after[-1]) >= -slack && has_number(after[-1].note.replay)) --after;
+    judgement.skipped_before = after != notes.end()
+                                   ? after->skips_before
+                                   : after[-1].skips_before + (after[-1].note.level == detail::kSkipped);
     for (auto each = is_repeated ? std::ranges::lower_bound(notes, -slack, {}, since_begin) : notes.begin();
          each != notes.end() && (!is_repeated || since_begin(*each) <= length + slack); ++each) {
-      if (is_repeated && (execution.coverage.replays >> (each->note.replay & detail::kReplayMask) & 1) == 0) {
+      // Channels that assumed too much have the number before the skip's.
+      const bool is_own =
+          has_number(each->note.replay) || (each->note.level == detail::kSkipped && has_number(each->note.replay - 1));
+      if (each->note.level == detail::kUnselected || (is_repeated && !is_own)) {
         // The gate took a channel that was opened again for the next replay.
         has_holes = has_holes || (since_begin(*each) > 0 && since_begin(*each) < length);
       } else if (each->note.level == detail::kSkipped) {
@@ -88,11 +99,19 @@ Omissions::Judgement Omissions::judge(u32 device, const capture::Launch& launch,
       }
     }
   }
-  judgement.shown = choose_shown(execution.coverage, cut_level, execution.unfinished, description);
+  // With no events in its capture, a session's dumps are all that there is.
+  const bool is_evidence =
+      execution.unfinished || (catalog_.is_full() && execution.coverage.scratch_channels != 0) || !files_.has_capture;
+  // A process that was killed may have saved only some of a launch's rings.
+  const Catalog::Device& source = catalog_.device(device);
+  const bool is_half_saved = description.is_gated && !catalog_.ending && !execution.unfinished &&
+                             source.clock.host_time(execution.end) > source.read_until;
+  judgement.shown = choose_shown(execution.coverage, cut_level, is_evidence, description);
   judgement.has_overflowed = cut_level != 0 || execution.coverage.lost_records != 0;
-  judgement.shown.is_skipped = is_skipped && !execution.unfinished && !execution.coverage.has_scratch;
-  judgement.shown.is_partial = judgement.shown.is_partial || is_skipped || has_holes || has_unplaced_loss(device) ||
-                               meets_gap(device, execution);
+  judgement.is_noted_as_skipped = is_skipped;
+  judgement.shown.is_skipped = is_skipped && !is_evidence;
+  judgement.shown.is_partial = judgement.shown.is_partial || is_skipped || has_holes || is_half_saved ||
+                               has_unplaced_loss(device) || meets_gap(device, execution);
   return judgement;
 }
 

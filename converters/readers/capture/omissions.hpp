@@ -14,8 +14,12 @@ class Omissions {
   void add_gap(u32 device, u64 from, u64 to);
   /// Records that a known channel lost.
   void add_explained(u32 device, u64 records) { devices_[device].explained += records; }
-  /// After the last of those. `is_damaged` says that parts of the file could not be read.
-  void finish(bool is_damaged);
+  struct Files {
+    bool has_capture = false;  ///< And not only dumps.
+    bool is_damaged = false;   ///< Parts of them could not be read.
+  };
+  /// After the last of those.
+  void finish(Files files);
 
   /// Whether events were lost on the device, and nothing says which launches they were of.
   [[nodiscard]] bool has_unplaced_loss(u32 device) const;
@@ -23,7 +27,8 @@ class Omissions {
   struct Judgement {
     Shown shown;
     bool has_overflowed = false;  ///< It did not fit, as against having been overwritten by another.
-    u64 skipped_before = 0;       ///< Replays of its graph node.
+    bool is_noted_as_skipped = false;
+    u64 skipped_before = 0;  ///< Replays of its graph node.
   };
   [[nodiscard]] Judgement judge(u32 device, const capture::Launch& launch, u32 grid, const Activity& execution) const;
 
@@ -45,7 +50,7 @@ class Omissions {
   Catalog& catalog_;
   std::map<u32, Device> devices_;
   std::map<std::pair<u32, u32>, std::vector<Noted>> notes_;  ///< By probe and grid id, in order of time.
-  bool is_damaged_ = false;
+  Files files_;
 };
 
 }  // namespace warptape::readers

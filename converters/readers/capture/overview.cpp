@@ -235,7 +235,8 @@ void Overview::emit_skips(model::Sink& sink) {
     const auto found = shown.find({launch->second.rank, launch->second.name});
     if (found == shown.end() || found->second->device != note.device) continue;
     const Execution& near = *found->second;
-    const int64_t time = catalog_.device(near.device).clock.host_time(Omissions::whole_ticks(note, near.activity.begin));
+    const int64_t time =
+        catalog_.device(near.device).clock.host_time(Omissions::whole_ticks(note, near.activity.begin));
     sink.mark({{near.tracks->kernel_track(), 0}, model::Category::kernel, name, catalog_.wall_time(time), {}});
   }
 }

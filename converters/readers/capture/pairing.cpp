@@ -34,7 +34,8 @@ void Pairing::add(const capture::Run& run, std::span<const capture::Event> event
     if (!lean_ && capture::is_lean(event.site)) lean_.emplace(context_->lean, *device_, context_->problems, now_);
     if (lean_) {
       lean_->add(event, use);
-      if (capture::is_lean(event.site) && (event.time & detail::kLeanAtOpen) != 0) lean_->add_time(channel_.opened, use);
+      if (capture::is_lean(event.site) && (event.time & detail::kLeanAtOpen) != 0)
+        lean_->add_time(channel_.opened, use);
       continue;
     }
     if (capture::has_time(event.site) && !clock_.holds(event.time)) clock_ = device_->clock.piece_at(event.time);

@@ -32,7 +32,7 @@ class CaptureSource final : public model::Source {
       survey_.add(block);
       collected.add(block);
     });
-    survey_.finish(damaged_chunks_ != 0);
+    survey_.finish({!parts_.front().is_dump && !catalog_.process.keeps_last, damaged_chunks_ != 0});
     collectives = overview_.find_collectives();
     CollectedOutput& found = collected.finish();
     std::ranges::move(found.collectives, std::back_inserter(collectives));
@@ -84,7 +84,8 @@ class CaptureSource final : public model::Source {
     overview_.emit_kernels(sink);
     HeldFile& found = collected.finish();
     const auto lost = found.problems.find("activity_lost");
-    std::move(found.trace).emit(has_lost_events() || (lost != found.problems.end() && lost->second != 0) ? partial : sink);
+    std::move(found.trace)
+        .emit(has_lost_events() || (lost != found.problems.end() && lost->second != 0) ? partial : sink);
     for (const auto& [name, count] : found.problems) problems[name] += count;
     problems["records_overwritten"] += splice.records_overwritten();
     add_own_problems(problems);

@@ -32,7 +32,7 @@ void Splice::begin_file() {
 std::optional<u32> Splice::overlap(Given& given, capture::Run& run) {
   if (run.channel != given.channel) {
     if (run.channel.opened < given.channel.opened) return std::nullopt;
-    overwritten_ += run.first;
+    if (run.channel.sample <= detail::kLastSample || run.closed == 0) overwritten_ += run.first;
     return 0;
   }
   given.is_in_dump = true;

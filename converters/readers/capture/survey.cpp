@@ -49,12 +49,15 @@ void Survey::add(const capture::EventBlock& block) {
 }
 
 void Survey::see_loss(u32 device, const capture::Run& run, OpenChannel& open) {
+  // Scratch rings are always written over.
+  if (run.channel.sample > detail::kLastSample) return;
   const u64 lost = run.first - std::min(run.first, open.next_record) + run.dropped;
   open.lost_records += lost;
   open.dropped += run.dropped;
   open.is_damaged = open.is_damaged || lost != 0 || run.follows_loss;
   if (lost != 0) omissions_.add_explained(device, lost);
-  if (run.follows_loss) omissions_.add_gap(device, ring_times_[u64{device} << 32 | run.channel.ring], run.channel.opened);
+  if (run.follows_loss)
+    omissions_.add_gap(device, ring_times_[u64{device} << 32 | run.channel.ring], run.channel.opened);
 }
 
 void Survey::end_work(u32 device, OpenChannel& open, bool unfinished) {
@@ -78,7 +81,11 @@ void Survey::end_channel(u32 device, OpenChannel open, bool unfinished) {
   // A channel that keeps its oldest events counts the rest only when it closes.
   const bool is_full = unfinished && channel.room != 0 && open.next_record == channel.room;
   const Activity activity{
-      channel.opened, open.last_time, 1, opener.hash(), unfinished,
+      channel.opened,
+      open.last_time,
+      1,
+      opener.hash(),
+      unfinished,
       Coverage::of(channel, open.next_record + open.dropped, open.lost_records, open.is_damaged || is_full)};
   ring_times_[u64{device} << 32 | channel.ring] = open.last_time;
   grid.channels.add(activity, launch.kind == LaunchKind::repeated);
@@ -103,37 +110,40 @@ void Survey::add_execution(const GridKey& key, Grid& grid, Activity activity) {
   const auto [device_id, probe, grid_id] = key;
   const Catalog::Device& device = catalog_.device(device_id);
   const capture::Launch& launch = catalog_.launch(probe);
-  const auto [shown, has_overflowed, skipped_before] = omissions_.judge(device_id, launch, grid_id, activity);
-  if (has_overflowed && !shown.is_skipped && !activity.coverage.has_scratch && launch.kind != LaunchKind::host) {
+  const auto [shown, has_overflowed, is_noted, skipped_before] = omissions_.judge(device_id, launch, grid_id, activity);
+  if (has_overflowed && !shown.is_skipped && !activity.unfinished && launch.kind != LaunchKind::host) {
     std::optional<model::Shortfall> own = find_shortfall(activity.coverage, shown, device.description);
     if (own && (!shortfall_ || own->size() > shortfall_->size())) {
       own->kernel = launch.name;
       shortfall_ = std::move(own);
     }
   }
-  const u64 channels = activity.coverage.sample(shown.first_sample).channels;
-  if (!shown.is_skipped) channels_cut_ += std::exchange(activity.channels, channels) - channels;
+  if (!shown.is_skipped)
+    channels_cut_ += activity.coverage.sample(0).channels - activity.coverage.sample(shown.first_sample).channels;
+  activity.channels = shown.channels(activity.coverage);
   const int64_t last = device.clock.host_time(activity.end);
   grid.executions.push_back({&launch, device_id, activity, device.clock.host_time(activity.begin),
                              activity.unfinished ? std::max(last, device.read_until) : last,
                              static_cast<u32>(grid.recorded + skipped_before), grid.tracks, shown});
-  if (!shown.is_skipped) ++grid.recorded;
+  // A skipped replay is counted by its note.
+  if (!is_noted && activity.channels != 0) ++grid.recorded;
 }
 
-void Survey::finish(bool is_damaged) {
+void Survey::finish(Omissions::Files files) {
   for (const auto& [ring, open] : std::exchange(open_, {})) end_channel(ring.first, open, true);
   latest_channels_ = {};
   ring_times_ = {};
-  omissions_.finish(is_damaged);
+  omissions_.finish(files);
   for (auto& [key, grid] : grids_) {
     for (const Activity& activity : std::exchange(grid.channels, {}).split()) add_execution(key, grid, activity);
     for (Execution& execution : grid.executions) {
-      if (!execution.shown.is_skipped) in_order_.push_back(&execution);
+      if (execution.activity.channels != 0) in_order_.push_back(&execution);
     }
     for (const auto& [collective, work] : std::exchange(grid.work, {})) {
       for (const Activity& part : work.split()) {
         const Execution& execution = execution_at(grid, part.begin);
-        if (!execution.shown.is_skipped) named_work_.push_back({collective.first, collective.second, &execution, part});
+        if (execution.activity.channels != 0)
+          named_work_.push_back({collective.first, collective.second, &execution, part});
       }
     }
   }

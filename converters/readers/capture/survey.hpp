@@ -41,8 +41,8 @@ class Survey {
   explicit Survey(Catalog& catalog) : catalog_(catalog), omissions_(catalog) {}
 
   void add(const capture::EventBlock& block);
-  /// After the last add(). `is_damaged` says that parts of the file could not be read.
-  void finish(bool is_damaged);
+  /// After the last add().
+  void finish(Omissions::Files files);
 
   [[nodiscard]] const Execution& execution_of(u32 device, const capture::Channel& channel) const;
   /// Those that are shown, in order of their starts.
@@ -70,7 +70,7 @@ class Survey {
     KernelTracks* tracks = nullptr;
     Executions channels;
     std::vector<Execution> executions;
-    u64 recorded = 0;  ///< How many of them are shown.
+    u64 recorded = 0;                                ///< How many of them are shown.
     std::map<std::pair<u32, u32>, Executions> work;  ///< By group and sequence number.
   };
   using GridKey = std::tuple<u32, u32, u32>;  ///< Device, probe and grid id.
@@ -86,7 +86,7 @@ class Survey {
   Omissions omissions_;
   std::optional<model::Shortfall> shortfall_;
   u64 channels_cut_ = 0;
-  std::unordered_map<u64, u64> ring_times_;  ///< When each ring's last channel ended, by device and ring.
+  std::unordered_map<u64, u64> ring_times_;          ///< When each ring's last channel ended, by device and ring.
   std::map<std::pair<u32, u32>, OpenChannel> open_;  ///< By device and ring.
   std::map<KernelName, KernelTracks> kernels_;
   std::map<KernelName, std::pair<u64, u64>> contexts_;

@@ -22,7 +22,9 @@ constexpr u32 kUnselected = kSkipped - 1;
 struct Verdict {
   u64 word;
 
-  WARPTAPE_INLINE static Verdict of(u32 tag, u32 number, u32 level) { return {platform::join(tag, number << 3 | level)}; }
+  WARPTAPE_INLINE static Verdict of(u32 tag, u32 number, u32 level) {
+    return {platform::join(tag, number << 3 | level)};
+  }
   [[nodiscard]] WARPTAPE_INLINE u32 tag() const { return static_cast<u32>(word); }
   [[nodiscard]] WARPTAPE_INLINE u32 level() const { return static_cast<u32>(word >> 32) & 7; }
   [[nodiscard]] WARPTAPE_INLINE u32 number() const { return static_cast<u32>(word >> 35); }
@@ -45,8 +47,8 @@ struct alignas(128) VerdictLog {
   WARPTAPE_INLINE void add(u32& count, u32 probe, Verdict verdict) {
     const u32 index = platform::fetch_add(&count, 1);
     const u64 time = platform::now();
-    const u32 high = (static_cast<u32>(time >> 32) & 0xffff) | lap_of(index) << kLapShift |
-                     verdict.number() << kReplayShift;
+    const u32 high =
+        (static_cast<u32>(time >> 32) & 0xffff) | lap_of(index) << kLapShift | verdict.number() << kReplayShift;
     const u32 site = (platform::grid_id() & kControlDataMask) | verdict.level() << kLevelShift;
     platform::store_if(true, reinterpret_cast<u64>(&entries[index % kSize]),
                        {static_cast<u32>(time), high, site, probe});
@@ -96,11 +98,13 @@ WARPTAPE_INLINE u32 verdict_index(const Launch& launch) {
 }
 
 WARPTAPE_INLINE bool has_room_for(u32 ticket, u32 backlog) {
-  return backlog < kThinningBacklog || (backlog < kClosingBacklog && ticket >> (31 - (backlog - kThinningBacklog) / 2) == 0);
+  return backlog < kThinningBacklog ||
+         (backlog < kClosingBacklog && ticket >> (31 - (backlog - kThinningBacklog) / 2) == 0);
 }
 
 WARPTAPE_INLINE bool is_selected(const Gate& gate, const Tally& tally) {
-  return platform::load(&tally.to_pass) == 0 && platform::load(&gate.selection.first) - 1 >= platform::load(&tally.taken);
+  return platform::load(&tally.to_pass) == 0 &&
+         platform::load(&gate.selection.first) - 1 >= platform::load(&tally.taken);
 }
 
 WARPTAPE_INLINE void count_launch(const Gate& gate, Tally& tally, bool is_taken) {
@@ -114,7 +118,7 @@ WARPTAPE_INLINE Verdict agree_on_verdict(Gate& gate, const Launch& launch, Verdi
   // The next number may be in stamps already: see pass_gate.
   const u32 number = stale.number() + 2;
   const u32 ticket = launch.ticket + (launch.gating == Gating::single ? 0 : number * kScatter);
-  u32 level = has_room_for(ticket, backlog) ? 0 : kSkipped;
+  u32 level = launch.gating == Gating::awaited || has_room_for(ticket, backlog) ? 0 : kSkipped;
   if (launch.gating == Gating::counted && !is_selected(gate, gate.tallies[launch.tally])) level = kUnselected;
   const Verdict mine = Verdict::of(tag_of(launch), number, level);
   WARPTAPE_DETAIL_ROLLED
@@ -127,7 +131,10 @@ WARPTAPE_INLINE Verdict agree_on_verdict(Gate& gate, const Launch& launch, Verdi
   platform::keep_order();
   if (launch.gating == Gating::counted) count_launch(gate, gate.tallies[launch.tally], level != kUnselected);
   platform::keep_order();
-  if (level == kSkipped) gate.skips.add(gate.counts.skips, launch.probe, mine);
+  // If the replay before was kept, this may be the same one, with a channel that is opened again. Readers can tell.
+  const bool follows_kept = stale.tag() == mine.tag() && stale.level() <= kLastSample;
+  if (level == kSkipped || (level == kUnselected && follows_kept))
+    gate.skips.add(gate.counts.skips, launch.probe, mine);
   return mine;
 }
 
@@ -145,7 +152,8 @@ WARPTAPE_INLINE u32* stamp_word(Gate& gate, const Launch& launch, u32 grid_warp)
 }
 
 WARPTAPE_INLINE GateView look_at_gate(Gate& gate, const Launch& launch, u32 grid_warp) {
-  GateView view{{platform::load_cached(&gate.verdicts[verdict_index(launch)])}, platform::load_cached(&gate.backlog), 0};
+  GateView view{
+      {platform::load_cached(&gate.verdicts[verdict_index(launch)])}, platform::load_cached(&gate.backlog), 0};
   if (grid_warp < launch.stamped_warps) view.stamp = platform::load(stamp_word(gate, launch, grid_warp));
   return view;
 }
@@ -161,21 +169,24 @@ WARPTAPE_INLINE Verdict pass_gate(Gate& gate, const Launch& launch, const GateVi
   Verdict verdict = view.verdict;
   const bool has_stamp = grid_warp < launch.stamped_warps;
   // A stamp is one ahead if, in the last replay, none of the blocks that write the verdict opened a channel.
-  const u32 lead = has_stamp ? view.stamp - stamp_of(verdict) : 1;
+  // It is one behind a skip if the warp assumed that the skipped replay was kept.
+  u32 lead = has_stamp ? view.stamp - stamp_of(verdict) : 1;
+  if (lead + kNextStamp == 0 && verdict.level() >= kUnselected) lead = 0;
   if (verdict.tag() != tag_of(launch) || (lead & ~kNextStamp) == 0) {
     if (WARPTAPE_DETAIL_RARELY((view.backlog | verdict.level()) != 0 || lead == kNextStamp ||
                                launch.gating == Gating::counted)) {
       verdict = agree_on_verdict(gate, launch, verdict, view.backlog);
     } else {
       // With no backlog, a channel assumes that its launch is kept. If a skip gets there first after all, readers drop
-      // the channel. Only those of a few blocks write the verdict, since thousands would queue for its word.
+      // the channel. On a GPU only those of a few blocks write the verdict, since thousands would queue for its word.
       constexpr u32 kWritersSample = 2;
       verdict = Verdict::of(tag_of(launch), verdict.number() + 1, 0);
-      platform::replace_if(sample >= kWritersSample, &gate.verdicts[verdict_index(launch)], view.verdict.word,
-                           verdict.word);
+      platform::replace_if(sample >= kWritersSample || !platform::on_gpu(), &gate.verdicts[verdict_index(launch)],
+                           view.verdict.word, verdict.word);
     }
   }
-  if (has_stamp && (view.stamp ^ stamp_of(verdict)) >= kNextStamp)
+  // A stamp never goes back, though a warp's second channel may have read an older verdict than its first.
+  if (has_stamp && view.stamp - verdict.number() * kNextStamp >= 3 * kNextStamp)
     platform::store(stamp_word(gate, launch, platform::afresh(grid_warp)), stamp_of(verdict));
   return verdict;
 }

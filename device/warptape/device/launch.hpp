@@ -9,7 +9,8 @@ namespace warptape::detail {
 enum class Gating : u32 {
   none,      ///< Every channel takes a ring, and may overwrite what the drain has not read.
   single,    ///< The grid id tells launches apart.
-  replayed,  ///< It may not, as in a graph.
+  awaited,   ///< As `single`, and the host has waited for room, so it is never skipped.
+  replayed,  ///< The grid id may be that of an earlier launch, as in a graph.
   counted,   ///< As `replayed`, and only some launches are wanted: see Gate::selection.
 };
 

@@ -18,8 +18,8 @@ WARPTAPE_INLINE Choice choice_in(Tier tier, u32 ring) {
 /// than the one before, and is whole when that one has overflowed.
 WARPTAPE_INLINE Choice first_choice(const Launch& launch, Seat seat, Unit unit, u32 bits) {
   const u32 per_block = unit == Unit::block ? 1 : seat.warps;
-  const u32 channels = launch.channels != 0 ? ((launch.channels - 1) >> bits) + 1
-                                            : ((seat.blocks - 1) >> bits) * per_block + per_block;
+  const u32 channels =
+      launch.channels != 0 ? ((launch.channels - 1) >> bits) + 1 : ((seat.blocks - 1) >> bits) * per_block + per_block;
   const u32 at_once = ((launch.resident_warps + launch.resident_warps / 2) >> bits) + per_block;
   const u32 needed = (channels < at_once ? channels : at_once) << 16;
   Tier tier = launch.tiers[3];
@@ -99,7 +99,8 @@ WARPTAPE_INLINE void open_ring(Tape& tape, const Launch& launch, Unit unit, Role
     opener.sample = depth < kLastSample ? depth : kLastSample;
     u32 level = kUnselected;
     if (chosen >= launch.block_bits) {
-      const Verdict verdict = pass_gate(gate, launch, view, seat.grid_warp(), opener.sample, role.site + static_cast<u32>(unit));
+      const Verdict verdict =
+          pass_gate(gate, launch, view, seat.grid_warp(), opener.sample, role.site + static_cast<u32>(unit));
       opener.replay = verdict.number();
       level = verdict.level();
     }

@@ -98,6 +98,7 @@ __attribute__((no_sanitize("thread"))) inline Record load_whole(const Record* fr
 //   store_if, store, load   one indivisible access that the host can see while the kernel runs
 //   store_resident          the same, to a line that is written often, and so should stay in the cache
 //   load_cached             one indivisible load, which may miss what other processors have stored in this launch
+//   store_cached            a store that leaves its line in the processor's cache, for the next load_cached
 //   replace_if              a compare_exchange that does not wait for its answer
 //   raise                   makes a word at least as large as its argument, atomically
 //   afresh                  its argument, which the compiler may then not keep in a register from an earlier use
@@ -211,8 +212,12 @@ WARPTAPE_INLINE u32 load_cached(const u32* from) {
 }
 WARPTAPE_INLINE u64 load_cached(const u64* from) {
   u64 value;
-  asm volatile("ld.global.ca.u64 %0, [%1];" : "=l"(value) : "l"(from));
+  asm volatile("ld.global.ca.u64 %0, [%1];" : "=l"(value) : "l"(from) : "memory");
   return value;
+}
+template <class Word>
+WARPTAPE_INLINE void store_cached(Word* to, Word value) {
+  *to = value;
 }
 WARPTAPE_INLINE u64 compare_exchange(u64* word, u64 expected, u64 wanted) {
   u64 before;
@@ -223,7 +228,8 @@ WARPTAPE_INLINE u64 compare_exchange(u64* word, u64 expected, u64 wanted) {
 }
 WARPTAPE_INLINE void replace_if(bool wanted, u64* word, u64 expected, u64 next) {
   asm volatile(
-      "{.reg .pred p; .reg .b64 t; setp.ne.u32 p, %3, 0; @p atom.relaxed.gpu.global.cas.b64 t, [%0], %1, %2;}" ::"l"(word),
+      "{.reg .pred p; .reg .b64 t; setp.ne.u32 p, %3, 0; @p atom.relaxed.gpu.global.cas.b64 t, [%0], %1, %2;}" ::"l"(
+          word),
       "l"(expected), "l"(next), "r"(static_cast<u32>(wanted)));
 }
 WARPTAPE_INLINE u32 fetch_add(u32* word, u32 amount) {
@@ -391,6 +397,10 @@ WARPTAPE_INLINE T afresh(T value) {
   return value;
 }
 WARPTAPE_INLINE Record load_cached(const Record* from) { return load(from); }
+template <class Word>
+WARPTAPE_INLINE void store_cached(Word* to, Word value) {
+  __atomic_store_n(to, value, __ATOMIC_RELAXED);
+}
 WARPTAPE_INLINE u32 load_cached(const u32* from) { return load(from); }
 WARPTAPE_INLINE u64 load_cached(const u64* from) { return __atomic_load_n(from, __ATOMIC_RELAXED); }
 WARPTAPE_INLINE void store_resident(Record* to, Record record) { store_if(true, reinterpret_cast<u64>(to), record); }

@@ -101,7 +101,8 @@ constexpr u32 kSkipped = 7;
 
 constexpr u32 kRoomBits = 20;
 constexpr u32 kReplayMask = 63;
-/// `room` is how many records may follow, or zero for any. `replay` tells apart a graph's replays that are near in time.
+/// `room` is how many records may follow, or zero for any. `replay` tells apart a graph's replays that are near in
+/// time.
 WARPTAPE_INLINE constexpr u32 pack_room(u32 room, u32 replay) { return replay << kRoomBits | room; }
 
 /// How a site's payload is laid out: one byte for each field, the first field lowest. The byte is

@@ -51,8 +51,12 @@ WARPTAPE_INLINE Head find_ring(Context& context, u32 events) {
     for (u32 left = tier.count(); left != 0; --left, ring = (ring + 1) % tier.count()) {
       if ((platform::load(&tape.pool->leases[tier.first_slot() + ring].cursor) & detail::kLeased) == 0) break;
     }
-    const detail::Opener opener{detail::Unit::context, {detail::site_word(context.role, detail::Kind::mark)}, launch.probe, 0, 0};
+    const detail::Opener opener{
+        detail::Unit::context, {detail::site_word(context.role, detail::Kind::mark)}, launch.probe, 0, 0};
     detail::lease_ring<Mode::keep_newest>(tape, launch, opener, {tier, tier.first_slot() + ring});
+    if (tape.has_ring() && (context.role & kOfProxy) == 0)
+      platform::store_cached(&context.written,
+                             reinterpret_cast<u64>(&tape.pool->leases[detail::slot_of(tape)].overhead));
     platform::store_if(true, reinterpret_cast<u64>(head), {tape.ring_low, tape.ring_high, tape.mask, tape.cursor});
   } else {
     tape = tape_of(head_of(platform::load(head)));
@@ -65,6 +69,10 @@ WARPTAPE_INLINE detail::Tape cached_tape(const Context& context) {
   return tape_of(head_of(platform::load_cached(reinterpret_cast<const Record*>(&context.event_buffer_head))));
 }
 
+WARPTAPE_INLINE u32* counter_of(const Context& context) {
+  return reinterpret_cast<u32*>(platform::load_cached(&context.written));
+}
+
 /// Calls `write(tape)`, unless the context can get no ring for so many events.
 template <class Write>
 WARPTAPE_INLINE void with_ring(Context& context, u32 events, const Write& write) {
@@ -73,8 +81,10 @@ WARPTAPE_INLINE void with_ring(Context& context, u32 events, const Write& write)
     tape = tape_of(find_ring(context, events));
     if (!tape.has_ring()) return;
   }
+  const u32 before = tape.cursor;
   write(tape);
-  context.event_buffer_head.cursor = tape.cursor;
+  platform::store_cached(&context.event_buffer_head.cursor, tape.cursor);
+  if (u32* const written = counter_of(context)) platform::add(written, (tape.cursor - before) / detail::kRecordBytes);
 }
 
 WARPTAPE_INLINE bool is_wide(u32 reserved) { return (reserved & kReservedMask) > kMostPackedReserved; }
@@ -96,15 +106,17 @@ WARPTAPE_OUTLINED void record_any(Context& context, u64 time, u32 type, u32 size
   with_ring(context, 1, [&](detail::Tape& tape) { append(tape, time, type, size, reserved); });
 }
 
-/// A taken branch costs as much as the load. So the usual event has none before its stores, and reads the clock while
-/// the load is under way.
+/// A branch costs as much as the load. So the usual event has none before its stores, and reads the clock while the
+/// load is under way.
 WARPTAPE_INLINE void record(Context& context, u32 type, u32 size, u32 reserved) {
   detail::Tape tape = cached_tape(context);
+  u32* const written = counter_of(context);
   const u64 time = platform::now();
-  tape.live = tape.has_ring() && !is_wide(reserved);
+  tape.live = tape.has_ring() && written != nullptr && !is_wide(reserved);
   tape.append(tape.stamped(time, site_of(type, reserved), size));
-  if (tape.live) context.event_buffer_head.cursor = tape.cursor;
-  if (!tape.live) record_any(context, time, type, size, reserved);
+  if (WARPTAPE_DETAIL_RARELY(!tape.live)) return record_any(context, time, type, size, reserved);
+  platform::store_cached(&context.event_buffer_head.cursor, tape.cursor);
+  platform::add(written, 1);
 }
 
 /// Puts an event in shared memory, of which `count` places are taken. When all are, the last becomes an event of

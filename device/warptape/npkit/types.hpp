@@ -27,10 +27,13 @@ struct alignas(16) Head {
 }  // namespace warptape::npkit
 
 /// One of NPKit's buffers. Its first event leases a ring, which it keeps from launch to launch.
-/// Threads that use it at once can overwrite each other's events, but do no other harm. RCCL's kernels name its first
-/// two members.
-struct NpKitEventCollectContext {
+/// Threads that use it at once can overwrite each other's events. An atomic cursor would make every event wait for
+/// memory, so each is counted instead, with no wait, and the drain reports those that it did not find.
+/// RCCL's kernels name `event_buffer_head` and `event_buffer`.
+struct alignas(32) NpKitEventCollectContext {
   warptape::npkit::Head event_buffer_head;
+  unsigned long long
+      written;  ///< The address of its ring's Lease::overhead, which counts its records. Zero for a host thread's.
   NpKitEvent* event_buffer;  ///< The start of a warptape::npkit::Shared.
   std::uint32_t role;
   std::uint32_t is_claimed;  ///< The thread that sets it leases the ring.

@@ -42,7 +42,8 @@ Settings Collector::settings() noexcept {
   return settings;
 }
 
-Collector::Collector(std::string_view name, bool has_entries, const Settings& chosen) noexcept : session_(runtime::Core::open(chosen, runtime::Core::Owner::collector)) {
+Collector::Collector(std::string_view name, bool has_entries, const Settings& chosen) noexcept
+    : session_(runtime::Core::open(chosen, runtime::Core::Owner::collector)) {
   if (core() == nullptr) return;
   probe_ = core()->probe({name, capture::LaunchKind::collector, {}, {}});
   if (!has_entries) core()->attempt([&] { core()->dumper().omit_pickles(); });

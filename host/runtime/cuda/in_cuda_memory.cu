@@ -47,7 +47,8 @@ class InCudaMemory final : public InGpuMemory {
   }
 
   [[nodiscard]] std::unique_ptr<capture::Mapping> read_from_outside() const override {
-    if (memory_->descriptor() < 0) throw std::runtime_error("this GPU's driver cannot share memory with another process");
+    if (memory_->descriptor() < 0)
+      throw std::runtime_error("this GPU's driver cannot share memory with another process");
     const OutsideRequest request{.uuid = uuid_,
                                  .memory_bytes = memory_->size(),
                                  .offset = static_cast<size_t>(reinterpret_cast<std::byte*>(pool) - memory_->data()),

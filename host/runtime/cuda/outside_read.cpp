@@ -87,7 +87,8 @@ pid_t start_reader(const Descriptor& file, const Descriptor& pipe, const Descrip
 
 }  // namespace
 
-std::unique_ptr<capture::Mapping> read_in_other_process(int memory, OutsideRequest request, const std::vector<capture::RingPlace>& rings) {
+std::unique_ptr<capture::Mapping> read_in_other_process(int memory, OutsideRequest request,
+                                                        const std::vector<capture::RingPlace>& rings) {
   static_assert(sizeof request + detail::kSlots * sizeof(OutsideRequest::Ring) <= OutsideRequest::kCopyOffset);
   const u32 shift = capture::dump_shift(rings);
   std::vector<OutsideRequest::Ring> listed;

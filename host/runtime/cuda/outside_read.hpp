@@ -11,6 +11,7 @@
 namespace warptape::runtime {
 
 /// `memory` is the descriptor of the pool's ExportableMemory. Throws std::runtime_error with the cause.
-std::unique_ptr<capture::Mapping> read_in_other_process(int memory, OutsideRequest request, const std::vector<capture::RingPlace>& rings);
+std::unique_ptr<capture::Mapping> read_in_other_process(int memory, OutsideRequest request,
+                                                        const std::vector<capture::RingPlace>& rings);
 
 }  // namespace warptape::runtime

@@ -7,7 +7,8 @@
 namespace warptape::runtime {
 
 struct OutsideRequest {
-  /// The reader's descriptors for the file, for a pipe to which it writes "done" or what failed, and for the GPU memory.
+  /// The reader's descriptors for the file, for a pipe to which it writes "done" or what failed, and for the GPU
+  /// memory.
   static constexpr int kFile = 0;
   static constexpr int kPipe = 1;
   static constexpr int kMemory = 2;

@@ -46,13 +46,15 @@ Rectangle plan_rectangle(std::span<const RingWindow> windows, size_t room) {
 
 class DmaCopier final : public RingCopier {
  public:
-  explicit DmaCopier(InGpuMemory& device)
-      : device_(device), staging_(*new capture::Mapping(std::max(kPackBytes, device.geometry.alignment()))) {
+  DmaCopier(InGpuMemory& device, size_t worker)
+      : device_(device),
+        worker_(worker),
+        staging_(*new capture::Mapping(std::max(kPackBytes, device.geometry.alignment()))) {
     pin(staging_.bytes());
   }
 
   size_t copy(std::span<RingWindow> windows, bool may_pack) override {
-    const InGpuMemory::InDriver busy(device_);
+    const InGpuMemory::InDriver busy(device_, worker_);
     size_t copied = 0;
     if (may_pack && is_sparse(windows))
       copied = device_.pack(windows, {reinterpret_cast<Record*>(staging_.data()), staging_.size() / sizeof(Record)});
@@ -108,12 +110,15 @@ class DmaCopier final : public RingCopier {
   }
 
   InGpuMemory& device_;
+  size_t worker_;
   const capture::Mapping& staging_;  ///< It holds the largest ring.
   vendor::Stream stream_ = make_stream();
 };
 
 }  // namespace
 
-std::unique_ptr<RingCopier> make_dma_copier(InGpuMemory& device) { return std::make_unique<DmaCopier>(device); }
+std::unique_ptr<RingCopier> make_dma_copier(InGpuMemory& device, size_t worker) {
+  return std::make_unique<DmaCopier>(device, worker);
+}
 
 }  // namespace warptape::runtime

@@ -12,8 +12,8 @@ std::atomic<u64>* set_to_now(std::atomic<u64>& time) {
 
 }  // namespace
 
-InGpuMemory::InDriver::InDriver(InGpuMemory& device)
-    : since_(set_to_now(device.in_driver_since)), context_(device.context()) {
+InGpuMemory::InDriver::InDriver(InGpuMemory& device, size_t worker)
+    : since_(set_to_now(device.in_driver_since.at(worker))), context_(device.context()) {
   device.require_alive();
 }
 
@@ -25,7 +25,7 @@ InGpuMemory::InGpuMemory(const Gpu& gpu, capture::Geometry plan, std::byte* memo
   pinned_ = reinterpret_cast<Pinned*>(pages.data());
   mirror = &pinned_->mirror;
   pool = &reinterpret_cast<capture::Tables*>(tables_)->pool;
-  while (copiers_.size() < kMaxDrainWorkers) copiers_.push_back(make_dma_copier(*this));
+  while (copiers_.size() < kMaxDrainWorkers) copiers_.push_back(make_dma_copier(*this, copiers_.size()));
   calibrate(memory);
   check(WARPTAPE_GPU(MemsetAsync)(memory, 0, description.memory_bytes, copies_), "clearing the rings");
   check(WARPTAPE_GPU(StreamSynchronize)(copies_), "clearing the rings");

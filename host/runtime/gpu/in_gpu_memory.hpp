@@ -20,7 +20,7 @@ class InGpuMemory : public GpuDevice {
   /// While it lives, the thread may call the driver, and a dump can see for how long it has been doing so.
   class InDriver {
    public:
-    explicit InDriver(InGpuMemory& device);
+    explicit InDriver(InGpuMemory& device, size_t worker = 0);
     InDriver(const InDriver&) = delete;
     InDriver& operator=(const InDriver&) = delete;
     ~InDriver() = default;
@@ -55,6 +55,6 @@ class InGpuMemory : public GpuDevice {
 };
 
 /// In the device's context.
-std::unique_ptr<RingCopier> make_dma_copier(InGpuMemory& device);
+std::unique_ptr<RingCopier> make_dma_copier(InGpuMemory& device, size_t worker);
 
 }  // namespace warptape::runtime

@@ -1,0 +1,205 @@
+// Launches that are kept whole, skipped whole or cut to a sample. It runs on the CPU and on the GPU.
+#include <algorithm>
+#include <set>
+
+#include "support/kernel_test.hpp"
+
+namespace warptape::test {
+namespace {
+
+using testing::Each;
+using testing::ElementsAre;
+using testing::IsEmpty;
+using testing::Pair;
+using testing::SizeIs;
+
+struct Steps {
+  u32 steps;
+  u32 label = 0;
+  WARPTAPE_INLINE void operator()(Probe probe) const {
+    auto channel = probe.open();
+    WARPTAPE_MARK(channel, "block", value(platform::block_index().x), step(label));
+    for (u32 i = 0; i < steps; ++i) {
+      WARPTAPE_SCOPE(channel, "step");
+    }
+  }
+};
+
+class Launches : public KernelTest {
+ protected:
+  static constexpr u32 kBlocks = 3;
+  static constexpr u32 kWarps = 2;
+  /// With these, one launch fills more than half of its rings.
+  static constexpr u32 kHeavySteps = 40;
+
+  static Settings tight() {
+    Settings settings = settings_for(kBackend);
+    settings.ring_bytes = 2048;
+    return settings;
+  }
+
+  /// Each launch that is shown has all its spans, and the rest are counted and marked.
+  static void expect_whole_or_skipped(const Trace& trace, size_t launches) {
+    const std::vector<Event> kept = trace.named("kernel");
+    EXPECT_THAT(trace.problems, ElementsAre(Pair("launches_skipped", launches - kept.size())));
+    EXPECT_THAT(trace.named("launch skipped"), SizeIs(launches - kept.size()));
+    EXPECT_THAT(trace.numbers("kernel", "channels"), Each(kBlocks * kWarps));
+    EXPECT_THAT(trace.named("step"), SizeIs(kept.size() * kBlocks * kWarps * kHeavySteps));
+    for (const Event& kernel : kept) EXPECT_EQ(kernel.args.count("partial"), 0);
+  }
+
+  static std::set<int64_t> distinct(const std::vector<int64_t>& numbers) { return {numbers.begin(), numbers.end()}; }
+};
+
+TEST_F(Launches, AreSkippedWholeWhileTheDrainIsBehindAndKeptAgainAfter) {
+  TestSession session(tight());
+  for (u32 label = 0; label < 300; ++label) {
+    launch(Steps{kHeavySteps, label}, session.probe("kernel"), {kBlocks}, kWarps);
+    if (label % 100 != 99) continue;
+    wait_for_kernels();
+    session.flush();
+  }
+  const Trace trace = session.finish();
+  expect_whole_or_skipped(trace, 300);
+  EXPECT_THAT(distinct(trace.numbers("block", "step")), testing::IsSupersetOf({0, 100, 200}));
+}
+
+TEST_F(Launches, SoAreReplaysWhichKeepTheirNumbers) {
+  TestSession session(tight());
+  const Replayer replayer(Steps{kHeavySteps}, session.standing_probe("kernel"), {kBlocks}, kWarps);
+  for (int replay = 0; replay < 300; ++replay) {
+    replayer.replay();
+    if (replay % 100 != 99) continue;
+    wait_for_kernels();
+    session.flush();
+  }
+  const Trace trace = session.finish();
+  expect_whole_or_skipped(trace, 300);
+  EXPECT_THAT(trace.numbers("kernel", "replay"), testing::IsSupersetOf({0, 100, 200}));
+}
+
+TEST_F(Launches, NoneIsSkippedIfTheHostWaits) {
+  Settings settings = tight();
+  settings.launch_wait = true;
+  TestSession session(settings);
+  for (int count = 0; count < 50; ++count) {
+    // On the CPU, a program's launches have ended when they return.
+    if (kBackend == Backend::cpu) wait_for_kernels();
+    launch(Steps{kHeavySteps}, session.probe("kernel"), {kBlocks}, kWarps);
+  }
+  wait_for_kernels();
+  const Trace trace = session.finish();
+  EXPECT_THAT(trace.named("step"), SizeIs(50 * kBlocks * kWarps * kHeavySteps));
+  EXPECT_THAT(trace.problems, IsEmpty());
+}
+
+TEST_F(Launches, SettingsChooseThemByNameAndNumber) {
+  Settings settings = settings_for(kBackend);
+  settings.launch_names = "gemm_*, copy[0]";
+  settings.launch_every = 3;
+  settings.launch_first = 2;
+  TestSession session(settings);
+  for (u32 label = 0; label < 10; ++label) {
+    for (const char* name : {"gemm_large", "softmax", "copy[0]"}) launch(Steps{1, label}, session.probe(name));
+  }
+  wait_for_kernels();
+  const Replayer replayer(Steps{1, 99}, session.standing_probe("gemm_graph"), {kBlocks}, kWarps);
+  for (int replay = 0; replay < 10; ++replay) replayer.replay();
+  wait_for_kernels();
+  const Trace trace = session.finish();
+  EXPECT_THAT(distinct(trace.numbers("block", "step")), ElementsAre(0, 3, 99));
+  EXPECT_THAT(trace.named("gemm_large"), SizeIs(2));
+  EXPECT_THAT(trace.named("copy[0]"), SizeIs(2));
+  EXPECT_THAT(trace.named("softmax"), IsEmpty());
+  EXPECT_THAT(trace.numbers("gemm_graph", "channels"), ElementsAre(kBlocks * kWarps, kBlocks * kWarps));
+  EXPECT_THAT(trace.problems, IsEmpty());
+}
+
+TEST_F(Launches, ASampleOfBlocksFavoursNoPlaceInTheGrid) {
+  Settings settings = settings_for(kBackend);
+  settings.block_every = 8;
+  const Trace trace = trace_of(Steps{2}, {512}, kWarps, settings);
+  std::map<int64_t, int> by_eighth;
+  std::map<int64_t, int> by_remainder;
+  for (const int64_t block : distinct(trace.numbers("block", "value"))) {
+    ++by_eighth[block / 64];
+    ++by_remainder[block % 8];
+  }
+  EXPECT_THAT(by_eighth, testing::AllOf(SizeIs(8), Each(Pair(testing::_, 8))));
+  EXPECT_THAT(by_remainder, testing::AllOf(SizeIs(8), Each(Pair(testing::_, 8))));
+  EXPECT_THAT(trace.named("step"), SizeIs(64 * kWarps * 2));
+  EXPECT_THAT(trace.problems, IsEmpty());
+}
+
+TEST_F(Launches, OneThatCannotFitKeepsSomeBlocksWholeAndNamesASettingThatKeepsAll) {
+  constexpr u32 kGrid = 512;
+  constexpr u32 kSteps = 400;
+  Settings settings = settings_for(kBackend);
+  settings.memory_bytes = size_t{48} << 20;
+  TestSession small(settings);
+  launch(Steps{kSteps}, small.probe("kernel"), {kGrid});
+  wait_for_kernels();
+  const Trace cut = small.finish();
+  const Event kernel = cut.only("kernel");
+  EXPECT_EQ(kernel.number("partial"), 1);
+  EXPECT_EQ(kernel.number("channels"), kGrid / kernel.number("block_every"));
+  EXPECT_THAT(cut.named("block"), SizeIs(kernel.number("channels")));
+  EXPECT_THAT(cut.named("step"), SizeIs(kernel.number("channels") * kSteps));
+  EXPECT_EQ(cut.problem("channels_cut") + cut.named("block").size(), kGrid);
+
+  settings.memory_bytes = cut.memory_wanted;
+  ASSERT_GT(settings.memory_bytes, size_t{48} << 20);
+  const Trace whole = trace_of(Steps{kSteps}, {kGrid}, 1, settings);
+  EXPECT_THAT(whole.named("step"), SizeIs(kGrid * kSteps));
+  EXPECT_THAT(whole.problems, IsEmpty());
+}
+
+struct HangsInScopes {
+  u32* state;
+  WARPTAPE_INLINE void operator()(Probe probe) const {
+    auto channel = probe.open();
+    // More than a scratch ring holds.
+    for (u32 i = 0; i < 1000; ++i) WARPTAPE_MARK(channel, "before");
+    WARPTAPE_SCOPE(channel, "tile", step(7));
+    WARPTAPE_SCOPE(channel, "wait peer", peer(3));
+    platform::sync_warp();
+    if (platform::lane_index() == 0) platform::store_release(state, 1);
+    wait_for(state, 2);
+  }
+};
+
+TEST_F(Launches, OneThatIsNotRecordedStillShowsItsOpenScopesInADump) {
+  Settings settings = settings_for(kBackend);
+  settings.launch_first = 1;
+  TestSession session(settings);
+  const auto state = shared_word();
+  launch(Steps{1}, session.probe("kernel"));
+  // These fill a scratch ring several times over, and have ended.
+  for (int count = 0; count < 20; ++count) launch(Steps{kHeavySteps}, session.probe("kernel"));
+  launch(HangsInScopes{state.get()}, session.probe("kernel"));
+  wait_for(state.get(), 1);
+  const Trace alone = session.dumped();
+  const Trace joined = convert({session.folder()});
+  platform::store_release(state.get(), 2);
+  wait_for_kernels();
+  for (const Trace& trace : {alone, joined}) {
+    EXPECT_TRUE(trace.only("tile").unfinished());
+    EXPECT_TRUE(trace.only("wait peer").unfinished());
+    EXPECT_EQ(trace.only("wait peer").number("peer"), 3);
+  }
+  EXPECT_EQ(joined.only("step").args.count("partial"), 0);
+}
+
+TEST_F(Launches, OneThatIsNotRecordedStillCompletesItsFlightEntry) {
+  Settings settings = settings_for(kBackend);
+  settings.launch_names = "other";
+  TestSession session(settings);
+  launch(Steps{1}, session.collective("all_reduce", session.group("world", {0}, 0), {}, {}).probe());
+  wait_for_kernels();
+  const Trace trace = session.finish();
+  EXPECT_EQ(trace.only("all_reduce").args.at("state"), "completed");
+  EXPECT_THAT(trace.named("step"), IsEmpty());
+}
+
+}  // namespace
+}  // namespace warptape::test
