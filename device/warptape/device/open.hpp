@@ -18,14 +18,21 @@ WARPTAPE_INLINE Choice choice_in(Tier tier, u32 ring) {
 /// than the one before, and is whole when that one has overflowed.
 WARPTAPE_INLINE Choice first_choice(const Launch& launch, Seat seat, Unit unit, u32 bits) {
   const u32 per_block = unit == Unit::block ? 1 : seat.warps;
-  const u32 channels =
-      launch.channels != 0 ? ((launch.channels - 1) >> bits) + 1 : ((seat.blocks - 1) >> bits) * per_block + per_block;
+  const auto channels_in = [&](u32 shift) {
+    return launch.channels != 0 ? ((launch.channels - 1) >> shift) + 1
+                                : ((seat.blocks - 1) >> shift) * per_block + per_block;
+  };
+  u32 channels = channels_in(bits);
   const u32 at_once = ((launch.resident_warps + launch.resident_warps / 2) >> bits) + per_block;
   const u32 needed = (channels < at_once ? channels : at_once) << 16;
   Tier tier = launch.tiers[3];
   if (needed <= launch.tiers[2].rings) tier = launch.tiers[2];
   if (needed <= launch.tiers[1].rings) tier = launch.tiers[1];
   if (needed <= launch.tiers[0].rings) tier = launch.tiers[0];
+  // Samples that share a tier number their blocks alike, so that they do not take each other's rings.
+  WARPTAPE_DETAIL_ROLLED
+  while (bits != launch.block_bits && channels_in(bits - kSampleBits) <= tier.count())
+    channels = channels_in(bits -= kSampleBits);
   u32 ring = (seat.block >> bits) * per_block + (unit == Unit::block ? 0 : seat.warp);
   // Most lanes of a warp have no channel, so lanes are scattered and not counted.
   if (unit == Unit::thread) ring += platform::lane_index() * 67;
