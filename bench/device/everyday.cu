@@ -115,7 +115,7 @@ class Totals final : public model::Sink {
 };
 
 std::map<std::string, double> means_with_ample_memory(const Workload& workload, int launches, bool in_graph) {
-  ScratchSession session(Backend::gpu, size_t{6500} << 20);
+  ScratchSession session(Backend::gpu, size_t{26} << 30);
   static_cast<void>(workload.loop(session, Mode::keep_newest, launches, in_graph));
   model::Texts texts;
   Totals totals;
@@ -146,7 +146,11 @@ void everyday_kept(benchmark::State& state) {
     state.counters["events_lost"] = static_cast<double>(problems["events_lost"]);
     if (launches == 1) continue;
     for (size_t third = 0; third < 3; ++third) state.counters["third_" + std::to_string(third + 1)] = thirds.at(third);
-    for (const auto& [name, mean] : means_with_ample_memory(workload, shape.scopes > 3 ? 8 : 12, in_graph))
+    for (const auto& [name, mean] : means_with_ample_memory(workload,
+                                                            shape.scopes > 3      ? 16
+                                                            : shape.blocks > 8192 ? 40
+                                                                                  : kLoop,
+                                                            in_graph))
       state.counters[name + "_mean_%"] = 100 * (totals.means().at(name) / mean - 1);
   }
 }

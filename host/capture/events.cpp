@@ -63,13 +63,6 @@ Run run_of(const RunFields& fields) {
 bool is_continuation(u32 site) { return detail::is_control(site, detail::Control::continuation); }
 bool has_payload(u32 site) { return detail::kind_of(site) != detail::Kind::scope_end; }
 
-/// A GPU's clock counts in steps of many ticks. Without those bits, most differences take one byte.
-int common_zero_bits(const std::vector<Event>& events) {
-  u64 bits = 1 << 16;
-  for (const Event& event : events) bits |= has_time(event.site) ? event.time : 0;
-  return std::countr_zero(bits);
-}
-
 /// A payload is stored as its difference from the last one of the same site, give or take a shared slot.
 class LastPayloads {
  public:
@@ -89,15 +82,11 @@ class ColumnWriter {
   }
   void add(int64_t value) { add_unsigned(protozero::encode_zigzag64(value)); }
   void add_unsigned(u64 bits) {
-    // Most values take one byte or two, in no order that a branch could predict.
-    if (bits >= 1 << 14) [[unlikely]] {
+    if (bits < 0x80) [[likely]] {
+      *next_++ = static_cast<char>(bits);
+    } else {
       next_ += protozero::add_varint_to_buffer(next_, bits);
-      return;
     }
-    const u64 is_long = (bits + (1 << 14) - (1 << 7)) >> 14;
-    const auto bytes = static_cast<unsigned short>(bits + (bits & 0x3f80) + (is_long << 7));
-    std::memcpy(next_, &bytes, sizeof bytes);
-    next_ += 1 + is_long;
   }
   [[nodiscard]] protozero::data_view view() const { return {begin_, static_cast<size_t>(next_ - begin_)}; }
 
@@ -189,7 +178,7 @@ std::vector<Run> decode_runs(std::span<ColumnReader> columns, u64 fields_per_run
 }  // namespace
 
 // A call for each varint would keep the writers in memory.
-[[gnu::flatten]] const Chunk& EventEncoder::encode(const EventBlock& block) {
+[[gnu::flatten]] bool EventEncoder::try_to_encode(const EventBlock& block) {
   u64 first_time = ~u64{0};
   u64 last_time = 0;
   run_fields_.resize(kFieldsPerRun);
@@ -210,9 +199,10 @@ std::vector<Run> decode_runs(std::span<ColumnReader> columns, u64 fields_per_run
   ColumnWriter times(times_, block.events.size());
   ColumnWriter payloads(payloads_, block.events.size());
   LastPayloads last;
+  const int shift = time_shift_;
   u64 time = 0;
   u64 continuations = 0;
-  const int shift = common_zero_bits(block.events);
+  u64 time_bits = 0;
   const auto add_payload = [&](u32 key, u32 word) {
     payloads.add(static_cast<int>(word - std::exchange(last.of(key), word)));
   };
@@ -221,6 +211,7 @@ std::vector<Run> decode_runs(std::span<ColumnReader> columns, u64 fields_per_run
     if (detail::kind_of(event.site) < detail::Kind::control || has_time(event.site)) [[likely]] {
       times.add_unsigned((event.time - std::exchange(time, event.time)) >> shift);
       last_time = std::max(last_time, time);
+      time_bits |= time;
     } else if (is_lean(event.site)) {
       times.add(static_cast<int64_t>(event.time));
     } else {
@@ -230,6 +221,8 @@ std::vector<Run> decode_runs(std::span<ColumnReader> columns, u64 fields_per_run
     if (has_payload(event.site)) add_payload(event.site, event.payload);
   }
   continuations_ = continuations;
+  time_shift_ = std::min(shift, std::countr_zero(time_bits));
+  if (time_shift_ != shift) return false;
 
   chunk_ = {ChunkType::events, block.device, first_time, last_time, std::move(chunk_.content)};
   chunk_.content.clear();
@@ -239,6 +232,12 @@ std::vector<Run> decode_runs(std::span<ColumnReader> columns, u64 fields_per_run
   message.add_bytes(kSites, reinterpret_cast<const char*>(sites_.data()), block.events.size() * sizeof(u32));
   message.add_bytes(kTimes, times.view());
   message.add_bytes(kPayloads, payloads.view());
+  return true;
+}
+
+const Chunk& EventEncoder::encode(const EventBlock& block) {
+  while (!try_to_encode(block)) {
+  }
   return chunk_;
 }
 

@@ -79,6 +79,11 @@ class EventEncoder {
   Sealed seal(const EventBlock& block);
 
  private:
+  /// Returns false if it has had to lower `time_shift_`.
+  bool try_to_encode(const EventBlock& block);
+
+  int time_shift_ =
+      16;  ///< A GPU's clock counts in steps of many ticks. Without those bits, most differences take a byte.
   Chunk chunk_;
   Sealer sealer_;
   u64 continuations_ = 0;

@@ -108,13 +108,14 @@ constexpr RetryPlan kUngatedRetries = {{{{0}, {0}, {1}, {1}, {2}, {2}, {2}, {3},
 
 /// A full GPU leaves none of the smallest rings free, and to take one would displace its warp in turn. So a channel
 /// first tries its own, and then the next tier, of which it leaves most to the samples. Until it has tried a few rings
-/// it passes over those that are half full, which spreads a launch with few resident warps over the whole tier.
+/// it passes over those that are three quarters full, which spreads a launch with few resident warps over the whole
+/// tier.
 constexpr RetryPlan kGatedRetries = {
-    {{{0, 10}, {0, 10},       {1, 10}, {1, 10}, {1, 10}, {2, 10}, {2, 10},       {2, 10},
-      {2, 15}, {3, 10, true}, {2, 4},  {2, 4},  {3, 10}, {3, 10}, {3, 15, true}, {2, 4},
+    {{{0, 12}, {0, 12},       {1, 12}, {1, 12}, {1, 12}, {2, 12}, {2, 12},       {2, 12},
+      {2, 15}, {3, 12, true}, {2, 4},  {2, 4},  {3, 12}, {3, 12}, {3, 15, true}, {2, 4},
       {3, 15}, {3, 15},       {3, 15}, {3, 15}, {3, 15}, {3, 15}, {3, 15},       {3, 15}}},
     {0, 2, 5, 10},
-    10};
+    12};
 
 void link_retries(Geometry& geometry) {
   const RetryPlan& plan = geometry.shape.is_gated ? kGatedRetries : kUngatedRetries;

@@ -49,11 +49,14 @@ bool GateControl::read_log(Range range, const detail::VerdictLog<kSize>& log, u3
 bool GateControl::update() {
   const detail::Gate& gate = pool_.device().mirror->gate;
   // A raise that falls between this read and the write is lost, so the next poll looks again.
-  if (std::exchange(has_written_, false) || gate.backlog != 0) {
+  if (std::exchange(has_written_, false) || gate.pressure.backlog != 0) {
     const u32 backlog = pool_.read_backlog();
     const u32 wanted = backlog < detail::kThinningBacklog ? 0 : backlog;
-    has_written_ = wanted != gate.backlog;
-    if (has_written_) pool_.device().write(WARPTAPE_TABLE(gate.backlog).offset, {&wanted, 1});
+    has_written_ = wanted != gate.pressure.backlog;
+    const std::array<u32, sizeof gate.pressure / sizeof(u32)> words = {wanted};
+    if (has_written_)
+      pool_.device().write(WARPTAPE_TABLE(gate.pressure).offset,
+                           std::span(words).first(wanted == 0 ? words.size() : 1));
   }
   const detail::Gate::Counts now = counts();
   scratch_refusals_ = now.scratch_refusals - before_.scratch_refusals;

@@ -46,7 +46,7 @@ class RingPool {
   /// Tells the device how far its rings have been read.
   Progress finish();
 
-  /// In the unit of Gate::backlog, as of now.
+  /// In the unit of the gate's backlog, as of now.
   u32 read_backlog();
 
   [[nodiscard]] Device& device() const { return *device_; }

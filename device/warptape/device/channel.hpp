@@ -73,11 +73,11 @@ class BasicChannel {
       tape_.append_timed_anchor();
       tape_.append_lean(detail::kLeanPairBegin, detail::id_of(site), payload);
     } else if constexpr (detail::is_begin(kKind)) {
-      const u64 time = platform::now_if(tape_.live);
+      const u64 time = platform::now();
       append({static_cast<u32>(time), static_cast<u32>(time >> 32), site, payload});
     } else {
       if constexpr (kMode == Mode::lean) tape_.append_anchor();
-      append(tape_.stamped(platform::now_if(tape_.live), site, payload));
+      append(tape_.stamped(platform::now(), site, payload));
     }
   }
 
@@ -93,7 +93,7 @@ class BasicChannel {
       }
       tape_.append_anchor();
     }
-    const u64 time = platform::now_if(tape_.live);
+    const u64 time = platform::now();
     append({static_cast<u32>(time), static_cast<u32>(time >> 32), tape_.cursor, platform::anything()});
   }
 

@@ -12,8 +12,10 @@ namespace warptape::detail {
 
 /// A backlog is the unread part of the fullest ring, in 2^-kBacklogBits of that ring.
 constexpr u32 kBacklogBits = 5;
-constexpr u32 kThinningBacklog = 8;  ///< Half of the launches are kept here, and half as many at every second step.
-constexpr u32 kClosingBacklog = 16;  ///< None is.
+constexpr u32 kThinningBacklog = 8;  ///< From here, a quarter of the launches are kept.
+constexpr u32 kSteepBacklog = 18;    ///< From here, a sixteenth, and half as many at each further step.
+constexpr u32 kClosingBacklog = 22;  ///< None is.
+constexpr u32 kFullBacklog = 30;     ///< No launch is kept that would take it past this.
 
 /// A verdict's level is the first sample that is recorded, or kSkipped, or this if the settings leave the launch out.
 constexpr u32 kUnselected = kSkipped - 1;
@@ -79,7 +81,15 @@ struct Gate {
     u64 scratch_refusals;  ///< Those that found no scratch ring, and so are in no dump.
   };
 
-  alignas(128) u32 backlog;  ///< Zero while it is below kThinningBacklog.
+  /// The host clears it once the backlog is below kThinningBacklog.
+  struct Pressure {
+    u32 backlog;
+    u32 peak;          ///< The drain does not lower this one.
+    u32 last_kept_at;  ///< The backlog at which a launch was last kept.
+    u32 largest_step;  ///< The most that a launch has been seen to add.
+  };
+
+  alignas(128) Pressure pressure;
   Selection selection;
   alignas(128) Counts counts;
   alignas(128) u64 verdicts[kMaxReplayVerdicts + kSingleVerdicts];
@@ -97,9 +107,24 @@ WARPTAPE_INLINE u32 verdict_index(const Launch& launch) {
   return launch.first_verdict + ((launch.probe * 2 + platform::grid_id()) & launch.verdict_mask);
 }
 
-WARPTAPE_INLINE bool has_room_for(u32 ticket, u32 backlog) {
-  return backlog < kThinningBacklog ||
-         (backlog < kClosingBacklog && ticket >> (31 - (backlog - kThinningBacklog) / 2) == 0);
+/// Whether to keep a launch, if it is no larger than those before it.
+WARPTAPE_INLINE bool has_room_for(Gate::Pressure& pressure, u32 ticket, u32 backlog) {
+  if (backlog < kThinningBacklog) return true;
+  const u32 rarity = backlog < kSteepBacklog ? 2 : 4 + backlog - kSteepBacklog;
+  if (backlog >= kClosingBacklog || ticket >> (32 - rarity) != 0) return false;
+  const u32 peak = platform::load_cached(&pressure.peak);
+  const u32 step = peak - platform::load_cached(&pressure.last_kept_at);
+  const u32 largest = platform::load_cached(&pressure.largest_step);
+  return backlog + largest <= kFullBacklog && (step > peak || backlog + step <= kFullBacklog);
+}
+
+/// For the channel that has written a launch's verdict.
+WARPTAPE_INLINE void note_kept(Gate::Pressure& pressure, u32 backlog) {
+  const u32 peak = platform::load(&pressure.peak);
+  const u32 before = platform::load(&pressure.last_kept_at);
+  if (peak > before) platform::raise(&pressure.largest_step, peak - before);
+  platform::store(&pressure.last_kept_at, backlog);
+  platform::store(&pressure.peak, backlog);
 }
 
 WARPTAPE_INLINE bool is_selected(const Gate& gate, const Tally& tally) {
@@ -118,7 +143,7 @@ WARPTAPE_INLINE Verdict agree_on_verdict(Gate& gate, const Launch& launch, Verdi
   // The next number may be in stamps already: see pass_gate.
   const u32 number = stale.number() + 2;
   const u32 ticket = launch.ticket + (launch.gating == Gating::single ? 0 : number * kScatter);
-  u32 level = launch.gating == Gating::awaited || has_room_for(ticket, backlog) ? 0 : kSkipped;
+  u32 level = launch.gating == Gating::awaited || has_room_for(gate.pressure, ticket, backlog) ? 0 : kSkipped;
   if (launch.gating == Gating::counted && !is_selected(gate, gate.tallies[launch.tally])) level = kUnselected;
   const Verdict mine = Verdict::of(tag_of(launch), number, level);
   WARPTAPE_DETAIL_ROLLED
@@ -131,6 +156,7 @@ WARPTAPE_INLINE Verdict agree_on_verdict(Gate& gate, const Launch& launch, Verdi
   platform::keep_order();
   if (launch.gating == Gating::counted) count_launch(gate, gate.tallies[launch.tally], level != kUnselected);
   platform::keep_order();
+  if (level == 0 && backlog != 0) note_kept(gate.pressure, backlog);
   // If the replay before was kept, this may be the same one, with a channel that is opened again. Readers can tell.
   const bool follows_kept = stale.tag() == mine.tag() && stale.level() <= kLastSample;
   if (level == kSkipped || (level == kUnselected && follows_kept))
@@ -153,7 +179,7 @@ WARPTAPE_INLINE u32* stamp_word(Gate& gate, const Launch& launch, u32 grid_warp)
 
 WARPTAPE_INLINE GateView look_at_gate(Gate& gate, const Launch& launch, u32 grid_warp) {
   GateView view{
-      {platform::load_cached(&gate.verdicts[verdict_index(launch)])}, platform::load_cached(&gate.backlog), 0};
+      {platform::load_cached(&gate.verdicts[verdict_index(launch)])}, platform::load_cached(&gate.pressure.backlog), 0};
   if (grid_warp < launch.stamped_warps) view.stamp = platform::load(stamp_word(gate, launch, grid_warp));
   return view;
 }

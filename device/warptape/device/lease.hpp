@@ -142,7 +142,9 @@ WARPTAPE_INLINE u32 slot_of(const Tape& tape) {
 WARPTAPE_INLINE void report_backlog(const Tape& tape, u32 slot) {
   const u32 unread = tape.cursor + 2 * kRecordBytes - platform::load(&tape.pool->drained[slot]);
   const u32 backlog = unread >> (platform::count_ones(tape.mask) - kBacklogBits);
-  if (backlog >= kThinningBacklog) platform::raise(&gate_of(tape.pool).backlog, backlog);
+  if (backlog < kThinningBacklog) return;
+  platform::raise(&gate_of(tape.pool).pressure.peak, backlog);
+  platform::raise(&gate_of(tape.pool).pressure.backlog, backlog);
 }
 
 template <Mode kMode>

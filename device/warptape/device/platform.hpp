@@ -89,7 +89,6 @@ __attribute__((no_sanitize("thread"))) inline Record load_whole(const Record* fr
 
 // Each branch defines the same functions:
 //   now                     the clock that records carry; one for the whole device
-//   now_if                  the same, or anything if it is not wanted, which costs less
 //   cycles, low_cycles      the clock of the warp's processor, whose rate varies; on the CPU, now
 //   block_index, grid_size  as the launch gave them
 //   thread_index            linear, within the block
@@ -150,13 +149,6 @@ WARPTAPE_INLINE u32 warp_size() { return 32; }
 WARPTAPE_INLINE u64 now() {
   u64 time;
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
-  return time;
-}
-WARPTAPE_INLINE u64 now_if(bool wanted) {
-  u64 time;
-  asm volatile("{.reg .pred p; setp.ne.u32 p, %1, 0; @p mov.u64 %0, %%globaltimer;}"
-               : "=l"(time)
-               : "r"(static_cast<u32>(wanted)));
   return time;
 }
 WARPTAPE_INLINE u64 cycles() {
@@ -245,6 +237,11 @@ WARPTAPE_INLINE void store(u32* to, u32 value) {
 }
 WARPTAPE_INLINE void add(u32* word, u32 amount) {
   asm volatile("red.relaxed.gpu.global.add.u32 [%0], %1;" ::"l"(word), "r"(amount));
+}
+// The compiler would gather the lanes for a plain addition of a constant, which takes six more instructions.
+WARPTAPE_INLINE void count_if(bool wanted, u32* word) {
+  asm volatile("{.reg .pred p; setp.ne.u32 p, %1, 0; @p red.relaxed.gpu.global.inc.u32 [%0], 0xffffffff;}" ::"l"(word),
+               "r"(static_cast<u32>(wanted)));
 }
 WARPTAPE_INLINE u32 fetch_or(u32* word, u32 bits) {
   u32 before;
@@ -375,6 +372,9 @@ WARPTAPE_INLINE u32 block_threads() { return blockDim.x * blockDim.y * blockDim.
 WARPTAPE_INLINE u32 load(const u32* from) { return __atomic_load_n(from, __ATOMIC_RELAXED); }
 WARPTAPE_INLINE void add(u32* word, u32 amount) { __atomic_fetch_add(word, amount, __ATOMIC_RELAXED); }
 WARPTAPE_INLINE void add(u64* word, u64 amount) { __atomic_fetch_add(word, amount, __ATOMIC_RELAXED); }
+WARPTAPE_INLINE void count_if(bool wanted, u32* word) {
+  if (wanted) add(word, 1);
+}
 WARPTAPE_INLINE u32 fetch_add(u32* word, u32 amount) { return __atomic_fetch_add(word, amount, __ATOMIC_RELAXED); }
 WARPTAPE_INLINE u64 compare_exchange(u64* word, u64 expected, u64 wanted) {
   __atomic_compare_exchange_n(word, &expected, wanted, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
@@ -404,7 +404,6 @@ WARPTAPE_INLINE void store_cached(Word* to, Word value) {
 WARPTAPE_INLINE u32 load_cached(const u32* from) { return load(from); }
 WARPTAPE_INLINE u64 load_cached(const u64* from) { return __atomic_load_n(from, __ATOMIC_RELAXED); }
 WARPTAPE_INLINE void store_resident(Record* to, Record record) { store_if(true, reinterpret_cast<u64>(to), record); }
-WARPTAPE_INLINE u64 now_if(bool wanted) { return on_gpu() || wanted ? now() : 0; }
 WARPTAPE_INLINE u32 low_cycles() { return static_cast<u32>(cycles()); }
 WARPTAPE_INLINE void keep_order() {}
 WARPTAPE_INLINE u32 active_lanes() { return 0; }

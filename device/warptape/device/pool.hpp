@@ -17,7 +17,7 @@ constexpr u32 kRetrySteps = 32;
 /// Scratch rings lie after all others, and add a constant to that, which moves them to slots that no tier uses.
 struct alignas(8) Tier {
   static constexpr u32 kScratch = 1;  ///< For skipped launches. Only dumps and the flight recorder read its rings.
-  static constexpr u32 kGated = 2;    ///< Its rings count towards Gate::backlog.
+  static constexpr u32 kGated = 2;    ///< Its rings count towards the gate's backlog.
   static constexpr u32 kFlagsShift = 5;
   static constexpr u32 kOwnRing = 1 << 7;  ///< In a retry: not a random ring, but that of the warp's place.
 

@@ -112,11 +112,11 @@ WARPTAPE_INLINE void record(Context& context, u32 type, u32 size, u32 reserved) 
   detail::Tape tape = cached_tape(context);
   u32* const written = counter_of(context);
   const u64 time = platform::now();
-  tape.live = tape.has_ring() && written != nullptr && !is_wide(reserved);
+  tape.live = tape.has_ring() && !is_wide(reserved);
   tape.append(tape.stamped(time, site_of(type, reserved), size));
-  if (WARPTAPE_DETAIL_RARELY(!tape.live)) return record_any(context, time, type, size, reserved);
-  platform::store_cached(&context.event_buffer_head.cursor, tape.cursor);
-  platform::add(written, 1);
+  if (tape.live) platform::store_cached(&context.event_buffer_head.cursor, tape.cursor);
+  platform::count_if(tape.live && written != nullptr, written);
+  if (!tape.live) record_any(context, time, type, size, reserved);
 }
 
 /// Puts an event in shared memory, of which `count` places are taken. When all are, the last becomes an event of
