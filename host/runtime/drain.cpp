@@ -175,12 +175,13 @@ Duration Drain::pace(const RingPool::Progress& progress, u64 now) {
   }
   // Only the flight recorder needs these polls, so they may lose records, and take a tenth of a core at most.
   if (!journal_.keeps_events()) return std::max(kLongestInterval, 9 * since(now, platform::now()));
+  // Copying a little from each of many rings takes the bus for long, so polls wait until that is worth more. A burst
+  // begins with a little too, so the wait grows only while it stays so.
+  const bool is_light = progress.unread_rings != 0 && progress.fill < kWantedFill / 4 && !lookout_.is_watching();
+  const Duration worthwhile = std::min(Duration(20 * progress.copy_ns), kDozingInterval);
+  light_wait_ = is_light ? std::min(std::max(2 * light_wait_, kShortestInterval), worthwhile) : Duration();
   if (progress.has_more) return {};
-  // Copying a little from each of many rings takes the bus for long, so it waits until that is worth more.
-  if (progress.fill < kWantedFill / 4 && !lookout_.is_watching()) {
-    const Duration spared = std::min(Duration(20 * progress.copy_ns), kDozingInterval);
-    if (spared > kLongestInterval) return spared;
-  }
+  if (light_wait_ > kLongestInterval) return light_wait_;
   return interval_ - std::min(interval_, since(now, platform::now()) / 2);
 }
 

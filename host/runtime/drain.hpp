@@ -57,6 +57,7 @@ class Drain {
   std::atomic<bool> has_open_channels_ = false;
 
   Duration interval_;
+  Duration light_wait_{};
   u64 last_poll_ = 0;
   u64 last_busy_ = 0;
   u64 last_checkpoint_ = 0;
