@@ -95,7 +95,7 @@ std::span<std::byte> sample_box() {
   const detail::Tier tier{2 << 16, kRingShift};
   ledger.add(capture::PoolLayout{offset, 1, 1, {{{}, {}, {}, tier}}});
   const Probe probe{
-      {.cpu_pool = reinterpret_cast<detail::Pool*>(kMemory.data() + offset), .tiers = {{}, {}, {}, tier}, .probe = 1}};
+      {.cpu_pool = reinterpret_cast<detail::Pool*>(kMemory.data() + offset), .probe = 1, .tiers = {{}, {}, {}, tier}}};
   for (const int events : {3, 100, 5}) {
     auto channel = probe.open();
     channel.on_collective({1}, 1);
