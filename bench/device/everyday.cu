@@ -26,8 +26,10 @@ struct Shape {
   [[nodiscard]] u32 grid() const { return blocks != 0 ? blocks : gpu::processors(); }
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): a template's name cannot have them.
 #define WARPTAPE_IN_EVERY_MODE(kernel) \
   {kernel<Mode::off>, kernel<Mode::keep_newest>, kernel<Mode::keep_oldest>, kernel<Mode::lean>}
+// NOLINTEND(bugprone-macro-parentheses)
 
 const Shape& shape_of(const benchmark::State& state) {
   static const std::array<Shape, 5> kShapes = {
@@ -137,20 +139,20 @@ void everyday_kept(benchmark::State& state) {
     model::Problems problems = emit_capture(session, texts, totals);
     std::array<double, 3> thirds{};
     size_t index = 0;
-    for (const auto& [time, is_kept] : totals.launches) thirds.at(3 * index++ / totals.launches.size()) += is_kept;
+    for (const auto& [time, is_kept] : totals.launches)
+      thirds.at(3 * index++ / totals.launches.size()) += is_kept ? 1 : 0;
     const double kept = thirds[0] + thirds[1] + thirds[2];
     state.counters["kept"] = kept;
     state.counters["skipped"] = static_cast<double>(problems["launches_skipped"]);
     state.counters["partial"] = totals.partial;
-    state.counters["spans_missing"] = kept * shape.grid() * (shape.threads / 32) * shape.scopes - totals.spans;
+    const u32 spans_each = shape.grid() * (shape.threads / 32) * shape.scopes;
+    state.counters["spans_missing"] = kept * spans_each - totals.spans;
     state.counters["events_lost"] = static_cast<double>(problems["events_lost"]);
     if (launches == 1) continue;
     for (size_t third = 0; third < 3; ++third) state.counters["third_" + std::to_string(third + 1)] = thirds.at(third);
-    for (const auto& [name, mean] : means_with_ample_memory(workload,
-                                                            shape.scopes > 3      ? 16
-                                                            : shape.blocks > 8192 ? 40
-                                                                                  : kLoop,
-                                                            in_graph))
+    // As many launches as 26 GiB keep, with room to spare.
+    const auto ample = static_cast<int>(std::min<u32>(kLoop, 32'000'000 / spans_each));
+    for (const auto& [name, mean] : means_with_ample_memory(workload, ample, in_graph))
       state.counters[name + "_mean_%"] = 100 * (totals.means().at(name) / mean - 1);
   }
 }

@@ -73,7 +73,7 @@ void serialize(Wire& wire, model::Track& track) {
 template <class Wire>
 void serialize(Wire& wire, model::Span& span) {
   auto& [row, category, name, start, end, unfinished, args, flows, parent_follows, inside, bytes, bus_bytes,
-         is_measured, collective, share_of_collective, is_partial] = span;
+         is_measured, is_partial, collective, share_of_collective] = span;
   wire(row, category, name, start, end, unfinished, parent_follows, inside, bytes, bus_bytes, is_measured,
        share_of_collective, is_partial);
 }

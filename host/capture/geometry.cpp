@@ -33,7 +33,8 @@ size_t less(size_t bytes, size_t taken) { return bytes - std::min(bytes, taken);
 Shares share_out(size_t budget, const PoolShape& shape) {
   const TierPlans& plans = shape.is_gated ? kGatedTiers : kUngatedTiers;
   const auto wanted = [&](const TierPlan& plan) {
-    const size_t eighths = plan.eighths_a_processor != 0 ? plan.eighths_a_processor : 8 * shape.warps_per_processor;
+    const size_t eighths =
+        plan.eighths_a_processor != 0 ? plan.eighths_a_processor : size_t{8} * shape.warps_per_processor;
     return (eighths * shape.processors + 7) / 8;
   };
   size_t units = 0;

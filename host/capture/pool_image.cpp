@@ -10,7 +10,7 @@ namespace {
 template <class Whole>
 Whole copy_whole(const Whole& from) {
   std::array<Record, sizeof(Whole) / sizeof(Record)> parts{};
-  for (size_t index = 0; index < parts.size(); ++index)
+  for (size_t index = 0; index < sizeof(Whole) / kStep; ++index)
     parts.at(index) = cpu::load_whole(reinterpret_cast<const Record*>(&from) + index);
   return std::bit_cast<Whole>(parts);
 }
@@ -118,7 +118,7 @@ PoolImage image_of(const PoolLayout& layout, std::vector<RingPlace> rings, const
     const size_t bytes = (lease.cursor & detail::kLeased) != 0 ? ring.bytes() : dumped_bytes(ring, shift);
     image.begin = (lease.cursor & ~(detail::kRecordBytes - 1)) - static_cast<u32>(bytes);
     image.records.resize(bytes / sizeof(Record));
-    const Record* const first = reinterpret_cast<const Record*>(&pool + 1) + ring.offset / sizeof(Record);
+    const Record* const first = reinterpret_cast<const Record*>(&pool + 1) + ring.offset / kStep;
     size_t cursor = image.begin;
     for (Record& record : image.records)
       record = cpu::load_whole(first + (std::exchange(cursor, cursor + kStep) & (ring.bytes() - 1)) / kStep);

@@ -11,9 +11,9 @@ namespace warptape::capture {
 
 /// Consecutive records of a ring, and its entries in the pool's tables, which were read after them.
 struct RingImage {
+  detail::Owner owner{};
   std::vector<Record> records;
   u32 begin = 0;  ///< The cursor of the first, give or take whole laps.
-  detail::Owner owner{};
   detail::Lease lease{};
 };
 

@@ -31,6 +31,13 @@ u32 close_records(const RingCopy& ring, u64 position) {
   return counted == 2 && position % (2 * kStep) == 0 ? 2 : 1;
 }
 
+u32 dropped_before(const Record& close) { return follows_trailer(close) ? 0 : close.payload; }
+
+/// Of the header at `position`, or of the trailer and its close.
+u32 owner_records(const RingCopy& ring, u64 position) {
+  return kOwnerRecords + (starts_header(ring.at(position)) ? 0 : close_records(ring, position + kOwnerRecords * kStep));
+}
+
 /// Up to the first control record, whose position it returns. `ring` is a copy, so that it can stay in registers.
 u64 copy_events(const RingCopy ring, Stretch stretch, std::vector<Event>& events) {
   std::span<const Record> records = ring.from(stretch.begin);
@@ -85,7 +92,7 @@ Stretch RingReader::read(const RingCopy& ring, const detail::Owner& owner, detai
     break;
   }
   if (open_ && open_->channel.unit == detail::Unit::context) {
-    count_overwritten(lease, found.begin == found.end, harvest);
+    count_overwritten(open_->position, lease, found.begin == found.end, harvest);
   } else {
     settle(lease, harvest);
   }
@@ -109,7 +116,7 @@ RingReader::Segment RingReader::read_segment(const RingCopy& ring, Stretch stret
     } else if (is_control(record.site, Control::close)) {
       if (left() < close_records(ring, segment.end)) break;
       segment.run.closed = ring.time(record);
-      segment.run.dropped = follows_trailer(record) ? 0 : record.payload;
+      segment.run.dropped = dropped_before(record);
       pass(close_records(ring, segment.end));
     } else if (RingCopy::is_timed(record.site)) {
       events.push_back({ring.time(record), record.site, record.payload});
@@ -118,8 +125,7 @@ RingReader::Segment RingReader::read_segment(const RingCopy& ring, Stretch stret
       events.push_back({record.low, control_word(Control::continuation), record.payload});
       segment.last_continuation = detail::data_of(record.site);
       pass(1);
-    } else if (left() <
-               kOwnerRecords + (starts_header(record) ? 0 : close_records(ring, segment.end + kOwnerRecords * kStep))) {
+    } else if (left() < owner_records(ring, segment.end)) {
       break;
     } else {
       const detail::Owner owner = owner_at(ring, segment.end);
@@ -219,11 +225,11 @@ int64_t RingReader::count_lost(const Segment& segment, bool is_past_header) {
 
 // Threads that share one of NPKit's contexts count their records in the lease, and may write them to the same slots.
 // The two can be compared only when neither has changed since the last copy.
-void RingReader::count_overwritten(detail::Lease lease, bool is_quiet, Harvest& harvest) {
+void RingReader::count_overwritten(u64 header, detail::Lease lease, bool is_quiet, Harvest& harvest) {
   const u32 written = lease.overhead - closed_overhead_;
   if (std::exchange(written_, written) != written || !is_quiet || is_stale_ || (lease.cursor & detail::kLeased) == 0)
     return;
-  const auto slots = static_cast<u32>((next() - open_->position) / kStep - kOwnerRecords);
+  const auto slots = static_cast<u32>((next() - header) / kStep - kOwnerRecords);
   const int overwritten = written == 0 ? 0 : std::max(static_cast<int>(written - slots), 0);
   harvest.lost_events += overwritten - std::exchange(overwritten_, overwritten);
 }

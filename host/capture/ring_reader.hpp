@@ -48,7 +48,7 @@ class RingReader {
                                               detail::Lease lease) const;
   void accept(const RingCopy& ring, Segment segment, Harvest& harvest);
   int64_t count_lost(const Segment& segment, bool is_past_header);
-  void count_overwritten(detail::Lease lease, bool is_quiet, Harvest& harvest);
+  void count_overwritten(u64 header, detail::Lease lease, bool is_quiet, Harvest& harvest);
   void settle(detail::Lease lease, Harvest& harvest);
 
   RingScanner scanner_;

@@ -49,7 +49,7 @@ Duration Attachment::sample(Journal& journal, Ticker::Reason reason) {
 }
 
 Probe Attachment::make_probe(std::string_view name, capture::LaunchKind kind, u32 session, Skipping skipping) {
-  Device& target = device();
+  const Device& target = device();
   if (!target.is_alive()) throw std::runtime_error("the GPU failed or was reset");
   const capture::Geometry& geometry = target.geometry;
   Probe probe;

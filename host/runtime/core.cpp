@@ -169,6 +169,14 @@ std::shared_ptr<Attachment> Core::attachment(int ordinal) {
   return attachments_[ordinal] = std::move(fresh);
 }
 
+Probe Core::gated_probe(Attachment& target, const ProbeRequest& request, capture::LaunchKind kind) const {
+  if (settings_.launch_wait && skips_launches_ && kind == capture::LaunchKind::single)
+    target.wait_for_room(request.stream);
+  // Ranks match a graph's collectives by the number of the replay, so each rank needs every one.
+  const bool is_needed = kind == capture::LaunchKind::repeated && request.collective.id != 0;
+  return target.make_probe(request.name, kind, number_, is_needed ? Skipping::never : Skipping::allowed);
+}
+
 Probe Core::probe(const ProbeRequest& request) noexcept {
   Probe probe;
   if (!is_usable()) return probe;
@@ -179,11 +187,7 @@ Probe Core::probe(const ProbeRequest& request) noexcept {
     if (kind == capture::LaunchKind::single && !recording_) return;
     const std::shared_ptr<Attachment> target = attachment(for_gpu ? current_gpu() : PoolRequest::kHost);
     if (!target) return;
-    if (settings_.launch_wait && skips_launches_ && kind == capture::LaunchKind::single)
-      target->wait_for_room(request.stream);
-    // Ranks match a graph's collectives by the number of the replay, so each rank needs every one.
-    const bool is_needed = kind == capture::LaunchKind::repeated && request.collective.id != 0;
-    probe = target->make_probe(request.name, kind, number_, is_needed ? Skipping::never : Skipping::allowed);
+    probe = gated_probe(*target, request, kind);
     const auto stream = reinterpret_cast<u64>(request.stream.handle());
     const int rank = request.rank.value_or(settings_.rank);
     const u64 entry = request.collective.id;

@@ -70,6 +70,7 @@ class Core {
  private:
   std::shared_ptr<Attachment> attachment(int ordinal);
   std::vector<std::shared_ptr<Attachment>> attachments();
+  Probe gated_probe(Attachment& target, const ProbeRequest& request, capture::LaunchKind kind) const;
   void start_server();
   [[nodiscard]] std::string cause_for_last_dump(bool has_stopped);
 

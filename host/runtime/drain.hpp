@@ -26,7 +26,7 @@ class Drain {
 
  private:
   /// What one worker has read and not yet passed on.
-  struct alignas(64) Lane {
+  struct Lane {
     capture::Harvest kept;
     capture::Harvest scratch;  ///< Only the flight recorder sees it.
     capture::EventEncoder encoder;

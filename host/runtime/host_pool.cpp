@@ -41,7 +41,8 @@ size_t HostPool::Copier::copy(std::span<RingWindow> windows, bool /*may_pack*/) 
   Record* to = records_.data();
   for (RingWindow& window : windows) {
     window.copy = to;
-    const Record* const ring = reinterpret_cast<const Record*>(pool_.pool() + 1) + window.ring.offset / sizeof(Record);
+    const Record* const ring =
+        reinterpret_cast<const Record*>(pool_.pool() + 1) + window.ring.offset / detail::kRecordBytes;
     const size_t mask = window.ring.bytes() / sizeof(Record) - 1;
     for (size_t index = window.begin / sizeof(Record), end = index + window.bytes / sizeof(Record); index < end;
          ++index)
@@ -56,7 +57,7 @@ void HostPool::write(size_t offset, std::span<const u32> words) {
   for (const u32 word : words) platform::store_release(to++, word);
 }
 
-void HostPool::set_recording(u32 session) {
+void HostPool::set_recording(u32 session) const {
   for (detail::Switch& each : pool()->switches) platform::store_release(&each.session, session);
 }
 

@@ -19,7 +19,7 @@ class HostPool {
   void read(std::span<const Range> ranges);
   RingCopier& copier(size_t worker) { return copiers_.at(worker); }
   void write(size_t offset, std::span<const u32> words);
-  void set_recording(u32 session);
+  void set_recording(u32 session) const;
 
   [[nodiscard]] detail::Pool* pool() const { return &reinterpret_cast<capture::Tables*>(tables_)->pool; }
   [[nodiscard]] const capture::Tables* mirror() const { return reinterpret_cast<const capture::Tables*>(copy_.data()); }

@@ -18,7 +18,7 @@ void RingFollower::see(detail::Lease lease) {
 // It starts with the last record that was read, which shows whether the writer has lapped us.
 RingWindow RingFollower::plan(Depth depth) const {
   const u64 unread = unread_bytes();
-  const u64 share = std::max(ring_.bytes() >> detail::kBacklogBits, capture::Geometry::kMinRingBytes);
+  const u64 share = std::max(ring_.bytes() / 8, capture::Geometry::kMinRingBytes);
   const bool is_held_back = depth == Depth::paced && unread > share && unread < ring_.bytes() * 3 / 4;
   const bool is_end_known = (lease_word_ & detail::kLeased) == 0 && unread != 0 && reach_ < ring_.bytes();
   const u64 wanted = is_held_back && reach_ < ring_.bytes() ? share : unread + (is_end_known ? 0 : reach_);

@@ -8,7 +8,7 @@ namespace warptape::runtime {
 
 /// How much of each ring a poll reads.
 enum class Depth {
-  paced,  ///< One step of the backlog at most, so that room for new launches comes evenly.
+  paced,  ///< An eighth at most, so that room for new launches comes in even steps.
   all,
 };
 

@@ -36,7 +36,7 @@ class RingHistory {
 
   std::vector<u32> index_of_slot_;
   std::vector<Ring> rings_;
-  std::optional<capture::Mapping> memory_;
+  std::unique_ptr<capture::Mapping> memory_;
   mutable std::array<std::mutex, 256> mutexes_;
 };
 

@@ -35,8 +35,9 @@ inline void wait_for_kernels() { gpu::wait(); }
 class Replayer {
  public:
   template <class Kernel>
-  Replayer(const Kernel& kernel, const Probe& probe, Dim3 blocks, u32 warps)
-      : graph_(gpu::capture_graph(stream_.get(), [&] { launch(kernel, probe, blocks, warps, stream_.get()); })) {}
+  Replayer(const Kernel& kernel, const Probe& probe, Dim3 blocks, u32 warps) {
+    graph_ = gpu::capture_graph(stream_.get(), [&] { launch(kernel, probe, blocks, warps, stream_.get()); });
+  }
   void replay() const { graph_.replay(stream_.get()); }
 
  private:

@@ -134,9 +134,9 @@ void EventOutput::span(u32 lane, const WholeEvent& begin, int64_t end, Ending en
                        .bytes = bytes,
                        .bus_bytes = 0,
                        .is_measured = true,
+                       .is_partial = is_partial_,
                        .collective = category_ == model::Category::device ? begin.collective : nullptr,
-                       .share_of_collective = share_of_kernel_,
-                       .is_partial = is_partial_});
+                       .share_of_collective = share_of_kernel_});
 }
 
 void EventOutput::add_span_args(const WholeEvent& begin, int64_t ns, uint64_t bytes, Ending ending,

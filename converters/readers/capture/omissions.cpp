@@ -61,44 +61,49 @@ bool Omissions::meets_gap(u32 device, const Activity& execution) const {
   return gap != gaps.end() && gap->first < execution.end;
 }
 
+Omissions::GateNotes Omissions::notes_on(const capture::Launch& launch, u32 grid, const Activity& execution,
+                                         u64 ticks_per_second) const {
+  GateNotes noted;
+  const auto found = notes_.find({launch.probe, grid});
+  if (found == notes_.end()) return noted;
+  const std::vector<Noted>& notes = found->second;
+  const bool is_repeated = launch.kind == capture::LaunchKind::repeated;
+  // A verdict comes a little before the first channel that opens, or after the last has closed. It is 20 us.
+  const auto slack = static_cast<int64_t>(ticks_per_second / 50'000);
+  const auto since_begin = [&](const Noted& each) { return ticks_between(execution.begin, each.note.ticks); };
+  const auto length = static_cast<int64_t>(std::min<u64>(execution.end - execution.begin, u64{1} << 60));
+  const auto has_number = [&](u32 replay) {
+    return (execution.coverage.replays >> (replay & detail::kReplayMask) & 1) != 0;
+  };
+  auto after = std::ranges::lower_bound(notes, 0, {}, since_begin);
+  // A skip is noted as its replay begins, perhaps just before the first channel.
+  if (after != notes.begin() && since_begin(after[-1]) >= -slack && has_number(after[-1].note.replay)) --after;
+  noted.skipped_before = after != notes.end()
+                             ? after->skips_before
+                             : after[-1].skips_before + static_cast<u64>(after[-1].note.level == detail::kSkipped);
+  for (auto each = is_repeated ? std::ranges::lower_bound(notes, -slack, {}, since_begin) : notes.begin();
+       each != notes.end() && (!is_repeated || since_begin(*each) <= length + slack); ++each) {
+    // Channels that assumed too much have the number before the skip's.
+    const bool is_own =
+        has_number(each->note.replay) || (each->note.level == detail::kSkipped && has_number(each->note.replay - 1));
+    if (each->note.level == detail::kUnselected || (is_repeated && !is_own)) {
+      // The gate took a channel that was opened again for the next replay.
+      noted.has_holes = noted.has_holes || (since_begin(*each) > 0 && since_begin(*each) < length);
+    } else if (each->note.level == detail::kSkipped) {
+      noted.is_skipped = true;
+    } else {
+      noted.cut_level = std::max(noted.cut_level, each->note.level);
+    }
+  }
+  return noted;
+}
+
 Omissions::Judgement Omissions::judge(u32 device, const capture::Launch& launch, u32 grid,
                                       const Activity& execution) const {
   const capture::Device& description = catalog_.device(device).description;
-  Judgement judgement;
-  u32 cut_level = 0;
-  bool is_skipped = false;
-  bool has_holes = false;
-  if (const auto found = notes_.find({launch.probe, grid}); found != notes_.end()) {
-    const std::vector<Noted>& notes = found->second;
-    const bool is_repeated = launch.kind == capture::LaunchKind::repeated;
-    // A verdict comes a little before the first channel that opens, or after the last has closed. It is 20 us.
-    const auto slack = static_cast<int64_t>(description.ticks_per_second / 50'000);
-    const auto since_begin = [&](const Noted& each) { return ticks_between(execution.begin, each.note.ticks); };
-    const auto length = static_cast<int64_t>(std::min<u64>(execution.end - execution.begin, u64{1} << 60));
-    const auto has_number = [&](u32 replay) {
-      return (execution.coverage.replays >> (replay & detail::kReplayMask) & 1) != 0;
-    };
-    auto after = std::ranges::lower_bound(notes, 0, {}, since_begin);
-    // A skip is noted as its replay begins, perhaps just before the first channel.
-    if (after != notes.begin() && since_begin(after[-1]) >= -slack && has_number(after[-1].note.replay)) --after;
-    judgement.skipped_before = after != notes.end()
-                                   ? after->skips_before
-                                   : after[-1].skips_before + (after[-1].note.level == detail::kSkipped);
-    for (auto each = is_repeated ? std::ranges::lower_bound(notes, -slack, {}, since_begin) : notes.begin();
-         each != notes.end() && (!is_repeated || since_begin(*each) <= length + slack); ++each) {
-      // Channels that assumed too much have the number before the skip's.
-      const bool is_own =
-          has_number(each->note.replay) || (each->note.level == detail::kSkipped && has_number(each->note.replay - 1));
-      if (each->note.level == detail::kUnselected || (is_repeated && !is_own)) {
-        // The gate took a channel that was opened again for the next replay.
-        has_holes = has_holes || (since_begin(*each) > 0 && since_begin(*each) < length);
-      } else if (each->note.level == detail::kSkipped) {
-        is_skipped = true;
-      } else {
-        cut_level = std::max(cut_level, each->note.level);
-      }
-    }
-  }
+  const auto [cut_level, is_skipped, has_holes, skipped_before] =
+      notes_on(launch, grid, execution, description.ticks_per_second);
+  Judgement judgement{.skipped_before = skipped_before};
   // With no events in its capture, a session's dumps are all that there is.
   const bool is_evidence =
       execution.unfinished || (catalog_.is_full() && execution.coverage.scratch_channels != 0) || !files_.has_capture;

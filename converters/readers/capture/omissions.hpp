@@ -45,6 +45,16 @@ class Omissions {
     u64 skips_before;
   };
 
+  /// What the gate's notes say of one execution.
+  struct GateNotes {
+    u32 cut_level = 0;
+    bool is_skipped = false;
+    bool has_holes = false;
+    u64 skipped_before = 0;
+  };
+
+  [[nodiscard]] GateNotes notes_on(const capture::Launch& launch, u32 grid, const Activity& execution,
+                                   u64 ticks_per_second) const;
   [[nodiscard]] bool meets_gap(u32 device, const Activity& execution) const;
 
   Catalog& catalog_;

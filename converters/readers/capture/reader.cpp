@@ -48,7 +48,7 @@ class CaptureSource final : public model::Source {
   void emit(model::Sink& sink, model::Problems& problems) override {
     overview_.add_tracks(sink);
     EventContext context(catalog_, sink, problems);
-    std::map<std::pair<u32, u32>, Pairing> open;
+    OpenChannels open;
     Splice splice;
     CollectedPass collected(catalog_, sink.reads_args());
     model::PartialSink partial(sink);
@@ -60,20 +60,7 @@ class CaptureSource final : public model::Source {
         const std::span<const capture::Event> events = rest.first(run.count);
         rest = rest.subspan(run.count);
         if (run.channel.unit == detail::Unit::context) npkit.add(block.device, run, events);
-        if (!catalog_.is_instrumented(run.channel)) continue;
-        const std::pair<u32, u32> ring(block.device, run.channel.ring);
-        auto pairing = open.find(ring);
-        if (pairing == open.end() || pairing->second.channel() != run.channel) {
-          if (pairing != open.end()) {
-            pairing->second.end_unseen();
-            open.erase(pairing);
-          }
-          const Execution& execution = survey_.execution_of(block.device, run.channel);
-          if (!execution.shown.has(run.channel)) continue;
-          pairing = open.try_emplace(ring, context, execution, run.channel).first;
-        }
-        pairing->second.add(run, events);
-        if (run.closed != 0) open.erase(pairing);
+        if (catalog_.is_instrumented(run.channel)) pair_events(open, context, block.device, run, events);
       }
     });
     const auto has_newest = [&](u32 device, u32 ring) {
@@ -98,6 +85,25 @@ class CaptureSource final : public model::Source {
     size_t size = 0;  ///< When it was first read.
   };
   using Use = std::function<void(const capture::EventBlock&)>;
+
+  using OpenChannels = std::map<std::pair<u32, u32>, Pairing>;  ///< By device and ring.
+
+  void pair_events(OpenChannels& open, EventContext& context, u32 device, const capture::Run& run,
+                   std::span<const capture::Event> events) const {
+    const std::pair<u32, u32> ring(device, run.channel.ring);
+    auto pairing = open.find(ring);
+    if (pairing == open.end() || pairing->second.channel() != run.channel) {
+      if (pairing != open.end()) {
+        pairing->second.end_unseen();
+        open.erase(pairing);
+      }
+      const Execution& execution = survey_.execution_of(device, run.channel);
+      if (!execution.shown.has(run.channel)) return;
+      pairing = open.try_emplace(ring, context, execution, run.channel).first;
+    }
+    pairing->second.add(run, events);
+    if (run.closed != 0) open.erase(pairing);
+  }
 
   /// Collectors and NPKit's calls do not say which of their events those were.
   [[nodiscard]] bool has_lost_events() const {

@@ -38,8 +38,8 @@ WARPTAPE_INLINE Choice first_choice(const Launch& launch, Seat seat, Unit unit, 
   if (unit == Unit::thread) ring += platform::lane_index() * 67;
   // Each launch starts somewhere else in its tier, which gives the drain time.
   const u32 start = platform::scale(platform::grid_id() * kScatter, tier.count() - channels + 1);
-  const u32 own = hardware_ring(launch);
-  return choice_in(tier, channels <= tier.count() ? start + ring : bits == 0 ? own : ring + tier.count());
+  const u32 in_large_grid = bits == 0 ? hardware_ring(launch) : ring + tier.count();
+  return choice_in(tier, channels <= tier.count() ? start + ring : in_large_grid);
 }
 
 /// The step of Pool::retries after `failed`.
@@ -47,6 +47,8 @@ WARPTAPE_INLINE Choice next_choice(const Pool& pool, const Launch& launch, Choic
   const Tier tier = pool.retries[failed.tier.retry_step()];
   u32 hash = (failed.slot + failed.tier.rules + platform::block_index().x * 1025 + platform::thread_index()) * kScatter;
   hash = (hash ^ hash >> 15) | 1U << 31;
+  // Among a few rings, random tries could miss the last free one.
+  if (const u32 next = failed.slot + 1 - tier.first_slot(); tier.count() <= 8) hash = next < tier.count() ? next : 0;
   return choice_in(launch.gating == Gating::none ? tier.without_limit() : tier,
                    (tier.rules & Tier::kOwnRing) != 0 ? hardware_ring(launch) : hash);
 }

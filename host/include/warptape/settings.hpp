@@ -37,14 +37,14 @@ struct Settings {
   std::string job;
   int attempt = 0;
 
-  /// Which launches are recorded: shell patterns for their names, separated by commas. Empty: all.
-  std::string launch_names;
   /// Of each name, only every so many launches are recorded, and of those only the first so many. Zero is no limit.
   unsigned launch_every = 1;
   unsigned launch_first = 0;
   /// Only one block of every so many is recorded: a power of two.
   unsigned block_every = 1;
   static constexpr int kMaxBlockEvery = 65536;
+  /// Which launches are recorded: shell patterns for their names, separated by commas. Empty: all.
+  std::string launch_names;
   /// Session::probe waits for its stream and for the drain, so that no launch is skipped.
   bool launch_wait = false;
 
