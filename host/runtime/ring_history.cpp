@@ -15,7 +15,7 @@ RingHistory::RingHistory(const std::vector<capture::RingPlace>& rings) : index_o
     rings_.push_back({.first_record = records, .bytes = capture::dumped_bytes(ring, shift)});
     records += rings_.back().bytes / kStep;
   }
-  memory_ = std::make_unique<capture::Mapping>(records * kStep);
+  memory_ = std::make_unique<capture::Mapping>(std::max<size_t>(records, 1) * kStep);
 }
 
 Record* RingHistory::place_of(const Ring& ring, u64 position) const {
