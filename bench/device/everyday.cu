@@ -86,7 +86,8 @@ class Totals final : public model::Sink {
       return;
     }
     Sum& sum = sums_[span.name.index()];
-    sum = {span.name, sum.ns + static_cast<double>(span.end - span.start), sum.count + 1};
+    if (sum.count++ == 0) sum.name = span.name.string();
+    sum.ns += static_cast<double>(span.end - span.start);
     ++spans;
   }
   void mark(const model::Mark& mark) override {
@@ -95,10 +96,9 @@ class Totals final : public model::Sink {
   void counter(uint32_t /*track*/, model::Text /*name*/, model::Time /*time*/, model::Value /*value*/) override {}
   [[nodiscard]] bool reads_args() const override { return false; }
 
-  /// While the texts last.
   [[nodiscard]] std::map<std::string, double> means() const {
     std::map<std::string, double> all;
-    for (const auto& [index, sum] : sums_) all[sum.name->string()] = sum.ns / sum.count;
+    for (const auto& [index, sum] : sums_) all[sum.name] = sum.ns / sum.count;
     return all;
   }
 
@@ -108,7 +108,7 @@ class Totals final : public model::Sink {
 
  private:
   struct Sum {
-    std::optional<model::Text> name;
+    std::string name;
     double ns = 0;
     double count = 0;
   };
