@@ -29,8 +29,8 @@ class Launches : public KernelTest {
  protected:
   static constexpr u32 kBlocks = 3;
   static constexpr u32 kWarps = 2;
-  /// With these, one launch fills more than half of its rings.
-  static constexpr u32 kHeavySteps = 40;
+  /// With these, one launch fills its rings just so far that the next would pass them over.
+  static constexpr u32 kHeavySteps = 44;
 
   static Settings tight() {
     Settings settings = settings_for(kBackend);

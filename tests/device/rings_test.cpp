@@ -95,7 +95,7 @@ struct TakesEveryRing {
 
 TEST_F(Rings, ARefusedChannelCountsItsEvents) {
   Settings settings = settings_for(kBackend);
-  settings.memory_bytes = 48 << 20;
+  settings.memory_bytes = 46 << 20;
   settings.ring_bytes = 8 << 20;
   const Trace trace = trace_of(TakesEveryRing{}, {}, 1, settings);
   EXPECT_THAT(trace.named("mark"), SizeIs(3));
