@@ -1,9 +1,10 @@
 """What recording adds to the step time of a transformer's training loop on one GPU.
 
-Usage: training.py BIN_FOLDER [--rounds N] [--modes none,launches,...]
+Usage: training.py BIN_FOLDER [--rounds N] [--ddp] [--modes none,launches,...]
 
 Each mode has a process of its own. All stay alive and take turns on the GPU, so that heat and neighbours touch them
-alike. A figure is the mean over all timed steps, flushes included.
+alike. A figure is the mean over all timed steps, flushes included. With --ddp, the model is wrapped in
+DistributedDataParallel with an NCCL group of one rank, so that each step has flight entries.
 """
 
 import argparse
@@ -20,9 +21,10 @@ from pathlib import Path
 # Layers, width, batch, length, and steps in a turn. The less work a launch brings, the more the host's speed counts.
 MODELS = {"124M-b48": (12, 768, 48, 1024, 4), "124M-b16": (12, 768, 16, 1024, 6)}
 MODES = "none,none-again,kernels,launches,calls,torch.profiler"
+DDP_MODES = "none,none-again,flight,watched"
 
 
-def make_step(layers: int, width: int, batch: int, length: int) -> Callable[[], None]:
+def make_step(layers: int, width: int, batch: int, length: int, is_ddp: bool) -> Callable[[], None]:
     import torch
     from torch import nn
 
@@ -35,15 +37,22 @@ def make_step(layers: int, width: int, batch: int, length: int) -> Callable[[], 
         )
         mask = nn.Transformer.generate_square_subsequent_mask(length)
         tokens = torch.randint(vocabulary, (batch, length + 1))
-    optimizer = torch.optim.AdamW([*embed.parameters(), *blocks.parameters()], lr=1e-4, fused=True)
+
+    def forward(inputs: torch.Tensor) -> torch.Tensor:
+        hidden = embed(inputs)
+        for block in blocks:
+            hidden = block(hidden, mask, is_causal=True)
+        return nn.functional.linear(nn.functional.layer_norm(hidden, (width,)), embed.weight) * width**-0.5
+
+    model = nn.ModuleList([embed, blocks])
+    model.forward = forward
+    if is_ddp:
+        model = nn.parallel.DistributedDataParallel(model)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
 
     def step() -> None:
         with torch.cuda.nvtx.range("forward"), torch.autocast("cuda", torch.bfloat16):
-            hidden = embed(tokens[:, :-1])
-            for block in blocks:
-                hidden = block(hidden, mask, is_causal=True)
-            logits = nn.functional.linear(nn.functional.layer_norm(hidden, (width,)), embed.weight) * width**-0.5
-            loss = nn.functional.cross_entropy(logits.flatten(0, 1), tokens[:, 1:].flatten())
+            loss = nn.functional.cross_entropy(model(tokens[:, :-1]).flatten(0, 1), tokens[:, 1:].flatten())
         with torch.cuda.nvtx.range("backward"):
             loss.backward()
         with torch.cuda.nvtx.range("optimizer"):
@@ -53,12 +62,14 @@ def make_step(layers: int, width: int, batch: int, length: int) -> Callable[[], 
     return step
 
 
-def work(mode: str) -> None:
+def work(mode: str, is_ddp: bool) -> None:
     """For each model's name on standard input, prints the seconds that a step takes."""
     import torch
 
-    steps = {name: make_step(*model[:4]) for name, model in MODELS.items()}
-    make_step(1, 768, 1, 1024)()  # Loads the libraries.
+    if is_ddp:
+        torch.distributed.init_process_group("nccl", store=torch.distributed.HashStore(), rank=0, world_size=1)
+    steps = {name: make_step(*model[:4], is_ddp) for name, model in MODELS.items()}
+    make_step(1, 768, 1, 1024, is_ddp)()  # Loads the libraries.
     print(torch.cuda.get_device_name(), flush=True)
     for line in sys.stdin:
         name = line.strip()
@@ -74,14 +85,18 @@ def work(mode: str) -> None:
             seconds = (time.perf_counter() - start) / count
         torch.cuda.empty_cache()
         print(seconds, flush=True)
+    if is_ddp:
+        torch.distributed.destroy_process_group()
 
 
-def start(mode: str, programs: Path, folder: Path) -> "subprocess.Popen[str]":
-    command = [sys.executable, __file__, str(programs), "--work", mode]
+def start(mode: str, warptape: str, folder: Path, is_ddp: bool) -> "subprocess.Popen[str]":
+    command = [sys.executable, __file__, ".", "--work", mode, *["--ddp"] * is_ddp]
     variables = dict(os.environ)
     if mode in ("kernels", "launches", "calls"):
         variables["WARPTAPE_ACTIVITY"] = mode
-        command = [str(programs.resolve() / "warptape"), "record", "-o", str(folder / mode), "--", *command]
+        command = [warptape, "record", "-o", str(folder / mode), "--", *command]
+    if mode in ("flight", "watched"):
+        command = [warptape, "record", "--flight", "-o", str(folder / mode), "--", *command]
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=variables)
 
 
@@ -95,9 +110,11 @@ def ask(worker: "subprocess.Popen[str]", line: str) -> str:
     return answer.strip()
 
 
-def compare(programs: Path, folder: Path, modes: list[str], rounds: int) -> None:
-    workers = {mode: start(mode, programs, folder) for mode in modes}
+def compare(programs: Path, folder: Path, modes: list[str], rounds: int, is_ddp: bool) -> None:
+    warptape = str(programs.resolve() / "warptape")
+    workers = {mode: start(mode, warptape, folder, is_ddp) for mode in modes}
     print(*{ask(worker, "") for worker in workers.values()})
+    watchers = [subprocess.Popen([warptape, "watch", folder / mode]) for mode in modes if mode == "watched"]
     for name in MODELS:
         times: dict[str, list[float]] = {mode: [] for mode in modes}
         for turn in range(rounds):
@@ -107,23 +124,25 @@ def compare(programs: Path, folder: Path, modes: list[str], rounds: int) -> None
         for mode, seconds in times.items():
             mean, error = statistics.mean(seconds), statistics.stdev(seconds) / rounds**0.5
             print(f"{name:9} {mode:15} {mean * 1e3:8.3f} ms {mean / base - 1:+7.2%} ± {error / base:.2%}", flush=True)
-    for worker in workers.values():
-        worker.communicate()
+    for process in [*workers.values(), *watchers]:
+        process.communicate()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("programs", type=Path)
     parser.add_argument("--rounds", type=int, default=6)
-    parser.add_argument("--modes", default=MODES, help="the first is the baseline")
+    parser.add_argument("--modes", help="the first is the baseline")
+    parser.add_argument("--ddp", action="store_true")
     parser.add_argument("--keep", type=Path, help="a folder for the captures")
     parser.add_argument("--work", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.work:
-        work(options.work)
+        work(options.work, options.ddp)
         return
+    modes = (options.modes or (DDP_MODES if options.ddp else MODES)).split(",")
     with tempfile.TemporaryDirectory() as folder:
-        compare(options.programs, options.keep or Path(folder), options.modes.split(","), options.rounds)
+        compare(options.programs, options.keep or Path(folder), modes, options.rounds, options.ddp)
 
 
 if __name__ == "__main__":

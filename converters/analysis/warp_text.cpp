@@ -9,7 +9,7 @@ std::string describe(const CoreOrigin& origin) {
 }
 
 std::string describe(const model::WarpId& id) {
-  if (id.has_exited) return fmt::format("a warp on SM {} that has since ended", id.sm);
+  if (id.has_exited) return fmt::format("a warp on SM {} that has since ended", id.sm.value_or(0));
   const auto [x, y, z] = id.block;
   return fmt::format("block {}{}{} warp {}", x, y != 0 || z != 0 ? fmt::format(" y {}", y) : "",
                      z != 0 ? fmt::format(" z {}", z) : "", id.warp);

@@ -78,6 +78,8 @@ class CommandLine {
         ->type_name("TIME");
     command.add_flag("--core-on-timeout", record_.takes_cores_on_timeout,
                      "When a collective times out, take GPU core dumps as `dump --core` does. This ENDS THE JOB");
+    command.add_flag("--core-on-fault", record_.takes_cores_on_fault,
+                     "Leave a GPU core dump when a kernel faults. Do not use it with torch.profiler");
     command.allow_extras();
     command.callback([this, &command] {
       if (!command.remaining().empty())

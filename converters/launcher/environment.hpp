@@ -1,11 +1,13 @@
 // The command's environment.
 #pragma once
 
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <array>
 #include <cstdlib>
 #include <filesystem>
+#include <random>
 #include <string>
 
 #include "capture/black_box.hpp"
@@ -22,6 +24,12 @@ inline std::string host_name() {
   std::array<char, 256> name{};
   gethostname(name.data(), name.size() - 1);
   return name.data();
+}
+
+/// A file name that no other job has.
+inline std::string unique_name(std::string_view start) {
+  std::random_device random;
+  return fmt::format("{}{:08x}{:08x}", start, random(), random());
 }
 
 inline std::filesystem::path black_box_folder() {

@@ -38,7 +38,8 @@ std::filesystem::path make_record_folder(std::filesystem::path folder) {
 
 std::string reason_to_omit_activity(const RecordOptions& options) {
   if (options.is_flight) return "--flight leaves it out";
-  return options.takes_cores_on_timeout ? "the driver writes no core dump beside it" : "";
+  return options.takes_cores_on_timeout || options.takes_cores_on_fault ? "the driver writes no core dump beside it"
+                                                                        : "";
 }
 
 /// The user's own settings win over all but the flags.
@@ -159,8 +160,10 @@ int record(const RecordOptions& options) {
   setup.variables["WARPTAPE_DIR"] = std::filesystem::absolute(folder);
   add_record_settings(setup, options, is_first_rank);
   if (options.times_waits) add_triton_waits(setup, options);
-  if (is_first_rank) remove_dead_pipes(folder);
-  arm_cores(setup, std::filesystem::absolute(folder));
+  std::optional<CoreArming> arming;
+  // Beside CUPTI the driver writes no core, and says so in each process.
+  if (!setup.variables.contains("CUDA_INJECTION64_PATH"))
+    arming.emplace(setup, std::filesystem::absolute(folder), options.takes_cores_on_fault);
   std::optional<CoreAlarm> alarm;
   if (options.takes_cores_on_timeout) alarm.emplace(setup, std::filesystem::absolute(folder));
   for (const CollectorChoice& each : setup.collectors) {
@@ -175,13 +178,13 @@ int record(const RecordOptions& options) {
     if (alarm) alarm->poll();
   });
   alarm.reset();
-  if (is_first_rank || status != 0) remove_dead_pipes(folder);
   const bool has_started = status != W_EXITCODE(kNotFound, 0) && status != W_EXITCODE(kNotExecutable, 0);
   try {
     if (has_started && (is_first_rank || status != 0)) say_what_was_captured(folder, earlier, setup, status != 0);
   } catch (const std::runtime_error& error) {
     writers::say(error.what());
   }
+  arming.reset();
   // Only if it is empty.
   rmdir((folder / capture::kCoreFolder).c_str());
   return end_like(status);

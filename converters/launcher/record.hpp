@@ -14,6 +14,7 @@ struct RecordOptions {
   bool is_flight = false;
   bool times_waits = false;  ///< Of Triton kernels.
   bool takes_cores_on_timeout = false;
+  bool takes_cores_on_fault = false;
   std::optional<std::chrono::milliseconds> timeout;
   std::vector<std::string> command;
 };

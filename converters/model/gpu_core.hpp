@@ -66,7 +66,7 @@ struct WarpState {
 
 struct WarpId {
   uint32_t device = 0;
-  uint32_t sm = 0;
+  std::optional<uint32_t> sm;  ///< A core that is cut short may not tell.
   std::array<uint32_t, 3> block{};
   uint32_t warp = 0;        ///< Within its block.
   bool has_exited = false;  ///< It faulted and then ended, so its block and number are not known.

@@ -80,7 +80,7 @@ nlohmann::ordered_json warp_json(const analysis::CoreWarp& warp) {
       {"rank", origin.rank ? nlohmann::ordered_json(*origin.rank) : nlohmann::ordered_json()},
       {"core", origin.file_name},
       {"gpu", id.device},
-      {"sm", id.sm}};
+      {"sm", id.sm ? nlohmann::ordered_json(*id.sm) : nlohmann::ordered_json()}};
   if (!id.has_exited) item.update({{"block", id.block}, {"warp", id.warp}});
   return item;
 }

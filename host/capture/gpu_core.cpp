@@ -46,27 +46,21 @@ std::filesystem::path find_core_pipe(const std::filesystem::path& process, const
       return descriptor.path();
   }
   throw std::runtime_error(
-      pattern.empty() ? "its driver is not armed; `warptape record` does that, unless you have set a variable for core "
-                        "dumps yourself"
+      pattern.empty() ? "its driver is not armed; `warptape record --flight` does that, unless you have set a variable "
+                        "for core dumps yourself"
                       : "it has no pipe of its own: it uses no NVIDIA GPU, runs under a profiler, or cannot make " +
                             pattern.string());
 }
 
-/// Such as node_7_4242.
-std::optional<CoreOwner> parse_owner(std::string_view text) {
+}  // namespace
+
+std::optional<CoreOwner> parse_core_owner(std::string_view text) {
   const size_t mark = text.rfind('_');
   if (mark == std::string_view::npos) return std::nullopt;
   CoreOwner owner{std::string(text.substr(0, mark))};
   const auto [end, error] = std::from_chars(text.data() + mark + 1, text.data() + text.size(), owner.pid);
   return error == std::errc() && end == text.data() + text.size() && owner.pid > 0 ? std::optional(owner)
                                                                                    : std::nullopt;
-}
-
-}  // namespace
-
-std::optional<CoreOwner> parse_pipe_name(std::string_view name) {
-  const std::string_view start = kCorePipePattern.substr(0, kCorePipePattern.find('%'));
-  return name.starts_with(start) ? parse_owner(name.substr(start.size())) : std::nullopt;
 }
 
 std::optional<CoreName> parse_core_name(std::string_view name) {
@@ -77,7 +71,7 @@ std::optional<CoreName> parse_core_name(std::string_view name) {
   const auto [end, error] = std::from_chars(name.data(), name.data() + name.size(), seconds);
   name.remove_prefix(end - name.data());
   const std::optional<CoreOwner> owner =
-      error == std::errc() && name.starts_with('_') ? parse_owner(name.substr(1)) : std::nullopt;
+      error == std::errc() && name.starts_with('_') ? parse_core_owner(name.substr(1)) : std::nullopt;
   return owner ? std::optional(CoreName{*owner, seconds}) : std::nullopt;
 }
 

@@ -11,7 +11,6 @@
 namespace warptape::capture {
 
 /// Within the job's folder. The core's own name is the driver's default.
-constexpr std::string_view kCorePipePattern = ".corepipe_%h_%p";
 constexpr std::string_view kCoreFilePattern = "cores/core_%t_%h_%p.nvcudmp";
 constexpr std::string_view kCoreFolder = kCoreFilePattern.substr(0, kCoreFilePattern.find('/'));
 
@@ -30,8 +29,9 @@ struct CoreName {
   uint32_t seconds_since_1970 = 0;
 };
 
-/// Each reads a file name that follows its pattern above.
-std::optional<CoreOwner> parse_pipe_name(std::string_view name);
+/// Reads what the driver makes of %h_%p, such as node_7_4242.
+std::optional<CoreOwner> parse_core_owner(std::string_view text);
+/// Reads a file name that follows kCoreFilePattern.
 std::optional<CoreName> parse_core_name(std::string_view name);
 
 /// A core has the job's code, and what its registers held, so only the job's user may open the folder. Returns whether

@@ -1,5 +1,4 @@
 // `dump --core` and `record --core-on-timeout`, on a stand-in for the driver.
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "support/inputs.hpp"
@@ -14,6 +13,7 @@ class CoreRequest : public InputTest {
   Program record_job(std::vector<std::string> words, const std::vector<std::string>& arguments,
                      std::vector<std::string> variables = {}) const {
     words.insert(words.begin(), {programs() / "warptape", "record", "-o", path("out")});
+    variables.emplace_back("WARPTAPE_ACTIVITY=off");
     // A sanitized collector cannot be preloaded.
     words.insert(words.end(), {"--", "env", "-u", "LD_PRELOAD", programs() / "warptape-core-job"});
     words.insert(words.end(), arguments.begin(), arguments.end());
@@ -40,7 +40,6 @@ class CoreRequest : public InputTest {
     EXPECT_EQ(found.at("verdict"), "hang") << found.at("findings");
     EXPECT_THAT(found.at("culprits").get<std::vector<int>>(), testing::ElementsAre(1));
     EXPECT_THAT(ranks_with_cores(found), testing::ElementsAre(0, 1));
-    for (const auto& entry : std::filesystem::directory_iterator(path("out"))) EXPECT_FALSE(entry.is_fifo()) << entry;
   }
 };
 
@@ -105,15 +104,42 @@ TEST_F(CoreRequest, NoneIsTakenIfTwoJobsRunInTheFolder) {
   }
 }
 
-TEST_F(CoreRequest, NeitherAStalePipeNorAForkedChildLeadsToAnotherProcess) {
+TEST_F(CoreRequest, ThePipesAreOutsideTheFolderAndGoWithTheJob) {
+  const auto pipes_of = [](const std::filesystem::path& folder, const std::string& start) {
+    return std::ranges::count_if(std::filesystem::directory_iterator(folder), [&](const auto& entry) {
+      return entry.path().filename().native().starts_with(start) && entry.is_fifo();
+    });
+  };
+  Program job = record_job({"--flight"}, {"plain", path("child")});
+  ASSERT_TRUE(job.says("is ready"));
+  std::filesystem::remove(path("out/cores"));
+  const std::filesystem::path marker = std::filesystem::directory_iterator(path("out"))->path();
+  EXPECT_EQ(pipes_of(path("out"), ""), 0);
+  EXPECT_EQ(pipes_of("/tmp", marker.filename()), 1);
+  EXPECT_EQ(run_warptape({"dump", "--core", path("out")}).status, 0);
+  job.wait();
+  EXPECT_EQ(pipes_of("/tmp", marker.filename()), 0);
+  EXPECT_FALSE(std::filesystem::exists(marker));
+}
+
+TEST_F(CoreRequest, TheDriverIsNotArmedBesideCuptiNorForFaultsUnlessAsked) {
+  const auto environment = [&](std::vector<std::string> words) {
+    words.insert(words.begin(), {"record", "-o", path("out")});
+    words.insert(words.end(), {"--", "env", "-u", "LD_PRELOAD"});
+    return run_warptape(words).output;
+  };
+  if (const std::string plain = environment({}); plain.find("CUDA_INJECTION64_PATH") != std::string::npos) {
+    EXPECT_THAT(plain, testing::Not(HasSubstr("COREDUMP")));
+  }
+  EXPECT_THAT(environment({"--flight"}), testing::AllOf(HasSubstr("COREDUMP=1"), testing::Not(HasSubstr("EXCEPTION"))));
+  EXPECT_THAT(environment({"--core-on-fault"}), testing::AllOf(HasSubstr("EXCEPTION=1"), HasSubstr(",skip_abort"),
+                                                               testing::Not(HasSubstr("CUDA_INJECTION64_PATH"))));
+}
+
+TEST_F(CoreRequest, NeitherAnotherFolderNorAForkedChildLeadsToAnotherProcess) {
   const Program job = record_job({"--flight"}, {"plain", path("child")});
   ASSERT_TRUE(job.says("is ready"));
-  std::string name;
-  for (const auto& entry : std::filesystem::directory_iterator(path("out"))) {
-    if (entry.is_fifo()) name = entry.path().filename();
-  }
   std::filesystem::create_directory(path("old"));
-  ASSERT_EQ(mkfifo(path("old/" + name).c_str(), 0600), 0);
   EXPECT_THAT(run_warptape({"dump", "--core", path("old")}).errors, HasSubstr("no session is open"));
 
   EXPECT_THAT(run_warptape({"dump", "--core", read_file(path("child"))}).output,

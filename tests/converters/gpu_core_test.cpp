@@ -143,22 +143,19 @@ TEST_F(GpuCoreInput, ATrapAndAWarpThatHasEndedAreFaultsToo) {
       HasSubstr("a warp on SM 8 that has since ended\n    a misaligned address\n    in store (/src/kernels.cu:10)"));
 }
 
-TEST_F(GpuCoreInput, FindsItsRankByItsNameOrItsThreadAndNeverGuesses) {
+TEST_F(GpuCoreInput, FindsItsRankByItsNameAndNeverGuesses) {
   put_rank(0, "node_a", 40);
   put_rank(1, "node_b", 40);
   put_rank(2, "node_b", 41);
-  const auto culprits_with = [&](const std::string& name, uint32_t thread) {
-    StagedCore core = core_with_fault();
-    core.host_thread = thread;
-    put(name, core.bytes());
+  const auto culprits_with = [&](const std::string& name) {
+    put(name, core_with_fault().bytes());
     const auto culprits = answer_of("diagnose", path()).at("culprits").get<std::vector<int>>();
     std::filesystem::remove(path(name));
     return culprits;
   };
-  EXPECT_THAT(culprits_with("core_1800000005_node_b_40.nvcudmp", 7), testing::ElementsAre(1));
-  EXPECT_THAT(culprits_with("renamed", 41), testing::ElementsAre(2));
-  EXPECT_THAT(culprits_with("rank2.core", 7), testing::ElementsAre(2));
-  EXPECT_THAT(culprits_with("renamed", 40), testing::IsEmpty());
+  EXPECT_THAT(culprits_with("core_1800000005_node_b_40.nvcudmp"), testing::ElementsAre(1));
+  EXPECT_THAT(culprits_with("rank2.core"), testing::ElementsAre(2));
+  EXPECT_THAT(culprits_with("renamed"), testing::IsEmpty());
 }
 
 TEST_F(GpuCoreInput, OneFromBeforeTheRunIsNoEvidence) {
@@ -214,8 +211,7 @@ TEST_F(GpuCoreInput, OneThatIsCutIsReadUpToTheCut) {
     EXPECT_EQ(answer.at("warp_groups").size(), 1);
     EXPECT_GE(answer.at("warp_groups").at(0).at("warps").size(), 16);
   }
-  expect_refusal_of({put("core", StagedCore::of_hang().bytes().substr(0, 9000))},
-                    "cut short before its list of sections");
+  expect_refusal_of({put("core", StagedCore::of_hang().bytes().substr(0, 9000))}, "cut short, and no warp is found");
 }
 
 TEST_F(GpuCoreInput, NoCutGivesAWarpAnotherPlace) {

@@ -246,7 +246,7 @@ std::string StagedCore::bytes() const {
                                                                     {64, 16},
                                                                     {72, 64},
                                                                     {76, 8}}});
-  const uint32_t contexts = writer.add_table(CoreWriter::kContexts, {{{0, kContext}, {36, host_thread}}}, devices);
+  const uint32_t contexts = writer.add_table(CoreWriter::kContexts, {{{0, kContext}, {36, 41}}}, devices);
   writer.add(CoreWriter::kCubin, loaded_cubin(has_lines),
              writer.add_table(CoreWriter::kModules, {{{0, kModule}}}, contexts), 0);
   std::vector<StagedRow> grids;

@@ -49,7 +49,6 @@ struct StagedBlock {
 struct StagedCore {
   std::vector<StagedBlock> blocks;  ///< Each has an SM of its own.
   uint32_t seconds_since_1970 = 0;
-  uint32_t host_thread = 1;
   bool has_lines = true;
   bool is_of_old_driver = false;  ///< Its rows are shorter, and it has no metadata.
   bool lists_sections_first = false;

@@ -9,11 +9,49 @@
 namespace warptape::diagnosis::rules {
 namespace {
 
-/// Whether the ranks split between two collectives, and more went to one than to the other.
-bool has_minority(const std::vector<WaitEdge>& cycle, size_t ranks) {
-  return cycle.size() == 2 && cycle[0].subject.sequence && cycle[1].subject.sequence &&
-         cycle[0].waiting.size() + cycle[1].waiting.size() == ranks &&
-         cycle[0].waiting.size() != cycle[1].waiting.size();
+/// What the rank did at the earlier times that it had made the call before its wait.
+struct Habit {
+  size_t as_now = 0;
+  size_t to_other = 0;  ///< It went to the group that now waits for it.
+};
+
+Habit habit_of(const RankEvidence& rank, uint32_t own_group, uint32_t other_group) {
+  const std::vector<HistoryEntry>& entries = rank.history.entries;
+  const auto group_of = [&](const HistoryEntry& entry) { return rank.group_of_series[entry.series]; };
+  const auto signature_of = [&](const HistoryEntry& entry) { return rank.history.call_of(entry).signature; };
+  const auto now = std::ranges::find_if(
+      entries, [&](const HistoryEntry& entry) { return !entry.is_finished() && group_of(entry) == own_group; });
+  Habit habit;
+  if (now == entries.end() || now == entries.begin()) return habit;
+  for (auto next = entries.begin() + 1; next != now; ++next) {
+    if (next[-1].series != now[-1].series || signature_of(next[-1]) != signature_of(now[-1])) continue;
+    habit.as_now += group_of(*next) == own_group ? 1 : 0;
+    habit.to_other += group_of(*next) == other_group ? 1 : 0;
+  }
+  return habit;
+}
+
+/// If the ranks split between two collectives: the side that went astray. That is the side whose ranks have always gone
+/// to the other group at this point, while the other side does as it always has. Otherwise it is the smaller side.
+std::optional<size_t> stray_side(const Facts& facts, const std::vector<size_t>& waits,
+                                 const std::vector<WaitEdge>& cycle, size_t ranks) {
+  if (cycle.size() != 2 || !cycle[0].subject.sequence || !cycle[1].subject.sequence ||
+      cycle[0].waiting.size() + cycle[1].waiting.size() != ranks)
+    return std::nullopt;
+  const auto all_of_side = [&](size_t side, const auto& holds) {
+    return std::ranges::all_of(cycle[side].waiting, [&](int rank) {
+      return holds(habit_of(facts.evidence().ranks.at(rank), facts.graph().waits[waits[side]].group,
+                            facts.graph().waits[waits[1 - side]].group));
+    });
+  };
+  constexpr size_t kMinTimes = 2;
+  for (const size_t side : {0, 1}) {
+    if (all_of_side(side, [](Habit habit) { return habit.as_now == 0 && habit.to_other >= kMinTimes; }) &&
+        all_of_side(1 - side, [](Habit habit) { return habit.as_now >= kMinTimes; }))
+      return side;
+  }
+  if (cycle[0].waiting.size() == cycle[1].waiting.size()) return std::nullopt;
+  return cycle[0].waiting.size() < cycle[1].waiting.size() ? 0 : 1;
 }
 
 void judge_cycle(const Facts& facts, const Reach& reach, const std::set<int>& ranks, Conclusions& conclusions) {
@@ -30,17 +68,17 @@ void judge_cycle(const Facts& facts, const Reach& reach, const std::set<int>& ra
     const Wait& wait = graph.waits[index];
     cycle.push_back({ranks_in(wait.waiting, ranks), ranks_in(wait.missing, ranks), facts.subject_of(wait)});
   }
-  if (!has_minority(cycle, ranks.size())) {
+  const std::optional<size_t> stray = stray_side(facts, waits, cycle, ranks.size());
+  if (!stray) {
     const std::string summary = model::ranks_text(ranks) + " wait for one another";
     conclusions.add_hang(Finding::Kind::deadlock, ranks, last, summary).cycle = std::move(cycle);
     return;
   }
-  const size_t few = cycle[0].waiting.size() < cycle[1].waiting.size() ? 0 : 1;
-  const size_t many = 1 - few;
+  const size_t other = 1 - *stray;
   Finding& finding =
-      conclusions.add_hang(Finding::Kind::mismatch, cycle[few].waiting, graph.waits[waits[many]],
-                           fmt::format("{} went on to {} without {}", model::ranks_text(cycle[few].waiting),
-                                       cycle[few].subject.text(), cycle[many].subject.text()));
+      conclusions.add_hang(Finding::Kind::mismatch, cycle[*stray].waiting, graph.waits[waits[other]],
+                           fmt::format("{} went on to {} without {}", model::ranks_text(cycle[*stray].waiting),
+                                       cycle[*stray].subject.text(), cycle[other].subject.text()));
   finding.differs_in = Difference::order;
   finding.cycle = std::move(cycle);
 }

@@ -1,21 +1,19 @@
 #include "launcher/cores/alarm.hpp"
 
-#include <fmt/format.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include <csignal>
-#include <random>
 
 #include "capture/gpu_core.hpp"
 #include "launcher/dump.hpp"
+#include "launcher/environment.hpp"
 #include "writers/console.hpp"
 
 namespace warptape::launcher {
 
 CoreAlarm::CoreAlarm(RecordSetup& setup, std::filesystem::path folder)
-    : folder_(std::move(folder)),
-      file_(folder_ / fmt::format(".core-alarm-{:x}{:x}", std::random_device()(), std::random_device()())) {
+    : folder_(std::move(folder)), file_(folder_ / unique_name(".core-alarm-")) {
   setup.variables[capture::kCoreAlarmVariable] = file_;
 }
 

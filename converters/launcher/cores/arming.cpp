@@ -1,17 +1,23 @@
 #include "launcher/cores/arming.hpp"
 
+#include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <csignal>
+#include <fstream>
+#include <set>
 
 #include "capture/gpu_core.hpp"
 #include "launcher/environment.hpp"
+#include "model/trace.hpp"
 
 namespace warptape::launcher {
 namespace {
+
+constexpr const char* kPipeFolder = "/tmp";
+constexpr std::string_view kMarkerStart = ".warptape-corepipe-";
 
 struct LocalPipe {
   std::filesystem::path path;
@@ -33,53 +39,78 @@ struct LocalPipe {
   }
 };
 
-std::vector<LocalPipe> pipes_of_this_host(const std::filesystem::path& folder) {
+std::vector<LocalPipe> pipes_of_markers(const std::set<std::string>& markers) {
   const std::string host = host_name();
   std::vector<LocalPipe> pipes;
   std::error_code gone;
-  for (const std::filesystem::directory_entry& entry : std::filesystem::directory_iterator(folder, gone)) {
-    const std::optional<capture::CoreOwner> owner = capture::parse_pipe_name(entry.path().filename().native());
+  for (const std::filesystem::directory_entry& entry : std::filesystem::directory_iterator(kPipeFolder, gone)) {
+    const std::string name = entry.path().filename();
+    const size_t end = name.find('_');
+    if (end == std::string::npos || !markers.contains(name.substr(0, end))) continue;
+    const std::optional<capture::CoreOwner> owner = capture::parse_core_owner(std::string_view(name).substr(end + 1));
     if (owner && owner->host == host && entry.is_fifo(gone)) pipes.push_back({entry, owner->pid});
   }
   return pipes;
 }
 
-}  // namespace
-
-void arm_cores(RecordSetup& setup, const std::filesystem::path& folder) {
-  constexpr std::array kUsersSettings = {"CUDA_ENABLE_USER_TRIGGERED_COREDUMP",
-                                         "CUDA_ENABLE_COREDUMP_ON_EXCEPTION",
-                                         "CUDA_COREDUMP_PIPE",
-                                         "CUDA_COREDUMP_FILE",
-                                         "CUDA_COREDUMP_GENERATION_FLAGS",
-                                         "CUDA_DEVICE_WAITS_ON_EXCEPTION"};
+/// Empty if it may be armed.
+std::string why_not_armed(const std::filesystem::path& folder) {
+  for (const char* name :
+       {"CUDA_ENABLE_USER_TRIGGERED_COREDUMP", "CUDA_ENABLE_COREDUMP_ON_EXCEPTION", "CUDA_COREDUMP_PIPE",
+        "CUDA_COREDUMP_FILE", "CUDA_COREDUMP_GENERATION_FLAGS", "CUDA_DEVICE_WAITS_ON_EXCEPTION"}) {
+    if (!get_env(name).empty()) return fmt::format("you have set {}", name);
+  }
   // The driver would replace what follows a percent sign, and takes 1,023 bytes of a path.
   constexpr size_t kMaxFolderBytes = 900;
-  if (std::ranges::any_of(kUsersSettings, [](const char* name) { return !get_env(name).empty(); }) ||
-      folder.native().find('%') != std::string::npos || folder.native().size() > kMaxFolderBytes)
+  if (folder.native().find('%') != std::string::npos || folder.native().size() > kMaxFolderBytes)
+    return fmt::format("the folder's path has a %, or over {} bytes", kMaxFolderBytes);
+  return "";
+}
+
+}  // namespace
+
+CoreArming::CoreArming(RecordSetup& setup, const std::filesystem::path& folder, bool also_on_fault) {
+  if (const std::string why_not = why_not_armed(folder); !why_not.empty()) {
+    if (also_on_fault) throw model::UsageError("--core-on-fault cannot arm the driver, since " + why_not);
     return;
+  }
+  marker_ = folder / unique_name(kMarkerStart);
+  std::ofstream(marker_).close();
   // The job may ask for a core by itself.
   capture::make_core_folder(folder / capture::kCoreFolder);
   setup.variables["CUDA_ENABLE_USER_TRIGGERED_COREDUMP"] = "1";
-  setup.variables["CUDA_COREDUMP_PIPE"] = folder / capture::kCorePipePattern;
+  setup.variables["CUDA_COREDUMP_PIPE"] = fmt::format("{}/{}_%h_%p", kPipeFolder, marker_.filename().native());
   setup.variables["CUDA_COREDUMP_FILE"] = folder / capture::kCoreFilePattern;
-  setup.variables["CUDA_COREDUMP_GENERATION_FLAGS"] =
-      "skip_nonrelocated_elf_images,skip_global_memory,skip_shared_memory,skip_local_memory,skip_constbank_memory";
-}
-
-std::vector<int> armed_processes(const std::filesystem::path& folder) {
-  std::vector<int> pids;
-  for (const LocalPipe& pipe : pipes_of_this_host(folder)) {
-    if (pipe.is_open_in_process()) pids.push_back(pipe.pid);
-  }
-  return pids;
+  std::string& flags = setup.variables["CUDA_COREDUMP_GENERATION_FLAGS"];
+  flags = "skip_nonrelocated_elf_images,skip_global_memory,skip_shared_memory,skip_local_memory,skip_constbank_memory";
+  if (!also_on_fault) return;
+  setup.variables["CUDA_ENABLE_COREDUMP_ON_EXCEPTION"] = "1";
+  // The program then gets its error, as it would with no core.
+  flags += ",skip_abort";
 }
 
 // Opening a pipe to see whether it has a reader could itself look like a request to the driver.
-void remove_dead_pipes(const std::filesystem::path& folder) {
-  for (const LocalPipe& pipe : pipes_of_this_host(folder)) {
+CoreArming::~CoreArming() try {
+  if (marker_.empty()) return;
+  unlink(marker_.c_str());
+  for (const LocalPipe& pipe : pipes_of_markers({marker_.filename()})) {
     if (!pipe.has_process()) unlink(pipe.path.c_str());
   }
+} catch (const std::exception&) {
+  return;
+}
+
+std::vector<int> armed_processes(const std::filesystem::path& folder) {
+  std::set<std::string> markers;
+  std::error_code gone;
+  for (const std::filesystem::directory_entry& entry : std::filesystem::directory_iterator(folder, gone)) {
+    if (entry.path().filename().native().starts_with(kMarkerStart)) markers.insert(entry.path().filename());
+  }
+  std::vector<int> pids;
+  for (const LocalPipe& pipe : pipes_of_markers(markers)) {
+    if (pipe.is_open_in_process()) pids.push_back(pipe.pid);
+  }
+  return pids;
 }
 
 }  // namespace warptape::launcher

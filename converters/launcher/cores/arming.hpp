@@ -1,4 +1,7 @@
 // How `record` prepares a job for GPU core dumps.
+//
+// The driver makes a named pipe for each process. In the job's folder, those would upset programs that copy it, and
+// some file systems cannot hold them. So they go to each host's /tmp, and a marker in the folder has their name.
 #pragma once
 
 #include <filesystem>
@@ -8,12 +11,20 @@
 
 namespace warptape::launcher {
 
-/// Has NVIDIA's driver wait for a request, unless the user has chosen settings for it.
-void arm_cores(RecordSetup& setup, const std::filesystem::path& folder);
+class CoreArming {
+ public:
+  /// Has NVIDIA's driver wait for a request, unless the user has chosen settings for it.
+  CoreArming(RecordSetup& setup, const std::filesystem::path& folder, bool also_on_fault);
+  CoreArming(const CoreArming&) = delete;
+  CoreArming& operator=(const CoreArming&) = delete;
+  /// Removes the marker, and the pipes that killed processes have left on this host.
+  ~CoreArming();
 
-/// The processes of this host whose drivers wait on a pipe in the folder.
+ private:
+  std::filesystem::path marker_;  ///< Empty if the driver was not armed.
+};
+
+/// The processes of this host that `record` has armed for that folder.
 std::vector<int> armed_processes(const std::filesystem::path& folder);
-/// A process that is killed leaves its pipe behind, and a later one with the same id could then not make its own.
-void remove_dead_pipes(const std::filesystem::path& folder);
 
 }  // namespace warptape::launcher

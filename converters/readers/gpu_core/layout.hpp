@@ -30,13 +30,20 @@ enum class SectionType : Elf64_Word {  // NOLINT(performance-enum-size)
 struct DeviceRow {
   std::array<uint64_t, 3> names;
   uint32_t id;
+  std::array<uint32_t, 2> pci;
+  uint32_t sms;
+  std::array<uint32_t, 3> limits;
+  uint32_t predicates;  ///< Of a lane.
+  std::array<uint32_t, 4> kind;
+  uint32_t uniform_registers;  ///< Of a warp, as are the next two.
+  uint32_t uniform_predicates;
+  uint32_t convergence_barriers;  ///< From driver 575 on.
 };
 
 struct ContextRow {
   uint64_t id;
   std::array<uint64_t, 3> windows;
   uint32_t device;
-  uint32_t host_thread;
 };
 
 struct ModuleRow {
@@ -79,6 +86,8 @@ struct WarpRow {
   uint32_t active_lanes;
   uint32_t is_at_breakpoint;
   uint32_t has_error_address;
+  uint32_t padding;
+  uint32_t registers;  ///< Of each lane.
 };
 
 struct LaneRow {

@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include <climits>
-
 #include "capture/gpu_core.hpp"
 #include "capture/mapping.hpp"
 #include "readers/gpu_core/warps.hpp"
@@ -70,8 +68,9 @@ class GpuCoreSource final : public model::Source {
     if (name) {
       summary.host = name->owner.host;
       summary.pid = name->owner.pid;
-    } else {
-      identify(file.path, tables);
+    } else if (const int rank = rank_after_word(file.path); rank >= 0) {
+      // Nothing in a core names its process: its thread ids are those of the driver's own thread.
+      summary.ranks = {rank};
     }
   }
 
@@ -80,16 +79,6 @@ class GpuCoreSource final : public model::Source {
   }
 
  private:
-  // A core names no process. The thread that made a context is usually the main thread, whose id is the process's.
-  void identify(const std::filesystem::path& path, const core::Tables& tables) {
-    if (const int rank = rank_after_word(path); rank >= 0) summary.ranks = {rank};
-    const core::Table devices = tables.find(core::SectionType::devices);
-    for (uint32_t device = 0; device < devices.size() && summary.pid == 0; ++device) {
-      if (const core::Table contexts = tables.find(core::SectionType::contexts, devices, device); contexts.size() != 0)
-        summary.pid = static_cast<int>(contexts.row<core::ContextRow>(0).host_thread & INT_MAX);
-    }
-  }
-
   uint64_t unread_warps_ = 0;
 };
 

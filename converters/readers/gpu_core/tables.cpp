@@ -2,6 +2,8 @@
 
 #include <stdexcept>
 
+#include "readers/gpu_core/recovery.hpp"
+
 namespace warptape::readers::core {
 namespace {
 
@@ -16,13 +18,23 @@ Tables::Tables(std::string_view file) {
   constexpr size_t kMaxSections = size_t{1} << 25;
   const auto header = Table{0, file, file.size()}.row<Elf64_Ehdr>(0);
   const Table list{0, file.substr(std::min<uint64_t>(header.e_shoff, file.size())), sizeof(Elf64_Shdr)};
-  if (header.e_shoff == 0 || list.size() == 0)
-    throw std::runtime_error(
-        "it is cut short before its list of sections; copy it again, once the driver has written it");
-  const uint64_t count = header.e_shnum != 0 ? header.e_shnum : list.row<Elf64_Shdr>(0).sh_size;
+  const bool has_list = header.e_shoff != 0 && list.size() != 0;
+  const uint64_t count = header.e_shnum != 0 || !has_list ? header.e_shnum : list.row<Elf64_Shdr>(0).sh_size;
   if (count > kMaxSections) throw std::runtime_error("it has over 33 million sections");
-  is_cut_ = count > list.size();
+  is_cut_ = !has_list || count > list.size();
+  if (has_list) {
+    add(file, list, count);
+    return;
+  }
+  const std::vector<Elf64_Shdr> found = recover_sections(file);
+  if (found.empty())
+    throw std::runtime_error("it is cut short, and no warp is found in what is left; copy it again, once it is whole");
+  knows_sms_ = false;
+  add(file, {0, {reinterpret_cast<const char*>(found.data()), found.size() * sizeof(Elf64_Shdr)}, sizeof(Elf64_Shdr)},
+      found.size());
+}
 
+void Tables::add(std::string_view file, const Table& list, uint64_t count) {
   uint64_t used_bytes = 0;
   for (uint32_t index = 1; index < std::min<uint64_t>(count, list.size()); ++index) {
     const auto section = list.row<Elf64_Shdr>(index);

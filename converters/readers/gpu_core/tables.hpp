@@ -35,6 +35,8 @@ class Tables {
   [[nodiscard]] Table find(SectionType type, const Table& parent = {}, uint32_t row = 0) const;
   /// Whether some sections lie past the end of the file.
   [[nodiscard]] bool is_cut() const { return is_cut_; }
+  /// If not, the blocks are listed under the wrong SMs.
+  [[nodiscard]] bool knows_sms() const { return knows_sms_; }
 
  private:
   struct Section {
@@ -42,8 +44,11 @@ class Tables {
     Table table;
   };
 
+  void add(std::string_view file, const Table& list, uint64_t count);
+
   std::vector<Section> sections_;
   bool is_cut_ = false;
+  bool knows_sms_ = true;
 };
 
 }  // namespace warptape::readers::core

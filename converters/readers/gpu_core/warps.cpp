@@ -63,23 +63,24 @@ class DeviceReader {
   uint64_t read() {
     for (uint32_t index = 0; index < sms_.size(); ++index) {
       const auto sm = sms_.row<SmRow>(index);
+      const std::optional<uint32_t> sm_id = tables_.knows_sms() ? std::optional(sm.id) : std::nullopt;
       const Table blocks = tables_.find(SectionType::blocks, sms_, index);
       bool has_fault = false;
       for (uint32_t block = 0; block < blocks.size(); ++block) {
-        std::vector<BlockWarp> warps = warps_of(sm.id, blocks, block);
+        std::vector<BlockWarp> warps = warps_of(sm_id, blocks, block);
         describe_nccl_work(warps);
         for (auto& [id, state] : warps) {
           has_fault = has_fault || state.fault != WarpFault::none;
           keep(std::move(state), id);
         }
       }
-      if (!has_fault && fault_of_code(sm.exception) != WarpFault::none) keep_exited_warp(sm);
+      if (sm_id && !has_fault && fault_of_code(sm.exception) != WarpFault::none) keep_exited_warp(sm);
     }
     return unread_;
   }
 
  private:
-  std::vector<BlockWarp> warps_of(uint32_t sm, const Table& blocks, uint32_t row) {
+  std::vector<BlockWarp> warps_of(std::optional<uint32_t> sm, const Table& blocks, uint32_t row) {
     constexpr uint32_t kMaxWarpsInBlock = 64;
     const auto block = blocks.row<BlockRow>(row);
     const auto grid = grids_.find(block.grid);

@@ -21,6 +21,24 @@ TEST(RuleWaitCycle, AMinorityThatWentToAnotherCollectiveIsAMismatchInOrder) {
   EXPECT_EQ(job.finding("wait_cycle").differs_in, diagnosis::Difference::order);
 }
 
+StagedJob job_that_swaps_groups_after(int steps) {
+  StagedJob job(4, {.warm_up = 0});
+  for (int step = 0; step < steps; ++step) {
+    job.all().finish({.elements = 1024});
+    job.ranks({0, 1}).finish({.group = "01"});
+    job.all().finish();
+  }
+  job.all().finish({.elements = 1024});
+  job.rank(0).start({.group = "01"});
+  job.ranks({1, 2, 3}).start();
+  return job;
+}
+
+TEST(RuleWaitCycle, OfTwoRanksTheOneThatBrokeItsHabitIsTheCulprit) {
+  EXPECT_EQ(job_that_swaps_groups_after(3).outline(), "mismatch: wait_cycle[1]");
+  EXPECT_EQ(job_that_swaps_groups_after(1).outline(), "hang: wait_cycle[0,1]");
+}
+
 TEST(RuleWaitCycle, ARankThatHasGoneOnPastItsWaitIsIdle) {
   StagedJob job(3);
   job.rank(0).start({.name = "recv 0<-1"}).finish({.group = "02"});
