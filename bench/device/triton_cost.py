@@ -25,8 +25,8 @@ from warptape.layout import COMMAND
 
 SIDE = 4096
 HEADS = 32
-ROUNDS = 5
-LAUNCHES = 10
+ROUNDS = 3
+LAUNCHES = 5
 
 proton_language.enable_semantic("triton")
 
@@ -96,8 +96,8 @@ def tracing_with(tool: str) -> Iterator[type]:
             with warptape.Session(folder):
                 yield wt.scope
         else:
-            # Either buffer has room for all events of the matrix product.
-            mode = proton.mode.Default(buffer_type=tool.split()[1], buffer_size=32768)
+            # Proton keeps only each warp's last 64 events in so small a buffer, but decodes larger ones for minutes.
+            mode = proton.mode.Default(buffer_type=tool.split()[1], buffer_size=4096)
             proton.start(str(Path(folder) / "profile"), backend="instrumentation", mode=mode)
             yield proton_language.scope
             proton.finalize()
@@ -140,7 +140,7 @@ def scopes() -> None:
 def time_stages(stages: int) -> None:
     problem = Problem()
     rounds = [
-        triton.testing.do_bench(lambda: problem.matmul(NoScope, stages), warmup=5, rep=20, return_mode="median")
+        triton.testing.do_bench(lambda: problem.matmul(NoScope, stages), warmup=5, rep=30, return_mode="median")
         for _ in range(ROUNDS)
     ]
     print(1000 * statistics.median(rounds))

@@ -131,7 +131,7 @@ TEST_F(CoreRequest, TheDriverIsNotArmedBesideCuptiNorForFaultsUnlessAsked) {
   if (const std::string plain = environment({}); plain.find("CUDA_INJECTION64_PATH") != std::string::npos) {
     EXPECT_THAT(plain, testing::Not(HasSubstr("COREDUMP")));
   }
-  EXPECT_THAT(environment({"--flight"}), testing::AllOf(HasSubstr("COREDUMP=1"), testing::Not(HasSubstr("EXCEPTION"))));
+  EXPECT_THAT(environment({"--flight"}), testing::AllOf(HasSubstr("COREDUMP=1"), HasSubstr("EXCEPTION=0")));
   EXPECT_THAT(environment({"--core-on-fault"}), testing::AllOf(HasSubstr("EXCEPTION=1"), HasSubstr(",skip_abort"),
                                                                testing::Not(HasSubstr("CUDA_INJECTION64_PATH"))));
 }

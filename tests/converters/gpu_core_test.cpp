@@ -214,6 +214,42 @@ TEST_F(GpuCoreInput, OneThatIsCutIsReadUpToTheCut) {
   expect_refusal_of({put("core", StagedCore::of_hang().bytes().substr(0, 9000))}, "cut short, and no warp is found");
 }
 
+TEST_F(GpuCoreInput, TheDriversOwnCoresNameTheWarpAndItsLine) {
+  EXPECT_THAT(run_warptape({"scopes", "samples/core/spin.nvcudmp.gz"}).output,
+              testing::StartsWith("spin.nvcudmp.gz, exchange: block 1 warp 1\n"
+                                  "    in wait_for (/src/faults.cu:8)\n"
+                                  "    from exchange (/src/faults.cu:17)\n"));
+  const nlohmann::json answer = answer_of("diagnose", "samples/core/illegal.nvcudmp.gz");
+  EXPECT_EQ(answer.at("verdict"), "crash");
+  EXPECT_THAT(answer.at("findings").at(0).at("summary"),
+              HasSubstr("block 1 warp 1 hit an illegal address in exchange (/src/faults.cu:14)"));
+}
+
+TEST_F(GpuCoreInput, TheDriversOwnIsReadUpToAnyCut) {
+  const std::string bytes = Program({"gzip", "-dc", "samples/core/spin.nvcudmp.gz"}).wait().output;
+  const auto places_in = [&](size_t size) {
+    const Outcome outcome = run_warptape({"scopes", "--json", put("core", bytes.substr(0, size))});
+    std::map<nlohmann::json, nlohmann::json> places;
+    if (outcome.status == 2) return places;
+    const nlohmann::json answer = nlohmann::json::parse(outcome.output);
+    EXPECT_EQ(answer.at("problems").contains("damaged_inputs"), size != bytes.size());
+    for (const nlohmann::json& group : answer.at("warp_groups")) {
+      for (const nlohmann::json& warp : group.at("warps"))
+        places[{warp.at("block"), warp.at("warp")}] = group.at("places");
+    }
+    return places;
+  };
+  const auto whole = places_in(bytes.size());
+  std::vector<size_t> counts;
+  for (size_t size = bytes.size() / 2; size < bytes.size(); size += 3'001) {
+    const auto places = places_in(size);
+    EXPECT_TRUE(std::ranges::includes(whole, places)) << size;
+    counts.push_back(places.size());
+  }
+  EXPECT_TRUE(std::ranges::is_sorted(counts));
+  EXPECT_THAT(counts, testing::IsSupersetOf({0, 1, 2, 3, 4, 5, 6, 7, 8}));
+}
+
 TEST_F(GpuCoreInput, NoCutGivesAWarpAnotherPlace) {
   StagedCore core = StagedCore::of_every_kind();
   core.lists_sections_first = true;

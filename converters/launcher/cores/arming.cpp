@@ -64,6 +64,10 @@ std::string why_not_armed(const std::filesystem::path& folder) {
   constexpr size_t kMaxFolderBytes = 900;
   if (folder.native().find('%') != std::string::npos || folder.native().size() > kMaxFolderBytes)
     return fmt::format("the folder's path has a %, or over {} bytes", kMaxFolderBytes);
+  // A driver that cannot make its pipe gives the process no GPU.
+  const std::filesystem::path trial = std::filesystem::path(kPipeFolder) / unique_name(kMarkerStart);
+  if (mkfifo(trial.c_str(), S_IRUSR) != 0) return fmt::format("no named pipe can be made in {}", kPipeFolder);
+  unlink(trial.c_str());
   return "";
 }
 
@@ -83,10 +87,9 @@ CoreArming::CoreArming(RecordSetup& setup, const std::filesystem::path& folder, 
   setup.variables["CUDA_COREDUMP_FILE"] = folder / capture::kCoreFilePattern;
   std::string& flags = setup.variables["CUDA_COREDUMP_GENERATION_FLAGS"];
   flags = "skip_nonrelocated_elf_images,skip_global_memory,skip_shared_memory,skip_local_memory,skip_constbank_memory";
-  if (!also_on_fault) return;
-  setup.variables["CUDA_ENABLE_COREDUMP_ON_EXCEPTION"] = "1";
-  // The program then gets its error, as it would with no core.
-  flags += ",skip_abort";
+  // The pipe alone switches this on. A fault would then abort the process, or hang it if it has used a profiler.
+  setup.variables["CUDA_ENABLE_COREDUMP_ON_EXCEPTION"] = also_on_fault ? "1" : "0";
+  if (also_on_fault) flags += ",skip_abort";
 }
 
 // Opening a pipe to see whether it has a reader could itself look like a request to the driver.

@@ -1,4 +1,4 @@
-// Finds the tables of a core that was cut before its list of sections, which the driver writes last.
+// Finds the tables of a core that was cut before the end of its list of sections, which the driver writes last.
 #pragma once
 
 #include <elf.h>

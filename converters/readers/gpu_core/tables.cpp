@@ -22,13 +22,18 @@ Tables::Tables(std::string_view file) {
   const uint64_t count = header.e_shnum != 0 || !has_list ? header.e_shnum : list.row<Elf64_Shdr>(0).sh_size;
   if (count > kMaxSections) throw std::runtime_error("it has over 33 million sections");
   is_cut_ = !has_list || count > list.size();
-  if (has_list) {
-    add(file, list, count);
-    return;
-  }
+  if (has_list) add(file, list, count);
+  if (has_list && count <= list.size()) return;
+
   const std::vector<Elf64_Shdr> found = recover_sections(file);
-  if (found.empty())
+  if (found.empty() && !has_list)
     throw std::runtime_error("it is cut short, and no warp is found in what is left; copy it again, once it is whole");
+  // The start of a list tells the SMs, but may have fewer warps.
+  constexpr auto kLanes = static_cast<uint32_t>(SectionType::lanes);
+  if (std::ranges::count(found, kLanes, &Elf64_Shdr::sh_type) <=
+      std::ranges::count(sections_, kLanes, [](const Section& each) { return each.key[0]; }))
+    return;
+  sections_.clear();
   knows_sms_ = false;
   add(file, {0, {reinterpret_cast<const char*>(found.data()), found.size() * sizeof(Elf64_Shdr)}, sizeof(Elf64_Shdr)},
       found.size());
