@@ -124,8 +124,10 @@ def compare(programs: Path, folder: Path, modes: list[str], rounds: int, is_ddp:
         for mode, seconds in times.items():
             mean, error = statistics.mean(seconds), statistics.stdev(seconds) / rounds**0.5
             print(f"{name:9} {mode:15} {mean * 1e3:8.3f} ms {mean / base - 1:+7.2%} ± {error / base:.2%}", flush=True)
-    for process in [*workers.values(), *watchers]:
-        process.communicate()
+    for worker in workers.values():
+        worker.communicate()
+    for watcher in watchers:
+        watcher.wait()
 
 
 def main() -> None:

@@ -44,7 +44,7 @@ struct DiagnosedJob {
     found.at("culprits").get_to(culprits);
   }
 
-  [[nodiscard]] bool is_right() const { return verdict == answer.verdict && culprits == answer.culprits; }
+  [[nodiscard]] bool is_right() const { return answer.is(verdict, culprits); }
 };
 
 void diagnose_accuracy(benchmark::State& state) {

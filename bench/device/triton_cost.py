@@ -1,6 +1,7 @@
 """What tracing adds to Triton kernels: the same scopes under Warptape and under Proton, and `record --waits`.
 
 It needs Warptape's pip package, PyTorch and Triton 3.6. Arguments choose among `scopes` and `waits`.
+Proton warns once for each warp whose buffer has wrapped, so bench/run filters the output.
 """
 
 import contextlib
@@ -54,7 +55,9 @@ def matmul(a: tl.tensor, b: tl.tensor, c: tl.tensor, side: tl.constexpr, scope: 
 
 
 @triton.jit
-def attention(q: tl.tensor, k: tl.tensor, v: tl.tensor, out: tl.tensor, length: tl.constexpr, scope: tl.constexpr) -> None:
+def attention(
+    q: tl.tensor, k: tl.tensor, v: tl.tensor, out: tl.tensor, length: tl.constexpr, scope: tl.constexpr
+) -> None:
     head = tl.program_id(1) * length * 128
     own = head + (tl.program_id(0) * 128 + tl.arange(0, 128))[:, None] * 128 + tl.arange(0, 128)[None, :]
     others = head + tl.arange(0, 64)[:, None] * 128 + tl.arange(0, 128)[None, :]
@@ -134,7 +137,8 @@ def scopes() -> None:
         for tool, rounds in times.items():
             middle, is_equal = statistics.median(rounds), torch.equal(results[tool], results["none"])
             added = middle / statistics.median(times["none"]) - 1
-            print(f"{name:9} {tool:13} {middle:7.1f} us {added:+6.1%} ({min(rounds):.1f} to {max(rounds):.1f}) {is_equal=}")
+            spread = f"{min(rounds):.1f} to {max(rounds):.1f}"
+            print(f"{name:9} {tool:13} {middle:7.1f} us {added:+6.1%} ({spread}) {is_equal=}", flush=True)
 
 
 def time_stages(stages: int) -> None:

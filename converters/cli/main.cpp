@@ -76,10 +76,10 @@ class CommandLine {
             },
             "Dump when collectives stand still this long; by default 300s, and 120s with --flight")
         ->type_name("TIME");
+    command.add_flag("--cores", record_.allows_cores,
+                     "Allow GPU core dumps. A kernel's fault then leaves one, and aborts. Not with torch.profiler");
     command.add_flag("--core-on-timeout", record_.takes_cores_on_timeout,
-                     "When a collective times out, take GPU core dumps as `dump --core` does. This ENDS THE JOB");
-    command.add_flag("--core-on-fault", record_.takes_cores_on_fault,
-                     "Leave a GPU core dump when a kernel faults. Do not use it with torch.profiler");
+                     "As --cores, and take them when a collective times out. This ENDS THE JOB");
     command.allow_extras();
     command.callback([this, &command] {
       if (!command.remaining().empty())

@@ -233,12 +233,12 @@ template <class Wire>
 void serialize(Wire& wire, model::Summary& summary) {
   auto& [kind, attempt, format, job, host, pid, start_ticks, ranks, rank_is_given, start, devices, clock, wall_offset,
          knows_date, argument, fingerprint, folder, finish, shared_file, first_operator, last_operator, capture, groups,
-         seen_until, end, stacks, gpu_health, world_size, is_running, dumped_at, timed_out_at, core_requested_at,
-         sees_collectives, rank_trust, shortfall, core] = summary;
+         seen_until, end, stacks, gpu_health, world_size, has_left_script, is_running, dumped_at, timed_out_at,
+         core_requested_at, sees_collectives, rank_trust, shortfall, core] = summary;
   wire(kind, attempt, format, job, host, pid, start_ticks, ranks, rank_is_given, start, devices, clock, wall_offset,
        knows_date, argument, fingerprint, folder, finish, shared_file, first_operator, last_operator, capture, groups,
-       seen_until, end, stacks, gpu_health, world_size, is_running, dumped_at, timed_out_at, core_requested_at,
-       sees_collectives, rank_trust, shortfall, core);
+       seen_until, end, stacks, gpu_health, world_size, has_left_script, is_running, dumped_at, timed_out_at,
+       core_requested_at, sees_collectives, rank_trust, shortfall, core);
 }
 
 template <class Wire>

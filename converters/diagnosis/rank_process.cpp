@@ -28,6 +28,7 @@ void add_source(RankProcess& process, EndReports& ends, const model::Summary& su
   raise(process.dumped_at, summary.dumped_at);
   raise(process.timed_out_at, summary.timed_out_at);
   process.is_running = process.is_running || summary.is_running;
+  process.has_left_script = process.has_left_script || summary.has_left_script;
   process.is_recorded = process.is_recorded || summary.rank_trust != 0 || summary.kind == SourceKind::process_report;
   if (summary.kind == SourceKind::capture) {
     raise(process.alive_until, summary.seen_until);

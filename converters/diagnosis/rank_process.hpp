@@ -14,9 +14,10 @@ struct RankProcess {
   std::optional<model::ProcessStacks> stacks;
   bool is_recorded = false;  ///< By `warptape record`.
   bool is_running = false;
-  model::Time seen_until = 0;   ///< By a capture or a report.
-  model::Time alive_until = 0;  ///< By what the process wrote itself. Its exit watcher outlives it.
-  model::Time dumped_at = 0;    ///< The last dump that one of its sessions wrote.
+  bool has_left_script = false;  ///< As in model::Summary.
+  model::Time seen_until = 0;    ///< By a capture or a report.
+  model::Time alive_until = 0;   ///< By what the process wrote itself. Its exit watcher outlives it.
+  model::Time dumped_at = 0;     ///< The last dump that one of its sessions wrote.
   model::Time timed_out_at = 0;
 };
 

@@ -2,9 +2,7 @@
 #pragma once
 
 #include <fmt/format.h>
-#include <unistd.h>
 
-#include <array>
 #include <cstdlib>
 #include <filesystem>
 #include <random>
@@ -18,12 +16,6 @@ namespace warptape::launcher {
 inline std::string get_env(const std::string& name) {
   const char* const text = std::getenv(name.c_str());  // NOLINT(concurrency-mt-unsafe): no thread runs beside a setenv.
   return text != nullptr ? text : "";
-}
-
-inline std::string host_name() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return name.data();
 }
 
 /// A file name that no other job has.

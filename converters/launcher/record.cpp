@@ -38,8 +38,7 @@ std::filesystem::path make_record_folder(std::filesystem::path folder) {
 
 std::string reason_to_omit_activity(const RecordOptions& options) {
   if (options.is_flight) return "--flight leaves it out";
-  return options.takes_cores_on_timeout || options.takes_cores_on_fault ? "the driver writes no core dump beside it"
-                                                                        : "";
+  return options.arms_driver() ? "the driver writes no core dump beside it" : "";
 }
 
 /// The user's own settings win over all but the flags.
@@ -161,9 +160,7 @@ int record(const RecordOptions& options) {
   add_record_settings(setup, options, is_first_rank);
   if (options.times_waits) add_triton_waits(setup, options);
   std::optional<CoreArming> arming;
-  // Beside CUPTI the driver writes no core, and says so in each process.
-  if (!setup.variables.contains("CUDA_INJECTION64_PATH"))
-    arming.emplace(setup, std::filesystem::absolute(folder), options.takes_cores_on_fault);
+  if (options.arms_driver()) arming.emplace(setup, std::filesystem::absolute(folder));
   std::optional<CoreAlarm> alarm;
   if (options.takes_cores_on_timeout) alarm.emplace(setup, std::filesystem::absolute(folder));
   for (const CollectorChoice& each : setup.collectors) {

@@ -13,10 +13,12 @@ struct RecordOptions {
   std::filesystem::path folder;  ///< Empty for WARPTAPE_DIR, or its default.
   bool is_flight = false;
   bool times_waits = false;  ///< Of Triton kernels.
+  bool allows_cores = false;
   bool takes_cores_on_timeout = false;
-  bool takes_cores_on_fault = false;
   std::optional<std::chrono::milliseconds> timeout;
   std::vector<std::string> command;
+
+  [[nodiscard]] bool arms_driver() const { return allows_cores || takes_cores_on_timeout; }
 };
 
 /// Returns the command's exit status. If a signal ended the command, the same signal ends this process.

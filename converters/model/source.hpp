@@ -80,6 +80,7 @@ struct Summary {
   std::optional<ProcessStacks> stacks;
   std::vector<GpuHealth> gpu_health;  ///< Of the host's GPUs that reported anything amiss.
   int world_size = 0;                 ///< Zero if it is not known.
+  bool has_left_script = false;       ///< Python began to shut down with no exception, before any signal came.
 
   // Of a capture:
   bool is_running = false;        ///< Its session is still open.

@@ -125,6 +125,8 @@ class ProcessReportSource final : public model::Source {
     summary.seen_until = std::max(summary.seen_until, event.time);
     if (event.event == ProcessEvent::Kind::stacks) {
       summary.stacks = stacks_in(event, summary.pid, tables);
+    } else if (event.event == ProcessEvent::Kind::script_end) {
+      summary.has_left_script = summary.has_left_script || summary.end.kind == ProcessEnd::Kind::unknown;
     } else if (ProcessEnd end = end_in(event); supersedes(end, summary.end)) {
       summary.end = std::move(end);
     }

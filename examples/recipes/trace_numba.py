@@ -1,7 +1,7 @@
 """Traces a numba-cuda kernel. Afterwards, run `warptape report warptape-captures`.
 
 The macros are C++, so the kernel calls them through small functions. Between the calls, the channel is parked in a
-local array. That makes an event dearer than in C++, so keep the spans long.
+local array. That makes an event cost more than in C++, so keep the spans long.
 """
 
 import numpy

@@ -46,8 +46,7 @@ std::filesystem::path find_core_pipe(const std::filesystem::path& process, const
       return descriptor.path();
   }
   throw std::runtime_error(
-      pattern.empty() ? "its driver is not armed; `warptape record --flight` does that, unless you have set a variable "
-                        "for core dumps yourself"
+      pattern.empty() ? "its driver is not armed; run the job under `warptape record --cores`"
                       : "it has no pipe of its own: it uses no NVIDIA GPU, runs under a profiler, or cannot make " +
                             pattern.string());
 }

@@ -58,9 +58,10 @@ struct ProcessEvent {
     gone,       ///< The exit watcher saw the process end.
     stacks,
     gpu,
+    script_end,  ///< Python has left its script, and is shutting down.
   };
-  static constexpr std::array<std::string_view, 7> kKindNames = {"unknown", "exception", "exit", "signal",
-                                                                 "gone",    "stacks",    "gpu"};
+  static constexpr std::array<std::string_view, 8> kKindNames = {"unknown", "exception", "exit", "signal",
+                                                                 "gone",    "stacks",    "gpu",  "script_end"};
 
   Kind event = Kind::unknown;
   int64_t time = 0;

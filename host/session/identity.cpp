@@ -11,6 +11,7 @@
 #include <sstream>
 
 #include "capture/control_file.hpp"
+#include "capture/host_name.hpp"
 
 namespace warptape::runtime {
 namespace {
@@ -51,13 +52,11 @@ std::string fit_for_file_name(const std::string& text) {
 }  // namespace
 
 capture::Process describe_process(const Settings& settings) {
-  std::array<char, 256> host{};
-  gethostname(host.data(), host.size() - 1);
   capture::Process process{.writer = "warptape " WARPTAPE_VERSION,
                            .job = settings.job,
                            .attempt = settings.attempt,
                            .rank = settings.rank,
-                           .host = host.data(),
+                           .host = capture::host_name(),
                            .boot_id = capture::boot_id(),
                            .pid = getpid(),
                            .start_ticks = start_ticks(),

@@ -147,5 +147,13 @@ TEST_F(FailingJob, OneThatIsCancelledWhileItRunsIsHealthy) {
   expect_diagnosis("healthy", "was making progress when ranks 0-1 received SIGTERM");
 }
 
+TEST_F(FailingJob, OneThatIsCancelledAfterItsScriptsHaveEndedIsHealthy) {
+  Program job = start("shutdown");
+  ASSERT_TRUE(job.says("shutting down\nshutting down"));
+  kill(job.pid(), SIGTERM);
+  job.wait();
+  expect_diagnosis("healthy", "every rank's script had ended, and Python was still shutting down");
+}
+
 }  // namespace
 }  // namespace warptape::test

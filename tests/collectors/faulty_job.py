@@ -39,6 +39,13 @@ def fail_beside_a_thread() -> None:
     check_sample()
 
 
+class SlowToFree:
+    def __del__(self, write=os.write, sleep=time.sleep) -> None:
+        sleep(3)
+        write(1, b"shutting down\n")
+        sleep(100)
+
+
 class Samples(torch.utils.data.Dataset):
     def __len__(self) -> int:
         return {"cancel": 100_000, "checkpoint": 400}.get(FAULT, LATE + 6)
@@ -84,3 +91,5 @@ def train() -> None:
 if __name__ == "__main__":
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     train()
+    # It is freed after Python's exit handlers have run.
+    sys.slow_to_free = SlowToFree() if FAULT == "shutdown" else None

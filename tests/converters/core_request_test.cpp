@@ -12,8 +12,7 @@ class CoreRequest : public InputTest {
  protected:
   Program record_job(std::vector<std::string> words, const std::vector<std::string>& arguments,
                      std::vector<std::string> variables = {}) const {
-    words.insert(words.begin(), {programs() / "warptape", "record", "-o", path("out")});
-    variables.emplace_back("WARPTAPE_ACTIVITY=off");
+    words.insert(words.begin(), {programs() / "warptape", "record", "--cores", "-o", path("out")});
     // A sanitized collector cannot be preloaded.
     words.insert(words.end(), {"--", "env", "-u", "LD_PRELOAD", programs() / "warptape-core-job"});
     words.insert(words.end(), arguments.begin(), arguments.end());
@@ -122,18 +121,16 @@ TEST_F(CoreRequest, ThePipesAreOutsideTheFolderAndGoWithTheJob) {
   EXPECT_FALSE(std::filesystem::exists(marker));
 }
 
-TEST_F(CoreRequest, TheDriverIsNotArmedBesideCuptiNorForFaultsUnlessAsked) {
-  const auto environment = [&](std::vector<std::string> words) {
-    words.insert(words.begin(), {"record", "-o", path("out")});
-    words.insert(words.end(), {"--", "env", "-u", "LD_PRELOAD"});
-    return run_warptape(words).output;
+TEST_F(CoreRequest, TheDriverIsArmedOnlyIfAskedAndThenWithoutCupti) {
+  const auto environment = [&](const std::string& flag) {
+    return run_warptape({"record", flag, "-o", path("out"), "--", "env", "-u", "LD_PRELOAD"}).output;
   };
-  if (const std::string plain = environment({}); plain.find("CUDA_INJECTION64_PATH") != std::string::npos) {
-    EXPECT_THAT(plain, testing::Not(HasSubstr("COREDUMP")));
+  for (const char* flag : {"--timeout=1s", "--flight"})
+    EXPECT_THAT(environment(flag), testing::Not(HasSubstr("COREDUMP"))) << flag;
+  for (const char* flag : {"--cores", "--core-on-timeout"}) {
+    EXPECT_THAT(environment(flag), testing::AllOf(HasSubstr("CUDA_ENABLE_USER_TRIGGERED_COREDUMP=1"),
+                                                  testing::Not(HasSubstr("CUDA_INJECTION64_PATH"))));
   }
-  EXPECT_THAT(environment({"--flight"}), testing::AllOf(HasSubstr("COREDUMP=1"), HasSubstr("EXCEPTION=0")));
-  EXPECT_THAT(environment({"--core-on-fault"}), testing::AllOf(HasSubstr("EXCEPTION=1"), HasSubstr(",skip_abort"),
-                                                               testing::Not(HasSubstr("CUDA_INJECTION64_PATH"))));
 }
 
 TEST_F(CoreRequest, NeitherAnotherFolderNorAForkedChildLeadsToAnotherProcess) {

@@ -265,7 +265,13 @@ readers::InputFile edited_core(FuzzedDataProvider& input) {
     core.blocks.erase(core.blocks.begin(), core.blocks.begin() + 8);
     return core.bytes();
   }();
-  std::string bytes = kCore;
+  // Its tables begin after its cubins, most of which are zeroed.
+  static const std::string kRealCore = [] {
+    std::string whole = readers::read_whole(readers::open_file("samples/core/spin.nvcudmp.gz"), 1 << 20);
+    const size_t cubin = whole.find("\177ELF", 1);
+    return whole.erase(1024, cubin - 1024);
+  }();
+  std::string bytes = input.ConsumeBool() ? kCore : kRealCore;
   while (input.ConsumeBool())
     bytes[input.ConsumeIntegralInRange<size_t>(0, bytes.size() - 1)] = input.ConsumeIntegral<char>();
   if (input.ConsumeBool()) bytes.resize(input.ConsumeIntegralInRange<size_t>(0, bytes.size()));

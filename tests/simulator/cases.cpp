@@ -241,7 +241,8 @@ Answer run(const Case& spec, const WritePickle& write, const WriteRecording& wri
     write(rank, dump(spec, job, rank, now));
     if (write_recording) write_recording(rank, recording_of(spec, job, rank, now));
   }
-  return {std::string(verdict_of(spec)), planted_culprits(spec, job), describe_case(spec, job)};
+  return {std::string(verdict_of(spec)), planted_culprits(spec, job), describe_case(spec, job),
+          spec.fault == Fault::deadlock ? spec.culprit : -1};
 }
 
 }  // namespace warptape::simulator

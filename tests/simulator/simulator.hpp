@@ -89,6 +89,12 @@ struct Answer {
   std::string verdict;        ///< As `diagnose` names it.
   std::vector<int> culprits;  ///< Ascending.
   std::string description;
+  int swapper = -1;  ///< Of a deadlock: the rank that reversed its calls. Its earlier steps may give it away.
+
+  [[nodiscard]] bool is(std::string_view found_verdict, const std::vector<int>& found_culprits) const {
+    return (found_verdict == verdict && found_culprits == culprits) ||
+           (found_verdict == "mismatch" && found_culprits == std::vector{swapper});
+  }
 };
 
 Case random_case(uint64_t seed);

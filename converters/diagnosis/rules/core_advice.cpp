@@ -15,7 +15,8 @@ void core_advice(const Facts& facts, Conclusions& conclusions) {
       evidence.warps.has_cores())
     return;
   conclusions.add_note("the job is still alive",
-                       "`warptape dump --core` shows where the warps of an NVIDIA GPU stand; it ends the job");
+                       "under `record --cores`, `warptape dump --core` shows where the warps of an NVIDIA GPU stand; "
+                       "it ends the job");
 }
 
 }  // namespace warptape::diagnosis::rules

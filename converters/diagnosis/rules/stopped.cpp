@@ -1,5 +1,5 @@
 // The job did not run to its end, and no earlier rule has found why. It is healthy only if it was still making progress
-// when it was dumped, or when it was told to end.
+// when it was dumped or told to end, or if only Python's shutdown was left.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -80,7 +80,14 @@ void stopped(const Facts& facts, Conclusions& conclusions) {
     if (own.process.end.kind == ProcessEnd::Kind::terminated) terminated.insert(rank);
   }
   if (!broken_off.empty()) return report_break(facts, broken_off, conclusions);
-  if (const int64_t idle_ns = idle_time_of(facts); idle_ns != 0) {
+  const auto has_left_script = [&](int rank) {
+    return evidence.ranks.contains(rank) && evidence.ranks.at(rank).process.has_left_script;
+  };
+  if (!terminated.empty() && facts.graph().waits.empty() && std::ranges::all_of(evidence.world, has_left_script)) {
+    conclusions.add_note(fmt::format("every rank's script had ended, and Python was still shutting down when {} {}",
+                                     model::ranks_text(terminated),
+                                     end_text(evidence.ranks.at(*terminated.begin()).process.end)));
+  } else if (const int64_t idle_ns = idle_time_of(facts); idle_ns != 0) {
     conclusions.add({.kind = Finding::Kind::unexplained,
                      .suspects = facts.awaited_idle_ranks(),
                      .summary = fmt::format("no rank had called a collective for {} s", idle_ns / kSecondNs),

@@ -10,8 +10,10 @@
 #include <set>
 
 #include "capture/gpu_core.hpp"
+#include "capture/host_name.hpp"
 #include "launcher/environment.hpp"
-#include "model/trace.hpp"
+#include "launcher/mpi_launch.hpp"
+#include "writers/console.hpp"
 
 namespace warptape::launcher {
 namespace {
@@ -40,7 +42,7 @@ struct LocalPipe {
 };
 
 std::vector<LocalPipe> pipes_of_markers(const std::set<std::string>& markers) {
-  const std::string host = host_name();
+  const std::string host = capture::host_name();
   std::vector<LocalPipe> pipes;
   std::error_code gone;
   for (const std::filesystem::directory_entry& entry : std::filesystem::directory_iterator(kPipeFolder, gone)) {
@@ -73,9 +75,9 @@ std::string why_not_armed(const std::filesystem::path& folder) {
 
 }  // namespace
 
-CoreArming::CoreArming(RecordSetup& setup, const std::filesystem::path& folder, bool also_on_fault) {
+CoreArming::CoreArming(RecordSetup& setup, const std::filesystem::path& folder) {
   if (const std::string why_not = why_not_armed(folder); !why_not.empty()) {
-    if (also_on_fault) throw model::UsageError("--core-on-fault cannot arm the driver, since " + why_not);
+    if (is_first_of_launch()) writers::say("the driver's settings for core dumps stay as they are: " + why_not);
     return;
   }
   marker_ = folder / unique_name(kMarkerStart);
@@ -85,11 +87,8 @@ CoreArming::CoreArming(RecordSetup& setup, const std::filesystem::path& folder, 
   setup.variables["CUDA_ENABLE_USER_TRIGGERED_COREDUMP"] = "1";
   setup.variables["CUDA_COREDUMP_PIPE"] = fmt::format("{}/{}_%h_%p", kPipeFolder, marker_.filename().native());
   setup.variables["CUDA_COREDUMP_FILE"] = folder / capture::kCoreFilePattern;
-  std::string& flags = setup.variables["CUDA_COREDUMP_GENERATION_FLAGS"];
-  flags = "skip_nonrelocated_elf_images,skip_global_memory,skip_shared_memory,skip_local_memory,skip_constbank_memory";
-  // The pipe alone switches this on. A fault would then abort the process, or hang it if it has used a profiler.
-  setup.variables["CUDA_ENABLE_COREDUMP_ON_EXCEPTION"] = also_on_fault ? "1" : "0";
-  if (also_on_fault) flags += ",skip_abort";
+  setup.variables["CUDA_COREDUMP_GENERATION_FLAGS"] =
+      "skip_nonrelocated_elf_images,skip_global_memory,skip_shared_memory,skip_local_memory,skip_constbank_memory";
 }
 
 // Opening a pipe to see whether it has a reader could itself look like a request to the driver.

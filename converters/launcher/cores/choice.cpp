@@ -5,7 +5,7 @@
 
 #include "diagnosis/diagnosis.hpp"
 #include "diagnosis/rank_sets.hpp"
-#include "readers/inputs.hpp"
+#include "launcher/diagnosis_input.hpp"
 #include "writers/console.hpp"
 
 namespace warptape::launcher {
@@ -61,9 +61,7 @@ std::set<int> choose_core_ranks(const std::vector<DumpTarget>& sessions, const s
     alive.insert(each.process.rank);
   }
   model::Texts texts;
-  const timeline::Timeline timeline(
-      readers::open_inputs({folders.begin(), folders.end()}, texts, {.detail = readers::Detail::for_diagnosis}), texts,
-      {.is_for_diagnosis = true});
+  const timeline::Timeline timeline = open_for_diagnosis({folders.begin(), folders.end()}, texts);
   if (!are_of_one_job(live, timeline)) {
     writers::say("no GPU core dump is taken, since several jobs are running there; give `dump --core` process ids");
     return {};

@@ -6,7 +6,7 @@
 #include <thread>
 #include <utility>
 
-#include "launcher/environment.hpp"
+#include "capture/host_name.hpp"
 #include "readers/gpu_core/reader.hpp"
 
 namespace warptape::launcher {
@@ -112,7 +112,7 @@ std::vector<CoreRequest> ask_sessions(const std::vector<DumpTarget>& sessions, c
 }
 
 CoreRequest ask_process(int pid) {
-  CoreRequest request{{.process = {host_name(), pid}}};
+  CoreRequest request{{.process = {capture::host_name(), pid}}};
   const std::filesystem::path process = "/proc/" + std::to_string(pid);
   const auto variable = [&](const std::string& name) {
     std::ifstream environment(process / "environ");

@@ -4,8 +4,8 @@
 
 #include <ranges>
 
+#include "launcher/diagnosis_input.hpp"
 #include "model/ranges.hpp"
-#include "readers/inputs.hpp"
 #include "writers/diagnosis_report.hpp"
 #include "writers/json_text.hpp"
 
@@ -96,8 +96,7 @@ WatchVerdict verdict_of_dumps(const std::filesystem::path& folder, std::vector<D
   request_dumps(sessions, std::chrono::seconds(5) + std::chrono::milliseconds(sessions.size()));
   sessions = {};
   model::Texts texts;
-  const timeline::Timeline timeline(readers::open_inputs({folder}, texts, {.detail = readers::Detail::for_diagnosis}),
-                                    texts, {.is_for_diagnosis = true});
+  const timeline::Timeline timeline = open_for_diagnosis({folder}, texts);
   const Diagnosis diagnosis = diagnosis::diagnose(timeline, {.finds_path = false});
   if (diagnosis.verdict == Verdict::healthy && status.run != 0 && !status.has_ended())
     return watch_verdict_of(from_heartbeats(status, unexplained_stop(status, "the dumps show no fault")), status,

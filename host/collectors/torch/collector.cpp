@@ -213,6 +213,7 @@ class TorchFollower final : public Collector {
 
   void leave_python() {
     end();
+    if (reporter_ != nullptr) reporter_->add({.event = capture::ProcessEvent::Kind::script_end});
     if (others_have_noticed_) std::this_thread::sleep_until(*others_have_noticed_);
   }
 
