@@ -8,6 +8,7 @@ DistributedDataParallel with an NCCL group of one rank, so that each step has fl
 """
 
 import argparse
+import atexit
 import contextlib
 import os
 import statistics
@@ -114,7 +115,8 @@ def compare(programs: Path, folder: Path, modes: list[str], rounds: int, is_ddp:
     warptape = str(programs.resolve() / "warptape")
     workers = {mode: start(mode, warptape, folder, is_ddp) for mode in modes}
     print(*{ask(worker, "") for worker in workers.values()})
-    watchers = [subprocess.Popen([warptape, "watch", folder / mode]) for mode in modes if mode == "watched"]
+    if "watched" in modes:
+        atexit.register(subprocess.Popen([warptape, "watch", folder / "watched"]).kill)
     for name in MODELS:
         times: dict[str, list[float]] = {mode: [] for mode in modes}
         for turn in range(rounds):
@@ -126,8 +128,6 @@ def compare(programs: Path, folder: Path, modes: list[str], rounds: int, is_ddp:
             print(f"{name:9} {mode:15} {mean * 1e3:8.3f} ms {mean / base - 1:+7.2%} ± {error / base:.2%}", flush=True)
     for worker in workers.values():
         worker.communicate()
-    for watcher in watchers:
-        watcher.wait()
 
 
 def main() -> None:

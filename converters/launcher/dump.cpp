@@ -34,9 +34,11 @@ std::vector<DumpTarget> sessions_of(const std::string& target, bool takes_cores,
   const std::optional<int> pid = pid_in(target);
   try {
     return pid ? sessions_of_process(*pid) : sessions_in_folder(target);
-  } catch (const NoSession&) {
+  } catch (const NoSession& error) {
     const std::vector<int> pids = pid ? std::vector{*pid} : armed_processes(target);
-    if (!takes_cores || pids.empty()) throw;
+    if (!takes_cores) throw;
+    if (pids.empty())
+      throw model::UsageError(fmt::format("{}; a job with no session needs `record --cores`", error.what()));
     if (pids.size() > 1)
       throw model::UsageError(fmt::format("cannot tell which process of {} hangs; give some of these instead: {}",
                                           target, fmt::join(pids, " ")));

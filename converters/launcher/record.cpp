@@ -182,8 +182,6 @@ int record(const RecordOptions& options) {
     writers::say(error.what());
   }
   arming.reset();
-  // Only if it is empty.
-  rmdir((folder / capture::kCoreFolder).c_str());
   return end_like(status);
 }
 

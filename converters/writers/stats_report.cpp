@@ -87,17 +87,22 @@ std::string stats_report(const analysis::Stats& stats, const analysis::StatsOpti
     const bool is_collective = moves && row.key.category == model::Category::collective;
     const auto length = [&](auto ns) { return value_or_null(row.timed != 0, ns); };
     const auto single = [&](int64_t ns) { return value_or_null(row.timed != 0 && !row.has_totals, ns); };
+    // In the table, a zero would read as a measurement.
+    const auto sum = [&](auto value) {
+      return value_or_null(form != Form::table || row.total_ns != 0 || row.timed != 0, value);
+    };
     const auto phase = [&](size_t index) {
       return row.phases_ns ? ordered_json(whole_ns(row.phases_ns->at(index))) : ordered_json();
     };
-    add_keyed_row(table, options, row.key,
-                  {row.count, value_or_null(form != Form::table || row.unfinished != 0, row.unfinished),
-                   value_or_null(form != Form::table || row.unmeasured != 0, row.unmeasured), row.total_ns, row.self_ns,
-                   row.share, length(row.mean_ns()), single(row.p50_ns), single(row.p99_ns), single(row.max_ns),
-                   static_cast<uint64_t>(std::min(row.bytes, 1.8e19)), value_or_null(moves, row.bytes / row.moving_ns),
-                   value_or_null(is_collective, row.bytes / row.moving_ns),
-                   value_or_null(is_collective && row.bus_bytes > 0, row.bus_bytes / row.moving_ns), phase(0), phase(1),
-                   phase(2), row.is_partial});
+    add_keyed_row(
+        table, options, row.key,
+        {row.count, value_or_null(form != Form::table || row.unfinished != 0, row.unfinished),
+         value_or_null(form != Form::table || row.unmeasured != 0, row.unmeasured), sum(row.total_ns), sum(row.self_ns),
+         sum(row.share), length(row.mean_ns()), single(row.p50_ns), single(row.p99_ns), single(row.max_ns),
+         static_cast<uint64_t>(std::min(row.bytes, 1.8e19)), value_or_null(moves, row.bytes / row.moving_ns),
+         value_or_null(is_collective, row.bytes / row.moving_ns),
+         value_or_null(is_collective && row.bus_bytes > 0, row.bus_bytes / row.moving_ns), phase(0), phase(1), phase(2),
+         row.is_partial});
   }
   return table_in_form(table, form, {{"problems", stats.problems.by_name()}, {"clocks", describe_clocks(timeline)}});
 }

@@ -147,12 +147,12 @@ TEST_F(FailingJob, OneThatIsCancelledWhileItRunsIsHealthy) {
   expect_diagnosis("healthy", "was making progress when ranks 0-1 received SIGTERM");
 }
 
-TEST_F(FailingJob, OneThatIsCancelledAfterItsScriptsHaveEndedIsHealthy) {
+TEST_F(FailingJob, OneThatHangsAfterItsScriptsHaveEndedSaysSo) {
   Program job = start("shutdown");
   ASSERT_TRUE(job.says("shutting down\nshutting down"));
   kill(job.pid(), SIGTERM);
   job.wait();
-  expect_diagnosis("healthy", "every rank's script had ended, and Python was still shutting down");
+  expect_diagnosis("inconclusive", "every rank's script had ended, and Python was still shutting down");
 }
 
 }  // namespace

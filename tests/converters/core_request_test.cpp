@@ -137,7 +137,7 @@ TEST_F(CoreRequest, NeitherAnotherFolderNorAForkedChildLeadsToAnotherProcess) {
   const Program job = record_job({"--flight"}, {"plain", path("child")});
   ASSERT_TRUE(job.says("is ready"));
   std::filesystem::create_directory(path("old"));
-  EXPECT_THAT(run_warptape({"dump", "--core", path("old")}).errors, HasSubstr("no session is open"));
+  EXPECT_THAT(run_warptape({"dump", "--core", path("old")}).errors, HasSubstr("needs `record --cores`"));
 
   EXPECT_THAT(run_warptape({"dump", "--core", read_file(path("child"))}).output,
               HasSubstr("it has no pipe of its own"));

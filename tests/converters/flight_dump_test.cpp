@@ -6,6 +6,11 @@ namespace {
 using FlightDump = InputTest;
 using namespace std::string_literals;
 
+TEST_F(FlightDump, EntriesWithNoLengthShowNoTimeInTheTable) {
+  EXPECT_THAT(run_warptape({"stats", "samples/flight/gloo_healthy/pickle"}).output,
+              testing::AllOf(testing::HasSubstr("gloo:all_reduce"), testing::Not(testing::HasSubstr("0 ns"))));
+}
+
 TEST_F(FlightDump, PickleAndJsonGiveTheSameCollectives) {
   for (const std::string job : {"samples/flight/nccl_healthy", "samples/flight/gloo_healthy"}) {
     Trace pickled = trace_of({job + "/pickle"});

@@ -12,7 +12,8 @@ SOURCE = Path(__file__).resolve().with_name("faults.cu")
 
 
 def run(*words):
-    return subprocess.run(words, capture_output=True, text=True, timeout=30, check=False)
+    # `timeout` ends the whole process group, so that no kernel is left spinning.
+    return subprocess.run(["timeout", "-k", "2", "30", *words], capture_output=True, text=True, check=False)
 
 
 def rarest_warp(folder):
@@ -35,11 +36,11 @@ def a_spin_gives_its_core(program, folder):
 
 
 def a_fault_ends_as_it_does_untraced(program, folder, fault):
-    plain, traced = (
-        run(program, fault, "2"),
-        run(WARPTAPE, "record", "--flight", "-o", folder, "--", program, fault, "2"),
-    )
-    assert (traced.returncode, traced.stdout) == (plain.returncode, plain.stdout), traced
+    plain = run(program, fault, "2")
+    assert plain.returncode == 3, plain
+    for flags in ([], ["--flight"]):
+        traced = run(WARPTAPE, "record", *flags, "-o", folder, "--", program, fault, "2")
+        assert (traced.returncode, traced.stdout) == (plain.returncode, plain.stdout), traced
 
 
 def a_fault_gives_its_core(program, folder, fault):

@@ -1,5 +1,5 @@
 // The job did not run to its end, and no earlier rule has found why. It is healthy only if it was still making progress
-// when it was dumped or told to end, or if only Python's shutdown was left.
+// when it was dumped, or when it was told to end.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -69,6 +69,20 @@ void report_break(const Facts& facts, const std::set<int>& ranks, Conclusions& c
   conclusions.add(std::move(finding));
 }
 
+// A script's exit status is not known until Python has shut down, so a job that stops there may have failed.
+void report_idleness(const Facts& facts, int64_t idle_ns, Conclusions& conclusions) {
+  Finding finding{.kind = Finding::Kind::unexplained,
+                  .suspects = facts.awaited_idle_ranks(),
+                  .summary = fmt::format("no rank had called a collective for {} s", idle_ns / kSecondNs),
+                  .advice = "if that is no pause that you expect, see where the ranks stand, and dump again"};
+  if (std::ranges::all_of(std::views::values(facts.evidence().ranks),
+                          [](const RankEvidence& rank) { return rank.process.has_left_script; })) {
+    finding.summary += "; every rank's script had ended, and Python was still shutting down";
+    finding.advice = "if the job's output is complete, only an exit handler or a destructor has hung";
+  }
+  conclusions.add(std::move(finding));
+}
+
 }  // namespace
 
 void stopped(const Facts& facts, Conclusions& conclusions) {
@@ -80,18 +94,8 @@ void stopped(const Facts& facts, Conclusions& conclusions) {
     if (own.process.end.kind == ProcessEnd::Kind::terminated) terminated.insert(rank);
   }
   if (!broken_off.empty()) return report_break(facts, broken_off, conclusions);
-  const auto has_left_script = [&](int rank) {
-    return evidence.ranks.contains(rank) && evidence.ranks.at(rank).process.has_left_script;
-  };
-  if (!terminated.empty() && facts.graph().waits.empty() && std::ranges::all_of(evidence.world, has_left_script)) {
-    conclusions.add_note(fmt::format("every rank's script had ended, and Python was still shutting down when {} {}",
-                                     model::ranks_text(terminated),
-                                     end_text(evidence.ranks.at(*terminated.begin()).process.end)));
-  } else if (const int64_t idle_ns = idle_time_of(facts); idle_ns != 0) {
-    conclusions.add({.kind = Finding::Kind::unexplained,
-                     .suspects = facts.awaited_idle_ranks(),
-                     .summary = fmt::format("no rank had called a collective for {} s", idle_ns / kSecondNs),
-                     .advice = "if that is no pause that you expect, see where the ranks stand, and dump again"});
+  if (const int64_t idle_ns = idle_time_of(facts); idle_ns != 0) {
+    report_idleness(facts, idle_ns, conclusions);
   } else if (!terminated.empty()) {
     conclusions.add_note(fmt::format("the job was making progress when {} {}", model::ranks_text(terminated),
                                      end_text(evidence.ranks.at(*terminated.begin()).process.end)));

@@ -12,32 +12,39 @@ namespace {
 /// What the rank did at the earlier times that it had made the call before its wait.
 struct Habit {
   size_t as_now = 0;
-  size_t to_other = 0;  ///< It went to the group that now waits for it.
+  size_t to_other = 0;             ///< It went to the group that now waits for it.
+  bool has_called_before = false;  ///< It has made the call in which it waits, at some point.
 };
 
 Habit habit_of(const RankEvidence& rank, uint32_t own_group, uint32_t other_group) {
   const std::vector<HistoryEntry>& entries = rank.history.entries;
   const auto group_of = [&](const HistoryEntry& entry) { return rank.group_of_series[entry.series]; };
-  const auto signature_of = [&](const HistoryEntry& entry) { return rank.history.call_of(entry).signature; };
+  const auto are_alike = [&](const HistoryEntry& one, const HistoryEntry& other) {
+    return one.series == other.series && rank.history.call_of(one).signature == rank.history.call_of(other).signature;
+  };
   const auto now = std::ranges::find_if(
       entries, [&](const HistoryEntry& entry) { return !entry.is_finished() && group_of(entry) == own_group; });
   Habit habit;
   if (now == entries.end() || now == entries.begin()) return habit;
   for (auto next = entries.begin() + 1; next != now; ++next) {
-    if (next[-1].series != now[-1].series || signature_of(next[-1]) != signature_of(now[-1])) continue;
+    habit.has_called_before = habit.has_called_before || are_alike(*next, *now);
+    if (!are_alike(next[-1], now[-1])) continue;
     habit.as_now += group_of(*next) == own_group ? 1 : 0;
     habit.to_other += group_of(*next) == other_group ? 1 : 0;
   }
   return habit;
 }
 
-/// If the ranks split between two collectives: the side that went astray. That is the side whose ranks have always gone
-/// to the other group at this point, while the other side does as it always has. Otherwise it is the smaller side.
+/// If the ranks split between two collectives: the side that went astray. That is the smaller side. Of equal sides, it
+/// is one that has reversed two of its usual calls, while the other does as it always has. A side that makes a new call
+/// may be right, as at a job's first checkpoint.
 std::optional<size_t> stray_side(const Facts& facts, const std::vector<size_t>& waits,
                                  const std::vector<WaitEdge>& cycle, size_t ranks) {
   if (cycle.size() != 2 || !cycle[0].subject.sequence || !cycle[1].subject.sequence ||
       cycle[0].waiting.size() + cycle[1].waiting.size() != ranks)
     return std::nullopt;
+  if (cycle[0].waiting.size() != cycle[1].waiting.size())
+    return cycle[0].waiting.size() < cycle[1].waiting.size() ? 0 : 1;
   const auto all_of_side = [&](size_t side, const auto& holds) {
     return std::ranges::all_of(cycle[side].waiting, [&](int rank) {
       return holds(habit_of(facts.evidence().ranks.at(rank), facts.graph().waits[waits[side]].group,
@@ -46,12 +53,13 @@ std::optional<size_t> stray_side(const Facts& facts, const std::vector<size_t>& 
   };
   constexpr size_t kMinTimes = 2;
   for (const size_t side : {0, 1}) {
-    if (all_of_side(side, [](Habit habit) { return habit.as_now == 0 && habit.to_other >= kMinTimes; }) &&
+    if (all_of_side(
+            side,
+            [](Habit habit) { return habit.has_called_before && habit.as_now == 0 && habit.to_other >= kMinTimes; }) &&
         all_of_side(1 - side, [](Habit habit) { return habit.as_now >= kMinTimes; }))
       return side;
   }
-  if (cycle[0].waiting.size() == cycle[1].waiting.size()) return std::nullopt;
-  return cycle[0].waiting.size() < cycle[1].waiting.size() ? 0 : 1;
+  return std::nullopt;
 }
 
 void judge_cycle(const Facts& facts, const Reach& reach, const std::set<int>& ranks, Conclusions& conclusions) {

@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <csignal>
 #include <fstream>
-#include <set>
 
 #include "capture/gpu_core.hpp"
 #include "capture/host_name.hpp"
@@ -23,6 +22,7 @@ constexpr std::string_view kMarkerStart = ".warptape-corepipe-";
 
 struct LocalPipe {
   std::filesystem::path path;
+  std::string marker;
   int pid;
 
   [[nodiscard]] bool has_process() const { return kill(pid, 0) == 0 || errno != ESRCH; }
@@ -41,18 +41,25 @@ struct LocalPipe {
   }
 };
 
-std::vector<LocalPipe> pipes_of_markers(const std::set<std::string>& markers) {
+std::vector<LocalPipe> pipes_of_this_host() {
   const std::string host = capture::host_name();
   std::vector<LocalPipe> pipes;
   std::error_code gone;
   for (const std::filesystem::directory_entry& entry : std::filesystem::directory_iterator(kPipeFolder, gone)) {
     const std::string name = entry.path().filename();
     const size_t end = name.find('_');
-    if (end == std::string::npos || !markers.contains(name.substr(0, end))) continue;
+    if (end == std::string::npos || !name.starts_with(kMarkerStart)) continue;
     const std::optional<capture::CoreOwner> owner = capture::parse_core_owner(std::string_view(name).substr(end + 1));
-    if (owner && owner->host == host && entry.is_fifo(gone)) pipes.push_back({entry, owner->pid});
+    if (owner && owner->host == host && entry.is_fifo(gone)) pipes.push_back({entry, name.substr(0, end), owner->pid});
   }
   return pipes;
+}
+
+// Opening a pipe to see whether it has a reader could itself look like a request to the driver.
+void remove_dead_pipes() {
+  for (const LocalPipe& pipe : pipes_of_this_host()) {
+    if (!pipe.has_process()) unlink(pipe.path.c_str());
+  }
 }
 
 /// Empty if it may be armed.
@@ -91,26 +98,19 @@ CoreArming::CoreArming(RecordSetup& setup, const std::filesystem::path& folder) 
       "skip_nonrelocated_elf_images,skip_global_memory,skip_shared_memory,skip_local_memory,skip_constbank_memory";
 }
 
-// Opening a pipe to see whether it has a reader could itself look like a request to the driver.
 CoreArming::~CoreArming() try {
   if (marker_.empty()) return;
   unlink(marker_.c_str());
-  for (const LocalPipe& pipe : pipes_of_markers({marker_.filename()})) {
-    if (!pipe.has_process()) unlink(pipe.path.c_str());
-  }
+  remove_dead_pipes();
 } catch (const std::exception&) {
   return;
 }
 
 std::vector<int> armed_processes(const std::filesystem::path& folder) {
-  std::set<std::string> markers;
-  std::error_code gone;
-  for (const std::filesystem::directory_entry& entry : std::filesystem::directory_iterator(folder, gone)) {
-    if (entry.path().filename().native().starts_with(kMarkerStart)) markers.insert(entry.path().filename());
-  }
   std::vector<int> pids;
-  for (const LocalPipe& pipe : pipes_of_markers(markers)) {
-    if (pipe.is_open_in_process()) pids.push_back(pipe.pid);
+  std::error_code gone;
+  for (const LocalPipe& pipe : pipes_of_this_host()) {
+    if (exists(folder / pipe.marker, gone) && pipe.is_open_in_process()) pids.push_back(pipe.pid);
   }
   return pids;
 }

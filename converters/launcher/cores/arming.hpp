@@ -20,7 +20,7 @@ class CoreArming {
   CoreArming(RecordSetup& setup, const std::filesystem::path& folder);
   CoreArming(const CoreArming&) = delete;
   CoreArming& operator=(const CoreArming&) = delete;
-  /// Removes the marker, and the pipes that killed processes have left on this host.
+  /// Removes the marker, and the pipes that killed processes of any job have left on this host.
   ~CoreArming();
 
  private:

@@ -164,7 +164,7 @@ std::vector<CoreResult> take_cores(const std::vector<DumpTarget>& sessions, cons
   std::vector<CoreResult> results;
   for (CoreRequest& each : requests) {
     if (is_awaited(each))
-      each.result.error = "its driver was asked, and has written none; it refuses once a profiler has used CUPTI";
+      each.result.error = "its driver was asked, and has written none; it may refuse beside a profiler";
     results.push_back(std::move(each.result));
   }
   return results;

@@ -39,6 +39,20 @@ TEST(RuleWaitCycle, OfTwoRanksTheOneThatBrokeItsHabitIsTheCulprit) {
   EXPECT_EQ(job_that_swaps_groups_after(1).outline(), "hang: wait_cycle[0,1]");
 }
 
+std::string outline_if_the_last_rank_skips_the_first_barrier(const std::string& group) {
+  const auto ranks = static_cast<int>(group.size());
+  StagedJob job(ranks, {.warm_up = 0});
+  for (int step = 0; step < 4; ++step) job.all().finish({.group = group});
+  for (int rank = 0; rank < ranks - 1; ++rank) job.rank(rank).start({.name = "barrier"});
+  job.rank(ranks - 1).start({.group = group});
+  return job.outline();
+}
+
+TEST(RuleWaitCycle, RanksThatMakeANewCallAreNotBlamedForThat) {
+  EXPECT_EQ(outline_if_the_last_rank_skips_the_first_barrier("012"), "mismatch: wait_cycle[2]");
+  EXPECT_EQ(outline_if_the_last_rank_skips_the_first_barrier("01"), "hang: wait_cycle[0,1]");
+}
+
 TEST(RuleWaitCycle, ARankThatHasGoneOnPastItsWaitIsIdle) {
   StagedJob job(3);
   job.rank(0).start({.name = "recv 0<-1"}).finish({.group = "02"});
