@@ -35,8 +35,8 @@ std::vector<DumpTarget> sessions_of(const std::string& target, bool takes_cores,
   try {
     return pid ? sessions_of_process(*pid) : sessions_in_folder(target);
   } catch (const NoSession& error) {
-    const std::vector<int> pids = pid ? std::vector{*pid} : armed_processes(target);
     if (!takes_cores) throw;
+    const std::vector<int> pids = pid ? std::vector{*pid} : armed_processes(target);
     if (pids.empty())
       throw model::UsageError(fmt::format("{}; a job with no session needs `record --cores`", error.what()));
     if (pids.size() > 1)

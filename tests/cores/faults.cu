@@ -4,12 +4,12 @@
 #include <cstdio>
 #include <cstdlib>
 
-__device__ __forceinline__ void wait_for(const volatile int* flag) {
+static __device__ __forceinline__ void wait_for(const volatile int* flag) {
   while (*flag == 0) {
   }
 }
 
-__global__ void exchange(char fault, int* flag, int* nowhere) {
+static __global__ void exchange(char fault, int* flag, int* nowhere) {
   if (blockIdx.x == gridDim.x - 1 && threadIdx.x / 32 == 1) {
     if (fault == 'i') *nowhere = 1;
     if (fault == 't') __trap();
@@ -29,7 +29,7 @@ int main(int argc, char** argv) {
   cudaMemset(flag, 0, 2 * sizeof(int));
   exchange<<<std::strtoul(argv[2], nullptr, 10), 128>>>(argv[1][0], flag, nullptr);
   std::puts("launched");
-  std::fflush(stdout);
+  static_cast<void>(std::fflush(stdout));
   const cudaError_t error = cudaDeviceSynchronize();
   std::puts(cudaGetErrorName(error));
   return error == cudaSuccess ? 0 : 3;

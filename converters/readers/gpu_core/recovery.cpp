@@ -194,7 +194,8 @@ class TableWalk {
     for (uint32_t row = 0; row < lanes.size(); ++row) {
       uint32_t level = 0;
       const auto calls = take_while<CallRow>(SectionType::call_stack, {section, row}, kCallRowBytes, [&](CallRow call) {
-        return level < lanes[row].call_depth && call.level == level++;
+        const uint32_t expected = level++;
+        return expected < lanes[row].call_depth && call.level == expected;
       });
       if (calls.rows.size() != lanes[row].call_depth) return false;
       skip_words({warp.registers - kUnsavedRegisters, device_.predicates});

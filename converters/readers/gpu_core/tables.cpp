@@ -15,12 +15,10 @@ bool is_needed(SectionType type) {
 
 // libelf would give no section of a file whose list of sections is cut, and takes 200 bytes for each of a million.
 Tables::Tables(std::string_view file) {
-  constexpr size_t kMaxSections = size_t{1} << 25;
   const auto header = Table{0, file, file.size()}.row<Elf64_Ehdr>(0);
   const Table list{0, file.substr(std::min<uint64_t>(header.e_shoff, file.size())), sizeof(Elf64_Shdr)};
   const bool has_list = header.e_shoff != 0 && list.size() != 0;
   const uint64_t count = header.e_shnum != 0 || !has_list ? header.e_shnum : list.row<Elf64_Shdr>(0).sh_size;
-  if (count > kMaxSections) throw std::runtime_error("it has over 33 million sections");
   is_cut_ = !has_list || count > list.size();
   if (has_list) add(file, list, count);
   if (has_list && count <= list.size()) return;
@@ -40,6 +38,8 @@ Tables::Tables(std::string_view file) {
 }
 
 void Tables::add(std::string_view file, const Table& list, uint64_t count) {
+  constexpr size_t kMaxSections = size_t{1} << 25;
+  if (count > kMaxSections) throw std::runtime_error("it has over 33 million sections");
   uint64_t used_bytes = 0;
   for (uint32_t index = 1; index < std::min<uint64_t>(count, list.size()); ++index) {
     const auto section = list.row<Elf64_Shdr>(index);
