@@ -4,12 +4,14 @@
 #include <cstdio>
 #include <cstdlib>
 
-static __device__ __forceinline__ void wait_for(const volatile int* flag) {
+namespace {
+
+__device__ __forceinline__ void wait_for(const volatile int* flag) {
   while (*flag == 0) {
   }
 }
 
-static __global__ void exchange(char fault, int* flag, int* nowhere) {
+__global__ void exchange(char fault, int* flag, int* nowhere) {
   if (blockIdx.x == gridDim.x - 1 && threadIdx.x / 32 == 1) {
     if (fault == 'i') *nowhere = 1;
     if (fault == 't') __trap();
@@ -21,6 +23,8 @@ static __global__ void exchange(char fault, int* flag, int* nowhere) {
   while (*static_cast<volatile int*>(flag + 1) != static_cast<int>(gridDim.x)) {
   }
 }
+
+}  // namespace
 
 int main(int argc, char** argv) {
   if (argc != 3) return 2;
