@@ -177,8 +177,8 @@ void serialize(Wire& wire, model::Shortfall& shortfall) {
 
 template <class Wire>
 void serialize(Wire& wire, model::ProcessEnd& end) {
-  auto& [kind, time, code, fault, sender, type, message, stack] = end;
-  wire(kind, time, code, fault, sender, type, message, stack);
+  auto& [kind, time, code, fault, sender, type, message, stack, cause] = end;
+  wire(kind, time, code, fault, sender, type, message, stack, cause);
 }
 
 template <class Wire>

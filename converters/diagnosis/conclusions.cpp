@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "diagnosis/end_text.hpp"
 #include "diagnosis/rank_sets.hpp"
 #include "model/ranges.hpp"
 
@@ -40,6 +41,10 @@ void Conclusions::add_never_called(const std::set<int>& culprits, const Wait& wa
   Finding& finding = add_hang(Finding::Kind::never_arrived, culprits, wait,
                               model::ranks_text(culprits) + " never arrived at " + facts_.subject_of(wait).text());
   const RankEvidence& first = facts_.evidence().ranks.at(*culprits.begin());
+  const model::ProcessEnd& waiters_end = wait.rank->process.end;
+  if (first.process.end.kind == model::ProcessEnd::Kind::terminated && waiters_end.is_communication_error() &&
+      first.process.end.time < waiters_end.time)
+    finding.summary += "; it had " + end_text(first.process.end);
   if (!first.history.entries.empty())
     finding.last_call = Subject(facts_.evidence(), first, first.history.entries.back());
 }

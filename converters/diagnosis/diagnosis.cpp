@@ -10,13 +10,14 @@
 namespace warptape::diagnosis {
 namespace {
 
-bool should_run(const Rule& rule, const Conclusions& conclusions) {
+bool should_run(const Rule& rule, const Facts& facts, const Conclusions& conclusions) {
   switch (rule.runs) {
     case Runs::if_evidence_suffices: return !conclusions.has(Finding::Kind::too_little_evidence);
     case Runs::if_no_crash:
       return !conclusions.has(Finding::Kind::too_little_evidence) && !conclusions.has(Finding::Kind::crashed);
     case Runs::if_no_fault: return !conclusions.has_fault();
     case Runs::if_nothing_found: return conclusions.has_only_notes();
+    case Runs::if_job_ran_on: return conclusions.has_only_notes() && !facts.stop().is_certain;
     case Runs::always: break;
   }
   return true;
@@ -61,7 +62,7 @@ EventQueries queries_for(const timeline::Timeline& timeline, Evidence& evidence)
 Judgement apply_rules(const Facts& facts) {
   Conclusions conclusions(facts);
   for (const Rule& rule : kRules) {
-    if (!should_run(rule, conclusions)) continue;
+    if (!should_run(rule, facts, conclusions)) continue;
     conclusions.begin_rule(rule.name);
     rule.apply(facts, conclusions);
   }

@@ -30,11 +30,16 @@ std::string signal_text(int number) {
   return fmt::format("signal {}", number);
 }
 
+/// Empty if the message's first line is.
+std::string first_line_after(const char* lead, const std::string& message) {
+  constexpr size_t kMaxLength = 300;
+  const std::string line = message.substr(0, message.find('\n'));
+  return line.empty() ? "" : lead + line.substr(0, kMaxLength) + (line.size() > kMaxLength ? "..." : "");
+}
+
 std::string exception_text(const model::ProcessEnd& end) {
-  constexpr size_t kMaxMessage = 300;
-  const std::string line = end.message.substr(0, end.message.find('\n'));
-  return fmt::format("raised {}{}{}{}{}{}", end.type, end.stack.empty() ? "" : " in ", users_frame_in(end.stack),
-                     line.empty() ? "" : ": ", line.substr(0, kMaxMessage), line.size() > kMaxMessage ? "..." : "");
+  return fmt::format("raised {}{}{}{}{}", end.type, end.stack.empty() ? "" : " in ", users_frame_in(end.stack),
+                     first_line_after(": ", end.message), first_line_after(", after ", end.cause));
 }
 
 }  // namespace

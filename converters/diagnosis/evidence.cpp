@@ -168,7 +168,8 @@ void gather_logs(Evidence& evidence, const timeline::Timeline& timeline) {
   const auto is_report = [&](size_t index) {
     return timeline.source(index).summary.kind == model::SourceKind::process_report;
   };
-  if (std::ranges::any_of(evidence.sources, is_report)) return;
+  // A rank that fails before it joins the job leaves no report.
+  if (std::ranges::any_of(evidence.sources, is_report) && evidence.ranks.size() == evidence.world.size()) return;
   model::Time last_seen = 0;
   for (const RankEvidence& rank : std::views::values(evidence.ranks)) last_seen = std::max(last_seen, rank.last_seen());
   evidence.logs = join_logs(timeline.logs(), last_seen);

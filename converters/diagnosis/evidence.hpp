@@ -15,6 +15,8 @@ struct RankEvidence {
   RankHistory history;
   std::vector<uint32_t> group_of_series;
   RankProcess process;
+  /// Gloo ended one of its collectives with an error: a peer had closed its connection, or the time was up.
+  bool has_failed_call = false;
 
   /// When it last showed a sign of life.
   [[nodiscard]] model::Time last_seen() const { return std::max(process.seen_until, history.last_time); }
@@ -54,7 +56,7 @@ struct Evidence {
   std::set<int> strangers;                        ///< They have entries in a group that does not list them.
   bool has_nameless_dumps = false;                ///< Their ranks were made up.
   std::set<int> unread_ranks;                     ///< A file that is named for each of these could not be read.
-  RunLogs logs;                                   ///< Empty if the ranks have reported their own ends, which says more.
+  RunLogs logs;                                   ///< Empty if all ranks have reported their own ends, which says more.
   bool has_only_logs = false;
   analysis::WarpGroups warps;  ///< From GPU core dumps.
 };

@@ -40,6 +40,10 @@ const WaitGraph& Facts::graph() const {
   return once(graph_, [&] { return build_wait_graph(evidence_); });
 }
 
+const JobStop& Facts::stop() const {
+  return once(stop_, [&] { return find_job_stop(evidence_, hang_threshold_ns()); });
+}
+
 const Mismatches& Facts::mismatches() const {
   return once(mismatches_, [&] { return find_mismatches(evidence_); });
 }

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "diagnosis/finding.hpp"
+#include "diagnosis/job_stop.hpp"
 #include "diagnosis/lateness.hpp"
 #include "diagnosis/mismatches.hpp"
 #include "diagnosis/wait_graph.hpp"
@@ -38,6 +39,7 @@ class Facts {
   /// The ranks that are waited for, and are not seen to wait themselves.
   [[nodiscard]] std::set<int> awaited_idle_ranks() const;
   [[nodiscard]] const WaitGraph& graph() const;
+  [[nodiscard]] const JobStop& stop() const;
   [[nodiscard]] const Mismatches& mismatches() const;
   /// Empty if no rank waits, has died or has left a GPU core dump.
   [[nodiscard]] const analysis::OpenScopes& open_scopes() const;
@@ -69,6 +71,7 @@ class Facts {
   const Evidence& evidence_;
   EventQueries queries_;
   mutable std::optional<WaitGraph> graph_;
+  mutable std::optional<JobStop> stop_;
   mutable std::optional<Mismatches> mismatches_;
   mutable std::optional<analysis::OpenScopes> open_scopes_;
   mutable std::optional<KernelStates> kernels_;

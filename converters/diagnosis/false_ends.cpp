@@ -6,13 +6,20 @@
 namespace warptape::diagnosis {
 namespace {
 
+using Kind = model::ProcessEnd::Kind;
+
 /// Dumps of a job that runs are made at different moments, but not this far from each rank's last call.
 constexpr int64_t kMinStandstillNs = 2'000'000'000;
 
 bool was_saved_at_exit(const RankEvidence& rank) {
   const model::ProcessEnd& end = rank.process.end;
-  return (end.is_normal() || end.kind == model::ProcessEnd::Kind::exception) &&
-         end.time - rank.history.dumped_at < 5 * kMinStandstillNs;
+  const bool has_exited = end.is_normal() || end.kind == Kind::exception || end.kind == Kind::exited;
+  return rank.process.has_left_script || (has_exited && end.time - rank.history.dumped_at < 5 * kMinStandstillNs);
+}
+
+bool was_saved_at_signal(const RankEvidence& rank) {
+  const model::ProcessEnd& end = rank.process.end;
+  return end.kind == Kind::terminated && !rank.history.is_cut && rank.history.dumped_at >= end.time;
 }
 
 /// Whether the rank's history would have had a later call, if the rank had made one soon after its last.
@@ -25,7 +32,8 @@ bool is_final(const RankEvidence& rank) {
 
 /// The number of the member's last collective in the group. Zero if it has made none, and nothing if that is not sure.
 std::optional<uint32_t> last_number_of(const Member& member) {
-  if (member.evidence == nullptr || !is_final(*member.evidence)) return std::nullopt;
+  if (member.evidence == nullptr || !(is_final(*member.evidence) || was_saved_at_signal(*member.evidence)))
+    return std::nullopt;
   const RankHistory& history = member.evidence->history;
   for (const HistoryEntry& entry : std::views::reverse(history.entries)) {
     if (entry.series == member.series && !entry.is_p2p) return entry.sequence;
@@ -37,6 +45,8 @@ std::optional<uint32_t> last_number_of(const Member& member) {
 struct Uncalled {
   int64_t sequence = INT64_MAX;
   model::Time until = 0;  ///< When that was last known to hold.
+  /// If not, the members were running when they were told to end. That says nothing of ranks that ran as long.
+  bool is_final = false;
 };
 
 Uncalled first_uncalled_in(const GroupEvidence& group) {
@@ -45,10 +55,19 @@ Uncalled first_uncalled_in(const GroupEvidence& group) {
     const std::optional<uint32_t> last = last_number_of(member);
     if (!last || *last >= first.sequence) continue;
     if (int64_t{*last} + 1 < first.sequence) first = {int64_t{*last} + 1};
-    first.until = std::max(
-        first.until, was_saved_at_exit(*member.evidence) ? model::kEndOfTime : member.evidence->history.dumped_at);
+    const RankEvidence& rank = *member.evidence;
+    const model::Time if_final = was_saved_at_exit(rank) ? model::kEndOfTime : rank.history.dumped_at;
+    first.until = std::max(first.until, is_final(rank) ? if_final : rank.process.end.time);
+    first.is_final = first.is_final || is_final(rank);
   }
   return first;
+}
+
+void reopen(RankEvidence& rank, HistoryEntry& entry, bool is_first) {
+  const Series& series = rank.history.all_series[entry.series];
+  entry.progress = is_first && series.is_timed ? model::Progress::started : model::Progress::scheduled;
+  entry.duration_ns = entry.seen_after_ns = HistoryEntry::kUnknown;
+  rank.has_failed_call = rank.has_failed_call || series.library == model::Library::gloo;
 }
 
 // The rank may have gone on past the collective, because aborting a communicator releases its kernels. The absent
@@ -59,18 +78,25 @@ void reopen_from(RankEvidence& rank, uint16_t series, const Uncalled& uncalled) 
     return entry.series == series && !entry.is_p2p && entry.sequence == uncalled.sequence;
   });
   if (first == entries.end() || !rank.history.call_of(*first).synchronizes()) return;
+  if (!uncalled.is_final && !(rank.process.end.is_failure() && rank.process.end.time <= uncalled.until)) return;
   const auto later = std::ranges::find_if(first + 1, entries.end(), &HistoryEntry::is_finished);
   const bool was_released =
-      later != entries.end() && rank.process.end.kind != model::ProcessEnd::Kind::unknown &&
-      later->arrived < uncalled.until &&
+      later != entries.end() && rank.process.end.kind != Kind::unknown && later->arrived < uncalled.until &&
       (uncalled.until == model::kEndOfTime || later->arrived - first->arrived >= kMinStandstillNs);
   if (later != entries.end() ? !was_released : !first->is_finished() || !is_final(rank)) return;
   for (HistoryEntry& entry : std::ranges::subrange(first, entries.end())) {
-    if (entry.series != series || !entry.is_finished()) continue;
-    const bool has_started = &entry == &*first && rank.history.all_series[series].is_timed;
-    entry.progress = has_started ? model::Progress::started : model::Progress::scheduled;
-    entry.duration_ns = entry.seen_after_ns = HistoryEntry::kUnknown;
+    if (entry.series == series && entry.is_finished()) reopen(rank, entry, &entry == &*first);
   }
+}
+
+// Gloo raises its error in the function that made the call, which has the collective's name.
+void reopen_call_that_raised(RankEvidence& rank) {
+  if (!rank.process.end.is_communication_error() || rank.history.entries.empty() || !was_saved_at_exit(rank)) return;
+  HistoryEntry& last = rank.history.entries.back();
+  const model::Call& call = rank.history.call_of(last);
+  if (call.library == model::Library::gloo &&
+      rank.process.end.stack.starts_with(call.name.substr(call.name.find(':') + 1) + " ("))
+    reopen(rank, last, true);
 }
 
 }  // namespace
@@ -86,6 +112,7 @@ void reopen_false_ends(Evidence& evidence) {
     if (is_new) known->second = first_uncalled_in(evidence.groups[known->first]);
     if (last->sequence >= known->second.sequence) reopen_from(rank, last->series, known->second);
   }
+  for (RankEvidence& rank : std::views::values(evidence.ranks)) reopen_call_that_raised(rank);
 }
 
 }  // namespace warptape::diagnosis

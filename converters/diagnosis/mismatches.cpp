@@ -16,6 +16,14 @@ bool agree(const Call& one, const Call& other) {
           one.elements == other.elements && one.result_elements == other.result_elements);
 }
 
+// Gloo also marks a call as finished if it has failed, so there the rank must be seen to go on.
+bool has_completed(const Part& part) {
+  const model::ProcessEnd& end = part.evidence->process.end;
+  const bool has_gone_on =
+      end.is_normal() || (!end.is_failure() && part.entry != &part.evidence->history.entries.back());
+  return part.entry->is_finished() && (part.call().library != model::Library::gloo || has_gone_on);
+}
+
 class MismatchFinder {
  public:
   explicit MismatchFinder(const Evidence& evidence) : evidence_(evidence) {}
@@ -155,7 +163,7 @@ class MismatchFinder {
         kept.ranks.insert(rank);
         if (&side != usual) mismatch.outliers.insert(rank);
         if (&side == usual && !part.entry->is_finished()) mismatch.waiting.insert(rank);
-        mismatch.has_finished = mismatch.has_finished && part.entry->is_finished();
+        mismatch.has_finished = mismatch.has_finished && has_completed(part);
       }
     }
     found_.by_group[group].outliers.insert(mismatch.outliers.begin(), mismatch.outliers.end());

@@ -16,6 +16,7 @@ enum class Runs : uint8_t {
   if_no_crash,           ///< Nor `crashed`. The waits that a crash leaves behind say nothing of the other ranks.
   if_no_fault,           ///< No earlier rule has found a crash, a mismatch or a hang.
   if_nothing_found,      ///< No earlier rule has found anything but notes.
+  if_job_ran_on,         ///< The same, and the job is not known to have stopped. Slowness would not explain that.
 };
 
 struct Rule {
@@ -33,6 +34,7 @@ RuleFunction unbalanced_all_to_all;
 RuleFunction first_to_fail;
 RuleFunction logged_failure;
 RuleFunction first_to_die;
+RuleFunction closed_early;
 RuleFunction left_early;
 RuleFunction frozen_rank;
 RuleFunction failed_gpu;
@@ -76,6 +78,7 @@ inline constexpr std::array kRules = {
     Rule{"first_to_fail", Runs::if_evidence_suffices, rules::first_to_fail},
     Rule{"logged_failure", Runs::if_no_fault, rules::logged_failure},
     Rule{"first_to_die", Runs::if_no_crash, rules::first_to_die},
+    Rule{"closed_early", Runs::if_no_crash, rules::closed_early},
     Rule{"left_early", Runs::if_no_crash, rules::left_early},
     Rule{"frozen_rank", Runs::if_no_crash, rules::frozen_rank},
     Rule{"failed_gpu", Runs::if_no_crash, rules::failed_gpu},
@@ -91,8 +94,8 @@ inline constexpr std::array kRules = {
     Rule{"logged_timeout", Runs::if_no_fault, rules::logged_timeout},
     Rule{"faulted_warp", Runs::if_no_fault, rules::faulted_warp},
     Rule{"running_kernel", Runs::if_nothing_found, rules::running_kernel},
-    Rule{"straggler", Runs::if_nothing_found, rules::straggler},
-    Rule{"slow_stage", Runs::if_nothing_found, rules::slow_stage},
+    Rule{"straggler", Runs::if_job_ran_on, rules::straggler},
+    Rule{"slow_stage", Runs::if_job_ran_on, rules::slow_stage},
 
     // Nothing was found. Is there evidence that the job is well?
     Rule{"logged_stop", Runs::if_nothing_found, rules::logged_stop},

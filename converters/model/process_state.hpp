@@ -22,7 +22,12 @@ struct ProcessEnd {
   static constexpr std::array<std::string_view, 8> kKindNames = {"unknown",   "closed",  "vanished", "exited",
                                                                  "exception", "crashed", "killed",   "terminated"};
   /// What an exception is about.
-  enum class Fault : uint8_t { program, communication, hardware };
+  enum class Fault : uint8_t {
+    program,
+    communication,
+    hardware,
+    unlike_rank_0,  ///< DDP found that the rank's model differs from that of the first rank.
+  };
 
   Kind kind = Kind::unknown;
   Time time = 0;
@@ -32,6 +37,7 @@ struct ProcessEnd {
   std::string type;    ///< Of an exception, as are the next two.
   std::string message;
   std::string stack;  ///< One frame a line, the innermost first.
+  std::string cause;  ///< The type and the message of the exception that led to it. Empty if there was none.
 
   [[nodiscard]] bool is_normal() const { return kind == Kind::closed || (kind == Kind::exited && code == 0); }
   [[nodiscard]] bool is_failure() const { return kind != Kind::unknown && kind != Kind::terminated && !is_normal(); }

@@ -13,6 +13,7 @@ model::ProcessEnd::Fault fault_of(std::string_view type, std::string_view messag
   if (mentions(message, {"uncorrectable ECC error", "uncorrectable NVLink error", "hardware stack error"}))
     return hardware;
   if (mentions(message, {"out of memory"})) return program;
+  if (mentions(message, {"of the same param in process 0"})) return unlike_rank_0;
   // These are raised on ranks that only notice another's fault.
   if (type.ends_with("CheckpointException") ||
       mentions(message, {"DDP expects same model", "Detected mismatch between collectives", "connectFullMesh"}))

@@ -23,15 +23,30 @@ ProcessEnd end_by_signal(const ProcessEvent& event) {
   return {.kind = end_kind_of_signal(event.signal), .time = event.time, .code = event.signal, .sender = event.sender};
 }
 
+template <class Exception>
+ProcessEnd::Fault fault_in(const Exception& exception) {
+  return fault_of(exception.type, exception.message, exception.frames.empty() ? "" : exception.frames.front());
+}
+
+// A program may wrap every error in a type of its own. The earliest that is not the program's fault then decides.
+ProcessEnd end_by_exception(const ProcessEvent& event) {
+  ProcessEnd end{.kind = ProcessEnd::Kind::exception,
+                 .time = event.time,
+                 .fault = fault_in(event),
+                 .type = event.type,
+                 .message = event.message,
+                 .stack = stack_text(event.frames)};
+  for (const capture::ReportedCause& cause : event.causes) {
+    if (const ProcessEnd::Fault fault = fault_in(cause); fault != ProcessEnd::Fault::program) end.fault = fault;
+    end.cause = cause.type + (cause.message.empty() ? "" : ": " + cause.message);
+  }
+  return end;
+}
+
 ProcessEnd end_in(const ProcessEvent& event) {
   if (event.event == ProcessEvent::Kind::exception) {
     if (event.type == "KeyboardInterrupt") return {ProcessEnd::Kind::terminated, event.time, SIGINT};
-    return {.kind = ProcessEnd::Kind::exception,
-            .time = event.time,
-            .fault = fault_of(event.type, event.message, event.frames.empty() ? "" : event.frames.front()),
-            .type = event.type,
-            .message = event.message,
-            .stack = stack_text(event.frames)};
+    return end_by_exception(event);
   }
   return event.status >= 0 ? ProcessEnd{ProcessEnd::Kind::exited, event.time, event.status} : end_by_signal(event);
 }
@@ -66,6 +81,8 @@ model::Activity activity_in(const std::vector<std::string>& frames) {
 
 std::optional<model::ProcessStacks> stacks_in(const ProcessEvent& event, int pid, model::LogTables& tables) {
   if (event.threads.empty() || event.threads.front().pid != pid) return std::nullopt;
+  // Warptape's own hook runs only once the script has ended.
+  if (mentions(stack_text(event.threads.front().frames), {"(<warptape>:"})) return std::nullopt;
   model::ProcessStacks stacks{.time = event.time,
                               .still_ns = std::clamp<int64_t>(event.still_ns, 0, event.time),
                               .has_timed_out = event.timeout_ns > 0 && event.still_ns >= event.timeout_ns,

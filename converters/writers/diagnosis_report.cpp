@@ -72,8 +72,8 @@ class Lines {
 void add_finding(Lines& lines, const Finding& finding, RuleNames rule_names) {
   const auto figure = [&](const char* key) { return finding.figures.contains(key) ? finding.figures.at(key) : 0; };
   lines.add("{}", finding.summary);
-  if (finding.kind == Finding::Kind::mismatch && finding.cycle.empty())
-    lines.add("    in {}{}", finding.subject.value_or(diagnosis::Subject()).text(),
+  if (finding.kind == Finding::Kind::mismatch && finding.subject && finding.cycle.empty())
+    lines.add("    in {}{}", finding.subject->text(),
               figure("times") > 1 ? fmt::format(", and {} later", figure("times") - 1) : "");
   if (finding.kind == Finding::Kind::straggler)
     lines.add("    by {} on average and {} at worst, which cost the others {}", time_text(figure("late_ns")),

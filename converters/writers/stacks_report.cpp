@@ -97,6 +97,7 @@ ordered_json json_of(const model::ProcessEnd& end) {
   if (end.kind != exited && end.code != 0) item["signal"] = end.code;
   if (end.kind == exception)
     item.update({{"type", end.type}, {"message", end.message}, {"stack", frames_json(end.stack)}});
+  if (!end.cause.empty()) item["cause"] = end.cause;
   return item;
 }
 

@@ -9,8 +9,9 @@ WARPTAPE_JSON_ENUM(ProcessEvent::Kind, ProcessEvent::kKindNames)
 WARPTAPE_JSON(ReportedProcess, job, attempt, rank, world_size, host, pid, start_ticks, time)
 WARPTAPE_JSON(ReportedThread, pid, tid, system_call, frames, native_frames)
 WARPTAPE_JSON(ReportedGpu, uuid, xid, ecc_errors, is_lost, slowdowns, clock_mhz, max_clock_mhz)
-WARPTAPE_JSON(ProcessEvent, event, time, status, signal, sender, type, message, frames, threads, still_ns, timeout_ns,
-              gpu)
+WARPTAPE_JSON(ReportedCause, type, message, frames)
+WARPTAPE_JSON(ProcessEvent, event, time, status, signal, sender, type, message, frames, causes, threads, still_ns,
+              timeout_ns, gpu)
 // NOLINTEND(misc-use-anonymous-namespace)
 
 std::string line_of(const ReportedProcess& process) {

@@ -49,6 +49,13 @@ struct ReportedGpu {
   int max_clock_mhz = 0;
 };
 
+/// An exception from which another was raised, or during whose handling.
+struct ReportedCause {
+  std::string type;
+  std::string message;
+  std::vector<std::string> frames;
+};
+
 struct ProcessEvent {
   enum class Kind : uint8_t {
     unknown,
@@ -72,6 +79,7 @@ struct ProcessEvent {
   std::string type;  ///< Of an exception, with its module unless it is built in.
   std::string message;
   std::vector<std::string> frames;
+  std::vector<ReportedCause> causes;  ///< From the latest.
 
   std::vector<ReportedThread> threads;
   int64_t still_ns = 0;    ///< For how long the main thread has not moved, and no collective has begun or ended.

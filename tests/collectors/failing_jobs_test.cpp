@@ -68,6 +68,18 @@ TEST_F(FailingJob, ARankRaisesAndAThreadKeepsItAlive) {
   expect_hang("raise_and_stay", "no Gloo collective has progressed", "crash: rank 1 of 2", "rank 1 raised ValueError");
 }
 
+TEST_F(FailingJob, EveryRankWrapsItsError) {
+  expect_end("wrapped", "crash: rank 1 of 2", "training failed, after ValueError: corrupt sample in shard 17");
+}
+
+TEST_F(FailingJob, ARankCatchesItsErrorAndItsVictimExitsFirst) {
+  expect_end("caught", "crash: rank 1 of 2", "rank 1 left the group before all_reduce number 4");
+}
+
+TEST_F(FailingJob, ARankLeavesWithNoExitHandlers) {
+  expect_end("vanish", "hang: rank 1 of 2", "rank 1 exited with status 0");
+}
+
 TEST_F(FailingJob, ARankExits) { expect_end("exit", "crash: rank 1 of 2", "rank 1 exited with status 3"); }
 
 TEST_F(FailingJob, ARankIsKilled) {

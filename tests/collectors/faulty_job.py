@@ -58,6 +58,9 @@ class Samples(torch.utils.data.Dataset):
 
 FAULTS = {
     "raise": check_sample,
+    "caught": check_sample,
+    "wrapped": check_sample,
+    "vanish": lambda: os._exit(0),
     "raise_and_stay": fail_beside_a_thread,
     "exit": lambda: sys.exit(3),
     "leave": lambda: sys.exit(0),
@@ -88,8 +91,21 @@ def train() -> None:
     dist.destroy_process_group()
 
 
+def train_and_handle_errors() -> None:
+    try:
+        train()
+    except Exception as error:
+        dist.destroy_process_group()
+        if FAULT == "wrapped":
+            raise RuntimeError("training failed") from error
+        # Its victim exits first.
+        if IS_FAULTY:
+            time.sleep(100)
+        sys.exit(1)
+
+
 if __name__ == "__main__":
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    train()
+    train_and_handle_errors() if FAULT in ("caught", "wrapped") else train()
     # It is freed after Python's exit handlers have run.
     sys.slow_to_free = SlowToFree() if FAULT == "shutdown" else None

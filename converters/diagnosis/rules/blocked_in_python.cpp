@@ -52,6 +52,7 @@ void blocked_in_python(const Facts& facts, Conclusions& conclusions) {
     finding.kind = Finding::Kind::no_dump;
     finding.culprits = absent;
     finding.summary = model::ranks_text(absent) + " never joined the job, and the others wait in torch.distributed";
+    finding.advice = "it may have failed before init_process_group; give the job's log as one more input";
   } else if (still->blocked.size() == facts.evidence().world.size() && still->have_all_timed_out) {
     finding.culprits = still->blocked;
     finding.summary = "every rank is blocked outside any collective";

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "diagnosis/crash_findings.hpp"
+#include "diagnosis/end_text.hpp"
 #include "diagnosis/rule_table.hpp"
 
 namespace warptape::diagnosis::rules {
@@ -26,7 +27,8 @@ std::vector<const RankEvidence*> failed_ranks(const Facts& facts, bool has_misma
   for (const RankEvidence& rank : std::views::values(facts.evidence().ranks)) {
     const ProcessEnd& end = rank.process.end;
     if (!end.is_failure() || end.kind == ProcessEnd::Kind::vanished || end.is_communication_error() ||
-        end.time > shutdown || (end.may_be_a_reaction() && (has_mismatch || facts.ended_after_long_wait(rank))))
+        end.time > shutdown ||
+        (end.may_be_a_reaction() && (has_mismatch || rank.has_failed_call || facts.ended_after_long_wait(rank))))
       continue;
     failed.push_back(&rank);
   }
@@ -54,6 +56,14 @@ bool are_all_killed(const Evidence& evidence, const std::vector<const RankEviden
          });
 }
 
+/// DDP compares each rank's model with the first rank's, and raises an error on those that differ.
+bool do_all_differ_from_rank_0(const Evidence& evidence, const std::vector<const RankEvidence*>& first) {
+  return first.size() > 1 && first.size() + 1 == evidence.world.size() &&
+         std::ranges::all_of(first, [](const auto* rank) {
+           return rank->rank != 0 && rank->process.end.fault == ProcessEnd::Fault::unlike_rank_0;
+         });
+}
+
 }  // namespace
 
 void first_to_fail(const Facts& facts, Conclusions& conclusions) {
@@ -61,6 +71,14 @@ void first_to_fail(const Facts& facts, Conclusions& conclusions) {
   if (failed.empty()) return;
   const std::vector<const RankEvidence*> first = first_of(failed);
   if (are_all_killed(facts.evidence(), first)) return;
+  if (do_all_differ_from_rank_0(facts.evidence(), first)) {
+    conclusions.add({.kind = Finding::Kind::mismatch,
+                     .culprits = {0},
+                     .summary = "rank 0 has another model than the rest, which " + end_text(first.front()->process.end),
+                     .differs_in = Difference::size});
+    conclusions.add_roots(facts.evidence().world);
+    return;
+  }
 
   std::vector<std::pair<int, const ProcessEnd*>> ends;
   ends.reserve(first.size());

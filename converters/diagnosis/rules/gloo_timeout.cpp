@@ -4,6 +4,7 @@
 
 #include <ranges>
 
+#include "diagnosis/end_text.hpp"
 #include "diagnosis/rule_table.hpp"
 #include "model/ranges.hpp"
 
@@ -39,7 +40,7 @@ void gloo_timeout(const Facts& facts, Conclusions& conclusions) {
         !rank.history.call_of(entry).synchronizes())
       continue;
     const Subject subject(evidence, rank, entry);
-    conclusions.add(
+    Finding& finding = conclusions.add(
         {.kind = Finding::Kind::unexplained,
          .suspects = ranks_by_last.begin()->second,
          .summary =
@@ -49,6 +50,9 @@ void gloo_timeout(const Facts& facts, Conclusions& conclusions) {
          .waiting = ahead,
          .advice =
              "Gloo marks a collective that timed out as finished; if it did, the rank that never made it is at fault"});
+    const RankEvidence& behind = evidence.ranks.at(*finding.suspects.begin());
+    if (behind.process.end.kind != model::ProcessEnd::Kind::unknown)
+      finding.summary += fmt::format("; rank {} {}", behind.rank, end_text(behind.process.end));
   }
 }
 

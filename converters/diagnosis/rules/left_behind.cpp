@@ -30,6 +30,9 @@ void left_behind(const Facts& facts, Conclusions& conclusions) {
     // A wait of unknown age counts only if it holds up other ranks.
     if (!facts.is_overdue(wait) && !(facts.is_hung(wait) && graph.is_awaited(*behind.begin()))) continue;
     if (all_ranks_in(behind, facts.kernels().spinning)) continue;
+    // On the CPU, ranks that disagree on the root leave the true root waiting too.
+    const model::Call& call = wait.rank->history.call_of(*wait.entry);
+    if (call.library == model::Library::gloo && call.operation == model::Operation::rooted) continue;
     conclusions
         .add_hang(Finding::Kind::never_finished, behind, wait,
                   fmt::format("{} never finished {}, which {} finished", model::ranks_text(behind),

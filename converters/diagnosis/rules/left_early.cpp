@@ -36,8 +36,12 @@ void left_early(const Facts& facts, Conclusions& conclusions) {
   const Evidence& evidence = facts.evidence();
   const WaitGraph& graph = facts.graph();
   for (const Wait& wait : graph.waits) {
-    const auto has_exited = [&](int rank) { return evidence.ranks.at(rank).process.end.is_normal(); };
-    const std::set<int> gone = ranks_not_in(ranks_where(wait.missing, has_exited), graph.waits_of);
+    const auto has_exited = [&](int rank) {
+      return evidence.ranks.contains(rank) && evidence.ranks.at(rank).process.end.is_normal();
+    };
+    std::set<int> gone = ranks_not_in(ranks_where(wait.missing, has_exited), graph.waits_of);
+    // A rank that calls _exit saves no entries. Its peers' errors then show that it was still needed.
+    if (wait.rank->has_failed_call) gone.merge(ranks_where(wait.absent, has_exited));
     // A rank that has exited too was not held up.
     if (gone.empty() || all_ranks_in(gone, conclusions.roots()) || std::ranges::all_of(wait.waiting, has_exited))
       continue;

@@ -16,40 +16,6 @@ using model::ProcessEnd;
 
 constexpr int64_t kSecondNs = 1'000'000'000;
 
-/// Whether the rank's evidence ends for a reason that is neither a normal exit, nor a request to end or to dump.
-bool has_broken_off(const RankEvidence& rank) {
-  const RankProcess& process = rank.process;
-  // `record` has the job dump just before it passes on SIGTERM.
-  const bool was_just_dumped = process.dumped_at != 0 && process.seen_until - process.dumped_at < 5 * kSecondNs;
-  if (process.end.kind == ProcessEnd::Kind::vanished) return !(was_just_dumped && process.is_recorded);
-  if (process.end.kind == ProcessEnd::Kind::unknown)
-    return process.seen_until != 0 && !process.is_running && !was_just_dumped;
-  return process.end.is_failure();
-}
-
-/// For how long no rank had made a call when the job was last seen. Zero if that is not unusually long.
-int64_t idle_time_of(const Facts& facts) {
-  model::Time last_call = 0;
-  model::Time last_seen = 0;
-  int64_t longest_gap = 0;
-  for (const RankEvidence& rank : std::views::values(facts.evidence().ranks)) {
-    const RankProcess& process = rank.process;
-    if (process.is_recorded && !process.end.is_normal())
-      last_seen =
-          std::max(last_seen, process.end.kind == ProcessEnd::Kind::terminated ? process.end.time : process.dumped_at);
-  }
-  if (last_seen == 0) return 0;
-  for (const RankEvidence& rank : std::views::values(facts.evidence().ranks)) {
-    const std::vector<HistoryEntry>& entries = rank.history.entries;
-    for (size_t index = 0; index < entries.size(); ++index) {
-      last_call = std::max(last_call, entries[index].arrived);
-      if (index != 0) longest_gap = std::max(longest_gap, entries[index].arrived - entries[index - 1].arrived);
-    }
-  }
-  const int64_t idle_ns = last_seen - last_call;
-  return idle_ns / 2 > longest_gap && idle_ns >= facts.hang_threshold_ns() ? idle_ns : 0;
-}
-
 void report_break(const Facts& facts, const std::set<int>& ranks, Conclusions& conclusions) {
   const Evidence& evidence = facts.evidence();
   const RankEvidence& first =
@@ -87,19 +53,16 @@ void report_idleness(const Facts& facts, int64_t idle_ns, Conclusions& conclusio
 
 void stopped(const Facts& facts, Conclusions& conclusions) {
   const Evidence& evidence = facts.evidence();
-  std::set<int> broken_off;
+  const JobStop& stop = facts.stop();
+  if (!stop.broken_off.empty()) return report_break(facts, stop.broken_off, conclusions);
+  if (stop.idle_ns != 0) return report_idleness(facts, stop.idle_ns, conclusions);
   std::set<int> terminated;
   for (const auto& [rank, own] : evidence.ranks) {
-    if (has_broken_off(own)) broken_off.insert(rank);
     if (own.process.end.kind == ProcessEnd::Kind::terminated) terminated.insert(rank);
   }
-  if (!broken_off.empty()) return report_break(facts, broken_off, conclusions);
-  if (const int64_t idle_ns = idle_time_of(facts); idle_ns != 0) {
-    report_idleness(facts, idle_ns, conclusions);
-  } else if (!terminated.empty()) {
-    conclusions.add_note(fmt::format("the job was making progress when {} {}", model::ranks_text(terminated),
-                                     end_text(evidence.ranks.at(*terminated.begin()).process.end)));
-  }
+  if (terminated.empty()) return;
+  conclusions.add_note(fmt::format("the job was making progress when {} {}", model::ranks_text(terminated),
+                                   end_text(evidence.ranks.at(*terminated.begin()).process.end)));
 }
 
 }  // namespace warptape::diagnosis::rules

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "diagnosis/rule_table.hpp"
@@ -13,6 +14,10 @@ namespace warptape::diagnosis::rules {
 void under_way(const Facts& facts, Conclusions& conclusions) {
   const WaitGraph& graph = facts.graph();
   if (conclusions.has_stopped() || conclusions.has(Finding::Kind::unexplained) || graph.waits.empty()) return;
+  const auto has_ended = [&](int rank) {
+    return facts.evidence().ranks.at(rank).process.end.kind != model::ProcessEnd::Kind::unknown;
+  };
+  if (std::ranges::all_of(std::views::keys(graph.waits_of), has_ended)) return;
   const Wait& wait = *std::ranges::max_element(graph.waits, {}, [&](const Wait& each) {
     return std::pair(!all_ranks_in(each.missing, graph.waits_of), each.age_ns);
   });

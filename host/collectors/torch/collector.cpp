@@ -285,7 +285,8 @@ class TorchFollower final : public Collector {
   // arrive.
   void save(milliseconds timeout) {
     const runtime::Deadline deadline = runtime::in(timeout);
-    const runtime::Deadline short_deadline = runtime::in(timeout / 4);
+    // A launcher's SIGTERM may come at any moment, and leaves less than a second.
+    const runtime::Deadline short_deadline = runtime::in(std::min(timeout / 4, milliseconds(275)));
     version_ += 2;
     for (FollowedBackend& each : backends_) {
       if (each.recorder && has_python_) each.with_stacks.start(writing(each, true, version_ + 1));

@@ -13,12 +13,7 @@ namespace {
 constexpr const char* kHookScript = R"py(
 import atexit, sys
 
-def describe_failure():
-    error = sys.exc_info()[1] or getattr(sys, "last_value", None)
-    if isinstance(error, SystemExit):
-        error = error.__context__ if error.code else None
-    if error is None:
-        return []
+def describe(error):
     frames = []
     step = error.__traceback__
     while step:
@@ -27,15 +22,22 @@ def describe_failure():
         step = step.tb_next
     kind = type(error)
     module = "" if kind.__module__ == "builtins" else kind.__module__ + "."
-    return [module + kind.__qualname__, str(error)[:4096], *frames[:-129:-1]]
+    parts = [module + kind.__qualname__, str(error)[:4096], *frames[:-129:-1]]
+    return "\x1f".join(part.translate({0: 32, 0x1e: 32, 0x1f: 32}) for part in parts)
 
 def note_failure():
+    error = sys.exc_info()[1] or getattr(sys, "last_value", None)
+    if isinstance(error, SystemExit):
+        error = error.__context__ if error.code else None
+    chain = []
     try:
-        parts = describe_failure()
+        while error is not None and len(chain) < 8:
+            chain.append(describe(error))
+            error = error.__cause__ if error.__cause__ is not None else error.__context__
     except Exception:
-        parts = []
-    if parts:
-        fail("\x1f".join(part.replace("\x1f", " ").replace("\0", " ") for part in parts).encode(errors="replace"))
+        pass
+    if chain:
+        fail("\x1e".join(chain).encode(errors="replace"))
 
 def on_exit():
     note_failure()
@@ -79,12 +81,21 @@ Result python(const char* function, Arguments... arguments) {
   return reinterpret_cast<Result (*)(Arguments...)>(dlsym(RTLD_DEFAULT, function))(arguments...);
 }
 
-/// The script gives the type, the message and the frames, with the unit separator between them.
-capture::ProcessEvent exception_in(const char* text) {
-  capture::ProcessEvent exception{.event = capture::ProcessEvent::Kind::exception};
-  std::istringstream parts(text != nullptr ? text : "");
+/// Reads up to the next record separator: the type, the message and the frames, with the unit separator between them.
+template <class Exception>
+void read_exception(std::istream& chain, Exception& exception) {
+  std::string text;
+  std::getline(chain, text, '\x1e');
+  std::istringstream parts(text);
   std::getline(std::getline(parts, exception.type, '\x1f'), exception.message, '\x1f');
   for (std::string frame; std::getline(parts, frame, '\x1f');) exception.frames.push_back(frame);
+}
+
+capture::ProcessEvent exception_in(const char* text) {
+  capture::ProcessEvent exception{.event = capture::ProcessEvent::Kind::exception};
+  std::istringstream chain(text != nullptr ? text : "");
+  read_exception(chain, exception);
+  while (chain.good()) read_exception(chain, exception.causes.emplace_back());
   return exception;
 }
 

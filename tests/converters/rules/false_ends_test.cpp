@@ -20,6 +20,24 @@ TEST(FalseEnds, RanksThatLostAPeerWhichHadExitedAreStillVictims) {
   EXPECT_EQ(job.outline(), "hang: left_early[2]");
 }
 
+TEST(FalseEnds, RanksThatRaisedInABroadcastAreNotAbsentFromTheNextCall) {
+  StagedJob job(4, {.has_timing = false, .back_end = "gloo", .is_recorded = true});
+  model::ProcessEnd in_broadcast = ends::lost_peer();
+  in_broadcast.stack = "broadcast (distributed_c10d.py:3151)";
+  job.all().finish({.name = "broadcast"});
+  job.ranks({0, 2}).pause(10'000).end(in_broadcast);
+  job.ranks({1, 3}).queue().pause(10'000).end(ends::lost_peer());
+  EXPECT_EQ(job.outline(), "inconclusive: all_arrived");
+}
+
+TEST(FalseEnds, AMismatchInWhichGlooGaveUpIsNotSaidToHaveCompleted) {
+  StagedJob job(3, {.has_timing = false, .back_end = "gloo", .is_recorded = true});
+  job.rank(0).finish({.elements = 8});
+  job.ranks({1, 2}).finish();
+  job.all().pause(10'000).end(ends::lost_peer());
+  EXPECT_EQ(job.finding("call_mismatch").summary.find("completed"), std::string::npos);
+}
+
 TEST(FalseEnds, ADumpFromAPauseThatHasEndedReopensNothing) {
   StagedJob job(3, {.is_recorded = true});
   job.rank(2).pause(10'000).freeze();

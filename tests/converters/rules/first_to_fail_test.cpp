@@ -55,5 +55,15 @@ TEST(RuleFirstToFail, AHardwareErrorIsEvidenceAgainstTheNode) {
   EXPECT_TRUE(job.finding("first_to_fail").blames_node);
 }
 
+TEST(RuleFirstToFail, IfEveryModelDiffersFromTheFirstRanksThatOneIsAtFault) {
+  StagedJob one(3);
+  one.rank(1).end(ends::exception(ends::End::Fault::unlike_rank_0));
+  EXPECT_EQ(one.finding("first_to_fail").culprits, std::set({1}));
+
+  StagedJob all(3);
+  all.ranks({1, 2}).end(ends::exception(ends::End::Fault::unlike_rank_0));
+  EXPECT_EQ(all.outline(), "mismatch: first_to_fail[0]");
+}
+
 }  // namespace
 }  // namespace warptape::test

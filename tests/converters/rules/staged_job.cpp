@@ -138,6 +138,7 @@ diagnosis::RankEvidence StagedJob::evidence_of(int rank) const {
     history.entries.push_back(entry);
   }
   history.is_whole = true;
+  history.timeout_ns = 600'000 * kNsInMs;
   history.last_time = own.now;
   if (own.end.kind != model::ProcessEnd::Kind::unknown || own.is_frozen) {
     history.dumped_at = own.now;

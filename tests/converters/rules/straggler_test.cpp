@@ -3,15 +3,40 @@
 namespace warptape::test {
 namespace {
 
-TEST(RuleStraggler, BlamesARankThatIsLateAgainAndAgain) {
-  StagedJob job(3);
+StagedJob job_with_late_rank(StagedJob::Settings settings = {}) {
+  StagedJob job(3, std::move(settings));
   for (int step = 0; step < 10; ++step) {
     job.ranks({0, 2}).finish({.duration_ms = 21});
     job.rank(1).pause(20).finish();
   }
+  return job;
+}
+
+TEST(RuleStraggler, BlamesARankThatIsLateAgainAndAgain) {
+  const StagedJob job = job_with_late_rank();
   EXPECT_EQ(job.outline(), "straggler: straggler[1]");
   EXPECT_EQ(job.finding("straggler").figures.at("times"), 10);
   EXPECT_EQ(job.finding("straggler").figures.at("late_ns"), 20'000'000);
+}
+
+TEST(RuleStraggler, IsNotTheVerdictOfAJobThatThenStopped) {
+  StagedJob idle = job_with_late_rank({.is_recorded = true});
+  idle.all().pause(30'000).end(ends::terminated());
+  EXPECT_EQ(idle.outline(), "inconclusive: stopped");
+
+  StagedJob failed = job_with_late_rank({.is_recorded = true});
+  failed.all().end(ends::lost_peer());
+  EXPECT_EQ(failed.outline(), "inconclusive: stopped");
+}
+
+TEST(RuleStraggler, IsTheVerdictOfASlowJobThatWasCancelled) {
+  StagedJob job = job_with_late_rank({.is_recorded = true});
+  for (int step = 0; step < 200; ++step) {
+    job.ranks({0, 2}).finish({.duration_ms = 101});
+    job.rank(1).pause(100).finish();
+  }
+  job.all().end(ends::terminated());
+  EXPECT_EQ(job.outline(), "straggler: straggler[1]");
 }
 
 TEST(RuleStraggler, OneLongDelayMakesNoStraggler) {

@@ -1,0 +1,46 @@
+#include "converters/rules/staged_job.hpp"
+
+namespace warptape::test {
+namespace {
+
+StagedJob gloo_job() { return {3, {.has_timing = false, .back_end = "gloo", .is_recorded = true}}; }
+
+TEST(RuleClosedEarly, TheRankThatNeverMadeTheCallIsAtFaultThoughItsVictimsExitFirst) {
+  StagedJob job = gloo_job();
+  job.ranks({0, 2}).finish().pause(500).end(ends::exit(1));
+  job.rank(1).pause(700).end(ends::terminated());
+  EXPECT_EQ(job.outline(), "crash: closed_early[1]");
+}
+
+TEST(RuleClosedEarly, ItsOwnStatusCountsIfItExitsToo) {
+  StagedJob job = gloo_job();
+  job.ranks({0, 2}).finish().pause(500).end(ends::exit(1));
+  job.rank(1).pause(700).end(ends::exit(1));
+  EXPECT_EQ(job.outline(), "crash: first_to_fail[1]");
+}
+
+TEST(RuleClosedEarly, ARankThatWasToldToEndFirstIsNotBlamed) {
+  StagedJob job = gloo_job();
+  job.rank(1).end(ends::terminated());
+  job.ranks({0, 2}).finish().pause(500).end(ends::lost_peer());
+  EXPECT_EQ(job.outline(), "inconclusive: gloo_timeout");
+  EXPECT_TRUE(job.finding("gloo_timeout").summary.ends_with("rank 1 received SIGTERM from slurmstepd"));
+}
+
+TEST(RuleClosedEarly, OfTwoMissingRanksEitherMayOnlyBeSlow) {
+  StagedJob job = gloo_job();
+  job.rank(0).finish().pause(500).end(ends::exit(1));
+  job.ranks({1, 2}).pause(700).end(ends::terminated());
+  EXPECT_EQ(job.outline(), "inconclusive: stopped");
+  EXPECT_EQ(job.suspects(), std::set({1, 2}));
+}
+
+TEST(RuleClosedEarly, AfterTheTimeoutItIsAHang) {
+  StagedJob job = gloo_job();
+  job.ranks({0, 2}).finish().pause(600'000).end(ends::exit(1));
+  job.rank(1).pause(601'000).end(ends::terminated());
+  EXPECT_EQ(job.outline(), "hang: idle_rank[1]");
+}
+
+}  // namespace
+}  // namespace warptape::test
