@@ -132,9 +132,15 @@ OpenScopes find_open_scopes(const timeline::Timeline& timeline) {
   OpenScopeSink sink;
   OpenScopes found = gathered(sink, timeline.emit(sink));
   std::vector<size_t> sources;
-  for (const timeline::JobRun& run : timeline.runs())
-    sources.insert(sources.end(), run.sources.begin(), run.sources.end());
+  const timeline::Filter& filter = timeline.filter();
+  for (const timeline::JobRun& run : timeline.runs()) {
+    std::ranges::copy_if(run.sources, std::back_inserter(sources), [&](size_t index) {
+      return std::ranges::any_of(timeline.source(index).summary.ranks,
+                                 [&](int rank) { return filter.wants_rank(rank); });
+    });
+  }
   found.warps = group_warps(timeline, sources);
+  std::erase_if(found.warps.groups, [&](const WarpGroup& group) { return !filter.wants_name(group.state.kernel); });
   return found;
 }
 

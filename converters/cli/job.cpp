@@ -27,10 +27,15 @@ timeline::Timeline Job::open(const Request& request) {
   return {std::move(sources), texts_, request.timeline};
 }
 
+size_t Job::count_sources(model::SourceKind kind) const {
+  size_t count = 0;
+  for (size_t index = 0; index < timeline_.source_count(); ++index)
+    count += timeline_.source(index).summary.kind == kind ? 1 : 0;
+  return count;
+}
+
 void Job::expect_evidence() const {
-  const std::vector<model::Summary> all = timeline_.summaries();
-  if (!all.empty() &&
-      std::ranges::all_of(all, [](const model::Summary& each) { return each.kind == model::SourceKind::own_trace; }))
+  if (timeline_.source_count() != 0 && count_sources(model::SourceKind::own_trace) == timeline_.source_count())
     throw model::UsageError(
         "a converted trace does not tell what was under way; give the captures or dumps that it was made of");
 }

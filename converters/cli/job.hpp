@@ -13,6 +13,7 @@ class Job {
 
   [[nodiscard]] timeline::Timeline& timeline() { return timeline_; }
   void begin_pass(const char* doing) { bar_.begin(doing); }
+  [[nodiscard]] size_t count_sources(model::SourceKind kind) const;
   /// Throws UsageError if the inputs are only traces that `convert` wrote, which have no rings and no entries.
   void expect_evidence() const;
   /// After the last pass.

@@ -2,6 +2,8 @@
 
 #include <atomic>
 
+#include "model/partial_sink.hpp"
+
 namespace warptape::readers {
 namespace {
 
@@ -35,15 +37,16 @@ HeldSource::~HeldSource() {
 }
 
 void HeldSource::emit(model::Sink& sink, model::Problems& problems) {
-  if (kept_ && (kept_->keeps_args || !sink.reads_args())) {
-    problems += kept_->problems;
-    return kept_->trace.emit(sink);
-  }
+  model::PartialSink partial(sink, texts_);
+  const auto emit_file = [&](const HeldFile& file) {
+    problems += file.problems;
+    file.trace.emit(file.damage.empty() ? sink : partial);
+  };
+  if (kept_ && (kept_->keeps_args || !sink.reads_args())) return emit_file(*kept_);
   HeldFile found{texts_, nullptr, process_, sink.reads_args(), HeldTrace(true)};
   read_(file_, found);
   found.trace.close(found.problems);
-  problems += found.problems;
-  found.trace.emit(sink);
+  emit_file(found);
 }
 
 }  // namespace warptape::readers

@@ -102,8 +102,8 @@ void HeldTrace::add(const Event& event) {
   const uint64_t extras = extras_.append(event.args.data(), std::span(event.args).size_bytes());
   extras_.append(event.flows.data(), std::span(event.flows).size_bytes());
   unsorted_.add({event.start, event.end, event.name, event.bytes, extras, static_cast<uint32_t>(event.args.size()),
-                 static_cast<uint32_t>(event.flows.size()), event.track, event.kind, event.category,
-                 event.is_transfer});
+                 static_cast<uint32_t>(event.flows.size()), event.track, event.kind, event.category, event.is_transfer,
+                 event.is_partial});
 }
 
 void HeldTrace::nest(model::Problems& problems) {
@@ -172,6 +172,7 @@ void HeldTrace::emit(model::Sink& sink) const {
                  .flows = flows,
                  .inside = {.children_ns = event.children_ns},
                  .bytes = event.bytes,
+                 .is_partial = event.is_partial,
                  .is_wait = is_wait_name(event.name.string()),
                  .work = work});
     } else if (event.kind == Kind::mark) {

@@ -23,6 +23,7 @@ class HeldTrace {
     std::vector<model::Arg> args;  ///< A counter has one. Their texts must be interned.
     std::vector<model::Flow> flows;
     bool is_transfer = false;  ///< A GPU's copy or fill.
+    bool is_partial = false;
   };
 
   /// An end of a flow that names a moment, and belongs to the innermost span there.
@@ -84,6 +85,7 @@ class HeldTrace {
     Kind kind;
     model::Category category;
     bool is_transfer;
+    bool is_partial;
     int64_t children_ns = 0;
     uint32_t lane = 0;
 

@@ -35,19 +35,28 @@ std::string nccl_work_text(const analysis::WarpGroup& group, const model::NcclWo
                      wait == "both" ? "receive and to send" : wait);
 }
 
+/// Empty if the first warp's origin is that of all.
+std::string origins_text(const analysis::WarpGroup& group) {
+  std::set<std::string_view> unranked;
+  for (const analysis::CoreWarp& warp : group.warps) {
+    if (!warp.origin.rank) unranked.insert(warp.origin.file_name);
+  }
+  const std::set<int> ranks = group.ranks();
+  if (ranks.size() + unranked.size() <= 1) return "";
+  if (unranked.empty()) return ", in " + model::ranks_text(ranks);
+  return fmt::format(", in {} core dumps", ranks.size() + unranked.size());
+}
+
 std::string warp_group_text(const analysis::WarpGroup& group) {
   constexpr size_t kMaxLaneGroups = 4;
   const model::WarpState& state = group.state;
   const analysis::CoreWarp& first = group.warps.front();
   std::string text;
   const auto add = [&](const std::string& line) { text += printable(line) + '\n'; };
-  const std::set<int> ranks = group.ranks();
-  add(fmt::format("{}{}, {}: {}{}", describe(first.origin),
-                  first.id.device != 0 ? fmt::format(", GPU {}", first.id.device) : "",
-                  state.kernel.empty() ? "an unknown kernel" : state.kernel, analysis::describe(first.id),
-                  group.warps.size() == 1 ? ""
-                                          : fmt::format(" and {} more{}", group.warps.size() - 1,
-                                                        ranks.size() > 1 ? ", in " + model::ranks_text(ranks) : "")));
+  add(fmt::format(
+      "{}{}, {}: {}{}", describe(first.origin), first.id.device != 0 ? fmt::format(", GPU {}", first.id.device) : "",
+      state.kernel.empty() ? "an unknown kernel" : state.kernel, analysis::describe(first.id),
+      group.warps.size() == 1 ? "" : fmt::format(" and {} more{}", group.warps.size() - 1, origins_text(group))));
   if (state.fault != model::WarpFault::none)
     add(fmt::format("    {}{}", analysis::describe(state.fault),
                     state.is_fault_imprecise ? ", at or before this place" : ""));

@@ -158,6 +158,22 @@ TEST_F(GpuCoreInput, FindsItsRankByItsNameAndNeverGuesses) {
   EXPECT_THAT(culprits_with("renamed"), testing::IsEmpty());
 }
 
+TEST_F(GpuCoreInput, TheFiltersChooseRanksAndKernels) {
+  for (const char* name : {"rank0.core", "rank3.core"}) put(name, StagedCore::of_hang().bytes());
+  EXPECT_THAT(run_warptape({"scopes", path()}).output, HasSubstr("and 1 more, in ranks 0, 3\n"));
+  EXPECT_THAT(run_warptape({"scopes", path(), "--rank", "3"}).output,
+              testing::StartsWith("rank 3, exchange: block 7 warp 3\n"));
+  EXPECT_THAT(run_warptape({"scopes", path(), "--name", "other*"}).output, testing::Not(HasSubstr("exchange")));
+}
+
+TEST_F(GpuCoreInput, WarpsOfSeveralCoresWithNoRankAreNotCreditedToOne) {
+  StagedCore core = StagedCore::of_hang();
+  put("first", core.bytes());
+  core.blocks.erase(core.blocks.begin());
+  put("second", core.bytes());
+  EXPECT_THAT(run_warptape({"scopes", path()}).output, HasSubstr("and 1 more, in 2 core dumps\n"));
+}
+
 TEST_F(GpuCoreInput, OneFromBeforeTheRunIsNoEvidence) {
   put_rank(0, "a", 40);
   StagedCore core = core_with_fault();

@@ -121,6 +121,51 @@ TEST_F(Reports, WhatIsMissingIsSaidAndNotTakenForIdleness) {
   EXPECT_THAT(findings_in(of_hang, "unfinished"), testing::SizeIs(1));
 }
 
+TEST_F(Reports, TheSmsOfADamagedCaptureAreNotCalledUnused) {
+  const std::string whole = read_file(put_launches({gemm()}));
+  const Json report = report_of({put("damaged", whole + whole.substr(capture::file_header().size(), 70))});
+  EXPECT_EQ(report.at("kernels").at(0).at("partial"), true);
+  EXPECT_TRUE(report.at("kernels").at(0).at("sm_busy_share").is_null());
+  EXPECT_THAT(findings_in(report, "unused_sms"), testing::IsEmpty());
+}
+
+TEST_F(Reports, WaitsThatOverlapCountOnceInTheWaitingShare) {
+  const std::string file = put_launches(
+      {{{.end = 1000, .pairs = {{"wait load", 0, 500}, {"wait load", 100, 600}, {"wait load", 200, 700}}}}});
+  const Json role = report_of({file}).at("kernels").at(0).at("roles").at(0);
+  EXPECT_DOUBLE_EQ(role.at("scopes").at(0).at("share"), 1.5);
+  EXPECT_DOUBLE_EQ(role.at("waiting_share"), 0.7);
+}
+
+TEST_F(Reports, AHungJobIsSentToTheDiagnosisBeforeAnyRankIsNamed) {
+  const Json report = report_of({"samples/record/hang.tar.gz"});
+  EXPECT_EQ(report.at("findings").at(0).at("kind"), "unfinished");
+  EXPECT_THAT(report.at("findings").at(0).at("text").get<std::string>(), testing::HasSubstr("`warptape diagnose`"));
+  EXPECT_EQ(report.at("collectives").at("partial"), true);
+  for (const Json& rank : report.at("ranks")) EXPECT_EQ(rank.at("partial"), true);
+  EXPECT_THAT(findings_in(report_of({"samples/record/ddp.tar.gz"}), "unfinished"), testing::IsEmpty());
+}
+
+TEST_F(Reports, AProfileThatIsCutShortIsPartial) {
+  const std::string whole = read_file(put_profile("whole", {{"gemm", 0, 50}, {"relu", 60, 20}}));
+  const std::string cut = put("cut", whole.substr(0, whole.find("relu")));
+  EXPECT_EQ(report_of({cut}).at("ranks").at(0).at("partial"), true);
+  EXPECT_EQ(row_of(stats_of({cut}), "gemm").at("partial"), true);
+}
+
+TEST_F(Reports, AConvertedTraceIsRefusedButKeepsItsStatistics) {
+  const auto converted = [&](const std::string& input) {
+    EXPECT_EQ(run_warptape({"convert", input, "-o", path("trace.json")}).status, 0);
+    return path("trace.json");
+  };
+  const std::string profile = put_profile("rank0.json", {all_reduce(1, 0, 100)});
+  EXPECT_EQ(run_warptape({"report", converted(profile)}).status, 2);
+  for (const Json& row : stats_of({converted(profile)})["rows"].get<std::vector<Json>>()) EXPECT_EQ(row.at("count"), 1);
+
+  const std::string lossy = put_launches({{{.end = 1000, .scopes = {{"tile", 600, 900}}, .lost_records = 50}}});
+  EXPECT_EQ(row_of(stats_of({converted(lossy)}), "tile").at("partial"), true);
+}
+
 TEST_F(Reports, ATimeFilterTakesWholeLaunches) {
   const std::string file = put_launches({gemm(), gemm(), gemm()});
   const Json kernel = report_of({file, "--from", "2500ns"}).at("kernels").at(0);

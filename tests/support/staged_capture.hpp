@@ -31,7 +31,8 @@ class StagedCapture {
     u64 end = 0;                ///< Zero if it never closes.
     std::vector<Scope> scopes;  ///< One after the other.
     std::vector<Sums> totals;
-    u64 lost_records = 0;  ///< Before the first scope.
+    u64 lost_records = 0;      ///< Before the first scope.
+    std::vector<Scope> pairs;  ///< They all begin, and then end in the same order. A channel has these or scopes.
   };
 
   explicit StagedCapture(u32 sms, int rank = 0)
@@ -86,6 +87,11 @@ class StagedCapture {
       block_.events.push_back(
           {zero + scope.start, site_word(site, detail::Kind::scope_begin), static_cast<u32>(scope.peer)});
       block_.events.push_back({zero + scope.end, 0, 0});
+    }
+    for (const detail::Kind kind : {detail::Kind::pair_begin, detail::Kind::pair_end}) {
+      for (const Scope& pair : channel.pairs)
+        block_.events.push_back({zero + (kind == detail::Kind::pair_begin ? pair.start : pair.end),
+                                 site_word(site_of(pair.name), kind), 0});
     }
     for (const Sums& sums : channel.totals) {
       block_.events.push_back({zero + channel.end, extended_word(detail::Extension::total, 1), site_of(sums.name)});

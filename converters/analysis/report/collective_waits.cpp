@@ -33,7 +33,7 @@ void find_collective_waits(const timeline::Timeline& timeline, CollectiveReport&
       if (part.rank != last.rank) report.waits.add(part.rank, last.rank, length_of(part) - length_of(last));
     }
   });
-  report.waits.is_partial |= report.unmeasured != 0;
+  report.waits.is_partial |= report.unmeasured != 0 || !report.unfinished_ranks.empty();
 }
 
 }  // namespace warptape::analysis

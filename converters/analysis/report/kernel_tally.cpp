@@ -37,8 +37,8 @@ SlowestBlock::Cause cause_of(const SlowestBlock& block, std::span<const ScopeTim
 
 }  // namespace
 
-double RoleReport::waiting_share() const { return share_of(scoped_ns(scopes, true)); }
-double RoleReport::unscoped_share() const { return 1 - share_of(scoped_ns(scopes)); }
+double RoleReport::waiting_share() const { return std::min(share_of(scoped_ns(scopes, true) - overlap_ns), 1.0); }
+double RoleReport::unscoped_share() const { return std::max(1 - share_of(scoped_ns(scopes) - overlap_ns), 0.0); }
 
 uint32_t KernelTally::find(const std::string& name) {
   const auto [place, is_new] = numbers_.try_emplace(name, kernels_.size());
@@ -49,16 +49,32 @@ uint32_t KernelTally::find(const std::string& name) {
   return place->second;
 }
 
+// Pairs come in order of their ends.
+void KernelTally::OpenChannel::add_waiting_pair(model::Time start, model::Time end) {
+  constexpr size_t kMaxRemembered = 256;
+  model::Time first = start;
+  for (; !waiting.empty() && waiting.back().second > start; waiting.pop_back()) {
+    overlap_ns += std::max<int64_t>(std::min(waiting.back().second, end) - std::max(waiting.back().first, start), 0);
+    first = std::min(first, waiting.back().first);
+  }
+  if (waiting.size() == kMaxRemembered) waiting.erase(waiting.begin(), waiting.begin() + kMaxRemembered / 2);
+  waiting.emplace_back(first, end);
+}
+
+KernelTally::OpenChannel& KernelTally::open_channel(uint32_t slot) {
+  if (open_.size() <= slot) open_.resize(slot + 1);
+  return open_[slot];
+}
+
 void KernelTally::add_spans(const model::Span& span, uint64_t count, int64_t ns) {
-  const uint32_t slot = span.place->slot;
-  if (open_scopes_.size() <= slot) open_scopes_.resize(slot + 1);
+  OpenChannel& open = open_channel(span.place->slot);
   const int64_t self_ns = std::max<int64_t>(ns - span.inside.children_ns, 0);
-  add_scope_time(open_scopes_[slot], {span.name, span.is_wait, count, static_cast<double>(self_ns)});
+  add_scope_time(open.scopes, {span.name, span.is_wait, count, static_cast<double>(self_ns)});
+  if (span.is_wait && span.row.lane != 0) open.add_waiting_pair(span.start, span.end);
 }
 
 void KernelTally::add_channel(uint32_t kernel, int rank, const model::Channel& channel) {
-  if (open_scopes_.size() <= channel.place.slot) open_scopes_.resize(channel.place.slot + 1);
-  std::vector<ScopeTime>& scopes = open_scopes_[channel.place.slot];
+  auto& [scopes, waiting, overlap_ns] = open_channel(channel.place.slot);
   if (channel.is_wanted && !channel.is_unfinished) {
     KernelReport& report = kernels_[kernel];
     report.is_partial |= channel.is_partial;
@@ -67,6 +83,7 @@ void KernelTally::add_channel(uint32_t kernel, int rank, const model::Channel& c
     const int64_t ns = channel.end - channel.start;
     ++role->channels;
     role->time_ns += static_cast<double>(std::max<int64_t>(ns - channel.lost_ns, 0));
+    role->overlap_ns += static_cast<double>(overlap_ns);
     report.has_gaps |= channel.lost_ns != 0;
     for (const ScopeTime& scope : scopes) add_scope_time(role->scopes, scope);
     if (!report.slowest_block || ns > report.slowest_block->ns) {
@@ -76,6 +93,8 @@ void KernelTally::add_channel(uint32_t kernel, int rank, const model::Channel& c
     launches_.add(kernel, channel);
   }
   scopes.clear();
+  waiting.clear();
+  overlap_ns = 0;
 }
 
 std::vector<KernelReport> KernelTally::finish() && {

@@ -18,10 +18,20 @@ class KernelTally {
   std::vector<KernelReport> finish() &&;
 
  private:
+  struct OpenChannel {
+    std::vector<ScopeTime> scopes;
+    std::vector<std::pair<model::Time, model::Time>> waiting;  ///< The latest times that its waiting pairs cover.
+    int64_t overlap_ns = 0;                                    ///< As in RoleReport.
+
+    void add_waiting_pair(model::Time start, model::Time end);
+  };
+
+  OpenChannel& open_channel(uint32_t slot);
+
   std::map<std::string, uint32_t> numbers_;
   std::vector<KernelReport> kernels_;
   std::vector<std::vector<ScopeTime>> slowest_scopes_;  ///< By kernel, those of its longest channel.
-  std::vector<std::vector<ScopeTime>> open_scopes_;     ///< By the slot of an open channel.
+  std::vector<OpenChannel> open_;                       ///< By slot.
   LaunchSweep launches_;
 };
 

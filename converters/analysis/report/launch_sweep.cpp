@@ -49,11 +49,12 @@ class LaunchTally {
   void finish(std::span<KernelSums> kernels) {
     if (!last_) return;
     const uint16_t sms = last_->sms;
+    const bool may_lack_blocks = last_->may_lack_others;
     KernelSums& sums = kernels[last_->kernel];
     keep_last(true, sums);
     sums.launches.add(end_ - start_);
     const double grid = (last_block_[0] + 1.0) * (last_block_[1] + 1.0) * (last_block_[2] + 1.0);
-    if (static_cast<double>(blocks_) == grid && end_ > start_) add_sm_use(sums, sms);
+    if (!may_lack_blocks && static_cast<double>(blocks_) == grid && end_ > start_) add_sm_use(sums, sms);
     *this = {};
   }
 
@@ -162,7 +163,8 @@ void LaunchSweep::add(uint32_t kernel, const model::Channel& channel) {
                   channel.end - channel.start,
                   kernel,
                   static_cast<uint16_t>(channel.place.sm),
-                  static_cast<uint16_t>(channel.sms)};
+                  static_cast<uint16_t>(channel.sms),
+                  channel.may_lack_others};
   if (last_ && last_->absorb(stay)) return;
   if (last_) stays_.add(*last_);
   last_ = stay;

@@ -23,6 +23,7 @@ class LaunchSweep {
     uint32_t kernel;
     uint16_t sm;
     uint16_t sms;
+    bool may_lack_others;
 
     [[nodiscard]] std::pair<uint64_t, uint64_t> key() const { return {launch, block}; }
     /// Returns false if the other is not of the same block and SM, or does not overlap it.

@@ -26,7 +26,9 @@ class ReportSink final : public model::Sink {
       if (!span.unfinished) add_scope(track.rank, span);
     } else if (span.work != model::GpuWork::none) {
       breakdown_of(track.rank).add(span);
-    } else if (span.category == model::Category::collective && span.bytes != 0 && !span.unfinished) {
+    } else if (span.category == model::Category::collective && span.unfinished) {
+      unfinished_ranks_.insert(track.rank);
+    } else if (span.category == model::Category::collective && span.bytes != 0) {
       add_size(span);
     }
   }
@@ -54,7 +56,9 @@ class ReportSink final : public model::Sink {
   [[nodiscard]] bool reads_args() const override { return false; }
 
   Report finish() && {
-    Report report{.kernels = std::move(kernels_).finish(), .collectives = {.peer_waits = std::move(peer_waits_)}};
+    Report report{
+        .kernels = std::move(kernels_).finish(),
+        .collectives = {.unfinished_ranks = std::move(unfinished_ranks_), .peer_waits = std::move(peer_waits_)}};
     for (const RankBreakdown& rank : std::views::values(ranks_)) report.ranks.push_back(rank.report());
     for (const auto& [key, sums] : sizes_) report.collectives.sizes.push_back(sums);
     return report;
@@ -95,6 +99,7 @@ class ReportSink final : public model::Sink {
   KernelTally kernels_;
   std::map<int, RankBreakdown> ranks_;
   std::map<int, RankBreakdown*> in_source_;
+  std::set<int> unfinished_ranks_;
   WaitMatrix peer_waits_;
   std::map<std::pair<std::string_view, uint64_t>, SizeClass> sizes_;
 };

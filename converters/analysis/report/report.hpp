@@ -26,9 +26,10 @@ struct RoleReport {
   model::Text role;
   uint64_t channels = 0;
   double time_ns = 0;             ///< For which its channels were open, and lost no records.
+  double overlap_ns = 0;          ///< How much of the waits' time is counted more than once, because pairs overlap.
   std::vector<ScopeTime> scopes;  ///< The longest first.
 
-  [[nodiscard]] double share_of(double ns) const { return time_ns > 0 ? std::min(ns / time_ns, 1.0) : 0; }
+  [[nodiscard]] double share_of(double ns) const { return time_ns > 0 ? ns / time_ns : 0; }
   [[nodiscard]] double waiting_share() const;
   [[nodiscard]] double unscoped_share() const;
 };
@@ -126,9 +127,10 @@ struct SizeClass {
 };
 
 struct CollectiveReport {
-  uint64_t matched = 0;     ///< Collectives that show who arrived last.
-  uint64_t unmeasured = 0;  ///< Those that would, if their lengths were known.
-  double matched_ns = 0;    ///< The lengths of all ranks' parts in the matched ones.
+  uint64_t matched = 0;            ///< Collectives that show who arrived last.
+  uint64_t unmeasured = 0;         ///< Those that would, if their lengths were known.
+  double matched_ns = 0;           ///< The lengths of all ranks' parts in the matched ones.
+  std::set<int> unfinished_ranks;  ///< Each is in a collective, send or receive that had not ended.
   WaitMatrix waits;
   WaitMatrix peer_waits;  ///< From the waits in kernels that name a peer.
   std::vector<SizeClass> sizes;

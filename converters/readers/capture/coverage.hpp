@@ -35,10 +35,11 @@ struct Coverage {
 
 /// What is shown of an execution.
 struct Shown {
-  bool is_skipped = false;   ///< The gate skipped it, though a few channels recorded before they knew.
-  bool is_partial = false;   ///< Some of its records are missing.
-  bool has_scratch = false;  ///< What a dump found in scratch rings is shown too.
-  u32 first_sample = 0;      ///< Blocks outside this sample are left out.
+  bool is_skipped = false;         ///< The gate skipped it, though a few channels recorded before they knew.
+  bool is_partial = false;         ///< Some of its records are missing.
+  bool may_lack_channels = false;  ///< Whole ones, so it is not known which SMs were idle.
+  bool has_scratch = false;        ///< What a dump found in scratch rings is shown too.
+  u32 first_sample = 0;            ///< Blocks outside this sample are left out.
 
   [[nodiscard]] bool has(const capture::Channel& channel) const {
     return channel.sample > detail::kLastSample ? has_scratch : !is_skipped && channel.sample >= first_sample;

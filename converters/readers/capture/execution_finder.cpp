@@ -105,7 +105,7 @@ void ExecutionFinder::discard_doubtful_replays() {
     auto& [execution, predecessor] = candidates_.edit(index);
     if (predecessor == harmless || execution.channels == 0) continue;
     if (predecessor == doubtful || pairs_less_singles < 0 || execution.shown.has_scratch) {
-      execution.shown.is_partial = true;
+      execution.shown.is_partial = execution.shown.may_lack_channels = true;
     } else {
       execution.channels = 0;
       executions_.discarded.push_back({execution.tracks, execution.start});

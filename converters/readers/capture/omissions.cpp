@@ -191,8 +191,9 @@ Omissions::Assessment Omissions::assess(const Grid& grid, const BusyInterval& ex
                              device.clock.host_time(execution.end) > device.read_until;
   Shown shown = choose_shown(execution.coverage, cut_level, is_evidence, device.description);
   shown.is_skipped = is_skipped && !is_evidence;
-  shown.is_partial = shown.is_partial || is_skipped || has_holes || is_half_saved ||
-                     devices_.at(grid.id.device).has_unplaced_loss || meets_gap(grid.id.device, execution);
+  shown.may_lack_channels = cut_level != 0 || shown.first_sample != 0 || is_skipped || has_holes || is_half_saved ||
+                            devices_.at(grid.id.device).has_unplaced_loss || meets_gap(grid.id.device, execution);
+  shown.is_partial = shown.is_partial || shown.may_lack_channels;
   return {.shown = shown,
           .has_overflowed = cut_level != 0 || execution.coverage.lost_records != 0,
           .is_noted_as_skipped = is_skipped,

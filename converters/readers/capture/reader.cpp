@@ -74,8 +74,10 @@ class CaptureSource final : public model::Source {
     npkit.finish(has_newest);
     overview.emit_kernels(sink, flow_ends_);
     HeldFile& found = collected.finish();
-    const bool lacks_activity =
-        found.problems[model::Problem::activity_lost] != 0 || found.problems[model::Problem::activity_gaps] != 0;
+    // The vendor's library holds its records back, so a process that has not ended well may lack many.
+    const bool lacks_activity = found.problems[model::Problem::activity_lost] != 0 ||
+                                found.problems[model::Problem::activity_gaps] != 0 ||
+                                (!is_closed() && has_collector(capture::kActivityCollector));
     found.trace.close(found.problems);
     found.trace.emit(has_lost_events() || lacks_activity ? partial : sink);
     problems += found.problems;
@@ -129,6 +131,10 @@ class CaptureSource final : public model::Source {
     }
     pairing->second.add(run, events);
     if (run.closed != 0) open.erase(pairing);
+  }
+
+  [[nodiscard]] bool has_collector(std::string_view name) const {
+    return std::ranges::any_of(catalog_.collectors, [&](const auto& each) { return each.second.string() == name; });
   }
 
   /// For collectors and NPKit's calls, which do not say which of their events were lost.
@@ -240,8 +246,13 @@ class CaptureSource final : public model::Source {
                .capture = std::filesystem::path(process.capture).filename(),
                .seen_until = catalog_.wall_time(catalog_.last_noted)};
     for (const auto& [id, group] : catalog_.groups) {
-      if (!group.ranks.empty())
-        summary.groups[group.name] = {group.description, std::make_shared<std::vector<int>>(group.ranks)};
+      if (group.ranks.empty()) continue;
+      // Each of a job's ranks lists the same members.
+      const std::string_view bytes(reinterpret_cast<const char*>(group.ranks.data()),
+                                   std::span(group.ranks).size_bytes());
+      summary.groups[group.name] = {
+          group.description,
+          log.tables->members.of(std::hash<std::string_view>()(bytes), [&ranks = group.ranks] { return ranks; })};
     }
 
     const auto see_error = [&](u32 device, double ns) { errors[device] = std::max(errors[device], ns); };

@@ -121,6 +121,7 @@ class KinetoPass {
     const bool is_span = phase == 'B' || (phase == 'X' && word != "Trace");
     event_.kind = event.args["unfinished"].is_true() ? HeldTrace::Kind::unfinished_span : HeldTrace::Kind::span;
     if (!is_span) event_.kind = HeldTrace::Kind::mark;
+    event_.is_partial = event.args["partial"].integer() == 1;
     event_.track = thread.track;
     event_.name = texts_.intern(event.name.view());
     event_.start = start;
@@ -208,7 +209,8 @@ class KinetoPass {
     std::set<int> ranks;
     for (const HeldTrace::Track& track : found_.trace.tracks) ranks.insert(track.rank);
     summary.ranks = {ranks.lower_bound(0), ranks.end()};
-    std::move(nccl_).fill_log(threads_.ranks_of_parts(rank), found_);
+    // Our own trace already has a span for each collective.
+    if (!is_own) std::move(nccl_).fill_log(threads_.ranks_of_parts(rank), found_);
   }
 
   HeldFile& found_;

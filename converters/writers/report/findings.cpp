@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "model/ranges.hpp"
 #include "writers/table.hpp"
 
 namespace warptape::writers {
@@ -21,6 +22,13 @@ constexpr double kMinShare = 0.1;
 constexpr size_t kMaxNamed = 5;
 
 void add_limits(const analysis::Report& report, ReportFindings& findings) {
+  const analysis::CollectiveReport& collectives = report.collectives;
+  if (!collectives.unfinished_ranks.empty()) {
+    findings.push_back(
+        {"unfinished", fmt::format("collectives had not ended on {}, and are left out; if the job hung or "
+                                   "died, `warptape diagnose` names the rank at fault",
+                                   model::ranks_text(collectives.unfinished_ranks))});
+  }
   for (const KernelReport& kernel : report.kernels) {
     if (kernel.is_partial) {
       findings.push_back(
@@ -36,12 +44,11 @@ void add_limits(const analysis::Report& report, ReportFindings& findings) {
   if (std::ranges::any_of(report.ranks, &RankReport::is_partial))
     findings.push_back(
         {"partial", "some kernels or copies are missing or had not ended, so the ranks' figures are partial"});
-  const analysis::CollectiveReport& collectives = report.collectives;
   if (collectives.unmeasured != 0) {
     findings.push_back({"partial", fmt::format("{} of {} collectives do not show who waited, because a length is "
                                                "unknown or the ranks' parts cannot be matched",
                                                collectives.unmeasured, collectives.unmeasured + collectives.matched)});
-  } else if (collectives.waits.is_partial) {
+  } else if (collectives.waits.is_partial && collectives.unfinished_ranks.empty()) {
     findings.push_back(
         {"partial", "the waits in collectives do not cover all ranks, so a missing rank may have been the last"});
   }
@@ -50,13 +57,13 @@ void add_limits(const analysis::Report& report, ReportFindings& findings) {
 void add_sm_findings(const KernelReport& kernel, const analysis::SmUse& use, ReportFindings& findings) {
   const char* const launch = use.launches == 1 ? "the launch" : "a launch, on average";
   if (use.unused_sms >= kMinShare * use.sms) {
-    findings.push_back({"unused_sms", fmt::format("{}: {:.0f} of {:.0f} SMs have no channel during {}", kernel.name,
-                                                  use.unused_sms, use.sms, launch)});
+    findings.push_back({"unused_sms", fmt::format("{}: {:.3g} of {} have no channel during {}", kernel.name,
+                                                  use.unused_sms, sms_text(use.sms), launch)});
   }
   if (use.tail_share * use.tail_idle_sms >= kMinShare / 2 * use.sms) {
-    findings.push_back(
-        {"tail", fmt::format("{}: {:.0f} of {:.0f} SMs are idle for the last {} of {}", kernel.name,
-                             use.tail_idle_sms + use.unused_sms, use.sms, percent_text(use.tail_share), launch)});
+    findings.push_back({"tail", fmt::format("{}: {:.3g} of {} are idle for the last {} of {}", kernel.name,
+                                            use.tail_idle_sms + use.unused_sms, sms_text(use.sms),
+                                            percent_text(use.tail_share), launch)});
   }
 }
 
@@ -129,11 +136,13 @@ void add_wait_finding(const analysis::CollectiveReport& collectives, ReportFindi
   std::ranges::sort(causes, std::greater());
   const bool stands_out = causes.size() == 1 || causes[0].first > 2 * causes[1].first;
   findings.push_back(
-      {"collective_waits", fmt::format("{} of the time in collectives is spent waiting for the last rank; {}",
-                                       percent_text(total_ns / collectives.matched_ns),
-                                       stands_out ? fmt::format("rank {} causes {} of that", causes[0].second,
-                                                                percent_text(causes[0].first / total_ns))
-                                                  : "no single rank stands out")});
+      {"collective_waits",
+       fmt::format("{} of the time in {} is spent waiting for the last rank; {}",
+                   percent_text(total_ns / collectives.matched_ns),
+                   collectives.unfinished_ranks.empty() ? "collectives" : "the collectives that had ended",
+                   stands_out ? fmt::format("rank {} causes {} of that", causes[0].second,
+                                            percent_text(causes[0].first / total_ns))
+                              : "no single rank stands out")});
 }
 
 // Waits pass from rank to rank. They begin at one that is waited for, and hardly waits itself.
@@ -154,6 +163,11 @@ void add_peer_finding(const analysis::WaitMatrix& waits, ReportFindings& finding
 }  // namespace
 
 std::string percent_text(double share) { return fmt::format("{:.0f}%", 100 * share); }
+
+std::string sms_text(double mean) {
+  const std::string count = fmt::format("{:.3g}", mean);
+  return count + (count == "1" ? " SM" : " SMs");
+}
 
 std::string role_text(model::Text role) { return role.string().empty() ? "(no role)" : role.string(); }
 

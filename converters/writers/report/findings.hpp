@@ -15,6 +15,7 @@ std::vector<ReportFinding> findings_of(const analysis::Report& report);
 
 // The parts that the text and the page share with the findings.
 std::string percent_text(double share);
+std::string sms_text(double mean);
 std::string role_text(model::Text role);
 /// Such as "1 launch of 216 us" or "20 launches of 1.10 ms (1.05 ms to 1.31 ms)".
 std::string spread_text(const analysis::Spread& spread, std::string_view one, std::string_view many);

@@ -78,6 +78,7 @@ ordered_json report_json(const analysis::Report& report) {
           {"collectives",
            {{"matched", collectives.matched},
             {"unmeasured", collectives.unmeasured},
+            {"unfinished_ranks", collectives.unfinished_ranks},
             {"partial", collectives.waits.is_partial || collectives.peer_waits.is_partial},
             {"waits", waits_json(collectives.waits)},
             {"peer_waits", waits_json(collectives.peer_waits)},

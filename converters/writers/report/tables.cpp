@@ -67,11 +67,11 @@ std::vector<std::string> kernel_facts(const analysis::KernelReport& kernel) {
   if (!kernel.slowest_block) return {"no launch had ended"};
   std::vector<std::string> lines = {spread_text(kernel.launch_lengths, "launch", "launches"),
                                     spread_text(kernel.block_lengths, "block", "blocks")};
-  if (kernel.launches_skipped != 0) lines[0] += fmt::format("; {} more were skipped", kernel.launches_skipped);
+  if (kernel.launches_skipped != 0) lines[0] += fmt::format("; {} more skipped", kernel.launches_skipped);
   if (const std::optional<analysis::SmUse>& use = kernel.sm_use) {
-    lines.push_back(fmt::format("{:.0f} SMs, busy for {} of the time", use->sms, percent_text(use->busy_share)));
+    lines.push_back(fmt::format("{}, busy for {} of the time", sms_text(use->sms), percent_text(use->busy_share)));
   } else {
-    lines.emplace_back("the use of the SMs is unknown, because only some blocks were recorded");
+    lines.emplace_back("the use of the SMs is unknown, because some blocks may be missing");
   }
   if (kernel.block_lengths.count > 1) lines.push_back(slowest_block_text(kernel, *kernel.slowest_block));
   return lines;

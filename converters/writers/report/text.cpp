@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "writers/json_text.hpp"
 #include "writers/report/findings.hpp"
 #include "writers/report/forms.hpp"
@@ -25,6 +27,8 @@ std::string waits_text(std::string_view heading, const analysis::WaitMatrix& mat
   Table table{{{"", "rank", Table::Unit::count}}, {}};
   for (size_t row = 0; row < excerpt.ranks.size(); ++row) {
     table.columns.push_back({"", fmt::format("for {}", excerpt.ranks[row]), Table::Unit::nanoseconds});
+    // A filter may have left out this rank's waits.
+    if (std::ranges::max(excerpt.ns[row]) <= 0) continue;
     table.rows.push_back({excerpt.ranks[row]});
     for (const double ns : excerpt.ns[row]) table.rows.back().push_back(value_or_null(ns > 0, ns));
   }
