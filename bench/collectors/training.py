@@ -4,7 +4,8 @@ Usage: training.py BIN_FOLDER [--rounds N] [--ddp] [--modes none,launches,...]
 
 Each mode has a process of its own. All stay alive and take turns on the GPU, so that heat and neighbours touch them
 alike. A figure is the mean over all timed steps, flushes included. With --ddp, the model is wrapped in
-DistributedDataParallel with an NCCL group of one rank, so that each step has flight entries.
+DistributedDataParallel with an NCCL group of one rank, so that each step has flight entries. The mode `watched`
+is `record --flight --cores`, followed by `warptape watch`.
 """
 
 import argparse
@@ -97,7 +98,8 @@ def start(mode: str, warptape: str, folder: Path, is_ddp: bool) -> "subprocess.P
         variables["WARPTAPE_ACTIVITY"] = mode
         command = [warptape, "record", "-o", str(folder / mode), "--", *command]
     if mode in ("flight", "watched"):
-        command = [warptape, "record", "--flight", "-o", str(folder / mode), "--", *command]
+        flags = ["--flight", "--cores"] if mode == "watched" else ["--flight"]
+        command = [warptape, "record", *flags, "-o", str(folder / mode), "--", *command]
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=variables)
 
 

@@ -1,5 +1,6 @@
-// The processor time and the memory of `watch`, on the heartbeats of a large job.
+// The processor time and the memory of `watch`, on the heartbeats and the dumps of a large job.
 #include <benchmark/benchmark.h>
+#include <sched.h>
 #include <sys/resource.h>
 
 #include <thread>
@@ -7,6 +8,7 @@
 #include "peak.hpp"
 #include "support/program.hpp"
 #include "support/simulated_ranks.hpp"
+#include "support/watched_job.hpp"
 
 namespace warptape::bench {
 namespace {
@@ -46,6 +48,39 @@ void watch(benchmark::State& state) {
   }
 }
 BENCHMARK(watch)->ArgName("ranks")->Arg(16'384)->Iterations(1)->Unit(benchmark::kSecond);
+
+// The job has already stalled. The time runs from the ranks' answers to the verdict, on one core.
+void watch_verdict(benchmark::State& state) {
+  const test::ScratchFolder folder;
+  const auto count = static_cast<int>(state.range(0));
+  const simulator::Answer answer =
+      test::WatchedJob::write(folder.path, simulator::large_case(count, static_cast<int>(state.range(1))));
+  test::SimulatedRanks ranks(folder.path, count);
+  while (state.KeepRunning()) {
+    forget_own_peak();
+    test::Program watcher({"taskset", "--cpu-list", std::to_string(sched_getcpu()), test::programs() / "warptape",
+                           "watch", "--once", folder.path});
+    for (int answered = 0; answered < count; answered += ranks.answer()) {
+      if (answered == 0) ranks.beat([](int /*rank*/) { return capture::Progress(); });
+      std::this_thread::sleep_for(std::chrono::milliseconds(200));
+    }
+    const auto start = std::chrono::steady_clock::now();
+    const test::Outcome outcome = watcher.wait();
+    state.SetIterationTime(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    if (outcome.output.find("hang: rank " + std::to_string(answer.culprits.front()) + " of") == std::string::npos)
+      throw std::runtime_error(outcome.output + outcome.errors);
+    state.counters["peak_MiB"] = static_cast<double>(outcome.peak_kib) / 1024;
+  }
+}
+BENCHMARK(watch_verdict)
+    ->ArgNames({"ranks", "entries"})
+    ->Args({256, 8192})
+    ->Args({1024, 8192})
+    ->Args({4096, 2000})
+    ->Args({16'384, 2000})
+    ->Iterations(1)
+    ->UseManualTime()
+    ->Unit(benchmark::kSecond);
 
 }  // namespace
 }  // namespace warptape::bench

@@ -7,8 +7,10 @@
 namespace warptape::launcher {
 
 /// `texts` must outlive the timeline.
-inline timeline::Timeline open_for_diagnosis(const std::vector<std::filesystem::path>& folders, model::Texts& texts) {
-  return {readers::open_inputs(folders, texts, {.detail = readers::Detail::for_diagnosis}),
+inline timeline::Timeline open_for_diagnosis(const std::vector<std::filesystem::path>& folders, model::Texts& texts,
+                                             uint64_t newest_collectives = UINT64_MAX) {
+  return {readers::open_inputs(folders, texts,
+                               {.detail = readers::Detail::for_diagnosis, .newest_collectives = newest_collectives}),
           texts,
           {.is_for_diagnosis = true}};
 }

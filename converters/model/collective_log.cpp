@@ -72,6 +72,27 @@ void CollectiveLog::append(const Collective& collective, std::string_view own_de
   has_inexact_times_ |= collective.timing != Timing::exact;
 }
 
+void CollectiveLog::keep_newest(uint64_t count) {
+  if (size_ <= count) return;
+  uint64_t index = 0;
+  uint64_t oldest_unfinished = size_;
+  for_each([&](const Collective& record, std::string_view /*own_details*/) {
+    if (record.unfinished) oldest_unfinished = std::min(oldest_unfinished, index);
+    ++index;
+  });
+  if (oldest_unfinished <= count) return;
+  CollectiveLog kept;
+  index = 0;
+  for_each([&](const Collective& record, std::string_view own_details) {
+    if (index++ >= oldest_unfinished - count) kept.append(record, own_details);
+  });
+  kept.close();
+  kept.tables = std::move(tables);
+  kept.recorder = std::move(recorder);
+  kept.recorder.is_whole = false;
+  *this = std::move(kept);
+}
+
 void CollectiveLog::for_each(const Use& use) const {
   std::string buffer;
   size_t used = 0;

@@ -47,6 +47,10 @@ class CollectiveLog {
   /// After the last append().
   void close() const { bytes_.release(); }
 
+  /// Leaves what a recorder with a smaller buffer would have: the records from `count` before the oldest unfinished
+  /// one, or else the last `count`.
+  void keep_newest(uint64_t count);
+
   void for_each(const Use& use) const;
 
   [[nodiscard]] bool empty() const { return size_ == 0; }

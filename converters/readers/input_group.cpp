@@ -9,8 +9,8 @@ namespace {
 
 class GroupOpener {
  public:
-  GroupOpener(model::Texts& texts, Detail detail, const Progress& progress)
-      : texts_(texts), detail_(detail), progress_(progress) {}
+  GroupOpener(model::Texts& texts, Detail detail, const Progress& progress, uint64_t newest_collectives)
+      : texts_(texts), detail_(detail), progress_(progress), newest_collectives_(newest_collectives) {}
 
   /// Flight dumps and Kineto traces need little memory to read, and a job has many, so several are opened at once.
   [[nodiscard]] static bool opens_in_parallel(const InputGroup& group) {
@@ -24,6 +24,7 @@ class GroupOpener {
                           detail_, group.process};
     try {
       opened.source = source_of(group, context);
+      opened.source->log.keep_newest(newest_collectives_);
       opened.source->summary.folder =
           group.kind == InputGroup::Kind::npkit_rank ? group.path : group.path.parent_path();
     } catch (const model::UsageError& error) {
@@ -64,6 +65,7 @@ class GroupOpener {
   model::Texts& texts_;
   Detail detail_;
   const Progress& progress_;
+  uint64_t newest_collectives_;
   std::shared_ptr<model::LogTables> log_tables_ = std::make_shared<model::LogTables>();
   std::map<const std::string*, std::shared_ptr<const NpkitEvents>> npkit_events_;
 };
@@ -76,8 +78,8 @@ InputFile file_on_disk(const std::filesystem::path& path, const Progress& progre
 }
 
 std::vector<Opened> open_groups(const std::vector<InputGroup>& groups, model::Texts& texts, Detail detail,
-                                const Progress& progress) {
-  GroupOpener opener(texts, detail, progress);
+                                const Progress& progress, uint64_t newest_collectives) {
+  GroupOpener opener(texts, detail, progress, newest_collectives);
   std::vector<std::packaged_task<Opened()>> logs;
   for (const InputGroup& group : groups) {
     if (GroupOpener::opens_in_parallel(group)) logs.emplace_back([&] { return opener.open(group); });

@@ -29,9 +29,9 @@ struct Opened {
 
 InputFile file_on_disk(const std::filesystem::path& path, const Progress& progress);
 
-/// One for each group.
+/// One for each group. `newest_collectives` is as in InputOptions.
 std::vector<Opened> open_groups(const std::vector<InputGroup>& groups, model::Texts& texts, Detail detail,
-                                const Progress& progress);
+                                const Progress& progress, uint64_t newest_collectives = UINT64_MAX);
 
 /// Opens groups as `open_groups` does, with other processes taking a share.
 class DistributedLoader {

@@ -21,9 +21,10 @@ class InputOpener {
     pack_files();
     for (const auto& [folder, dump] : found_.npkit)
       warnings_.attempt(folder, [&, &place = folder] { pack_npkit(place); });
-    std::vector<Opened> opened = options_.loader != nullptr
-                                     ? options_.loader->open(groups_, texts_, options_.detail, options_.progress)
-                                     : open_groups(groups_, texts_, options_.detail, options_.progress);
+    std::vector<Opened> opened =
+        options_.loader != nullptr
+            ? options_.loader->open(groups_, texts_, options_.detail, options_.progress)
+            : open_groups(groups_, texts_, options_.detail, options_.progress, options_.newest_collectives);
     std::vector<std::unique_ptr<model::Source>> sources;
     for (size_t index = 0; index < opened.size(); ++index) {
       const fs::path& path = groups_[index].path;

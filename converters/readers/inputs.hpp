@@ -7,6 +7,8 @@ namespace warptape::readers {
 
 struct InputOptions {
   Detail detail = Detail::everything;
+  /// How many finished collectives to keep of each source; see CollectiveLog::keep_newest. A loader keeps all.
+  uint64_t newest_collectives = UINT64_MAX;
   std::optional<std::filesystem::path> npkit_header;
   std::filesystem::path output;  ///< What the command will write. It is refused if it is one of the inputs.
   Progress progress;

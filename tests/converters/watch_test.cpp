@@ -2,10 +2,13 @@
 #include <thread>
 
 #include "capture/process_report.hpp"
+#include "diagnosis/diagnosis.hpp"
+#include "launcher/diagnosis_input.hpp"
 #include "support/crash_fixture.hpp"
 #include "support/inputs.hpp"
 #include "support/property.hpp"
 #include "support/simulated_ranks.hpp"
+#include "support/watched_job.hpp"
 
 namespace warptape::test {
 namespace {
@@ -95,6 +98,53 @@ TEST_F(WatchCommand, ARunThatFailsBetweenTwoSearchesGetsItsVerdict) {
   put_failure("NewError", 1'800'000'900'000'000'000);
   ASSERT_TRUE(watch.says("the hook ran"));
   EXPECT_THAT(read_file(path("hook")), testing::HasSubstr("rank 0 raised NewError"));
+}
+
+TEST_F(WatchCommand, AJobThatHasMadeNoCollectiveYetGetsNoVerdict) {
+  SimulatedRanks ranks(path(), 2);
+  std::atomic<bool> was_asked = false;
+  std::atomic<int> beats_since = 0;
+  const std::jthread job = repeating([&, step = u64{0}]() mutable {
+    if (ranks.answer() != 0) was_asked = true;
+    if (was_asked && ++beats_since > 100) ++step;
+    ranks.beat([&](int /*rank*/) { return capture::Progress{step, {{"g", step}}}; });
+  });
+  Program watch({programs() / "warptape", "watch", path()});
+  ASSERT_TRUE(watch.says("healthy"));
+  while (beats_since < 200) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  EXPECT_THAT(watch.kill().output, testing::Not(testing::HasSubstr("inconclusive")));
+}
+
+TEST_F(WatchCommand, AJobThatEndedBeforeItStartedHasEnded) {
+  std::filesystem::copy("samples/flight/nccl_chain/pickle", path());
+  const Outcome outcome = run_warptape({"watch", "--once", "--json", path(), "--metrics", path("job.prom")});
+  EXPECT_EQ(nlohmann::json::parse(outcome.output).at("ended"), true);
+  EXPECT_THAT(read_file(path("job.prom")), testing::ContainsRegex("warptape_ended\\{.*\\} 1\n# HELP warptape_ranks"));
+}
+
+TEST_F(WatchCommand, TheNewestCollectivesNameTheCulpritOfAHang) {
+  constexpr uint64_t kNewest = 16;
+  int hangs = 0;
+  for (uint64_t seed = 0; hangs < 12; ++seed) {
+    const simulator::Case job = simulator::random_case(seed);
+    if (job.fault != simulator::Fault::host_stops && job.fault != simulator::Fault::wrong_operation) continue;
+    const std::string folder = path(std::to_string(++hangs));
+    std::filesystem::create_directory(folder);
+    const simulator::Answer answer = WatchedJob::write(folder, job);
+    model::Texts texts;
+    const timeline::Timeline timeline = launcher::open_for_diagnosis({folder}, texts, kNewest);
+    for (size_t index = 0; index < timeline.source_count(); ++index) {
+      uint64_t before_unfinished = 0;
+      bool has_unfinished = false;
+      timeline.source(index).log.for_each([&](const model::Collective& record, std::string_view /*own_details*/) {
+        has_unfinished = has_unfinished || record.unfinished;
+        before_unfinished += has_unfinished ? 0 : 1;
+      });
+      EXPECT_LE(before_unfinished, kNewest);
+    }
+    EXPECT_THAT(diagnosis::diagnose(timeline, {}).culprits, testing::ElementsAreArray(answer.culprits))
+        << answer.description;
+  }
 }
 
 TEST_F(WatchCommand, AWrongFolderOrFileIsRefused) {

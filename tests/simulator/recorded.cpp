@@ -99,29 +99,6 @@ class RecordedJob {
                                      : R"("event":"signal","signal":6)"};
   }
 
-  /// Adds the keys that `record` adds. The dump's dictionary is on the top of the stack at its last opcode.
-  static std::string with_origin(std::string pickle, const RankRecording& where, int rank) {
-    pickle.pop_back();
-    const auto add_bytes = [&](const char* opcode, uint64_t value, int bytes) {
-      for (pickle += opcode; bytes > 0; --bytes, value >>= 8) pickle += static_cast<char>(value);
-    };
-    const auto add_text = [&](const std::string& text) {
-      add_bytes("X", text.size(), 4);
-      pickle += text;
-    };
-    add_text("warptape");
-    pickle += "}(";
-    for (const std::string& text : std::array<std::string, 4>{"job", "job", "host", where.host}) add_text(text);
-    for (const auto& [key, value] : {std::pair<const char*, int64_t>("attempt", 0),
-                                     {"pid", 100 + rank},
-                                     {"start_ticks", 1},
-                                     {"time", where.now}}) {
-      add_text(key);
-      add_bytes("\x8a\x08", value, 8);
-    }
-    return pickle + "us.";
-  }
-
   Random random_;
   StoryKind kind_;
   Case spec_;
@@ -131,6 +108,27 @@ class RecordedJob {
 };
 
 }  // namespace
+
+// The dump's dictionary is on the top of the stack at its last opcode.
+std::string with_origin(std::string pickle, const RankRecording& where, int rank) {
+  pickle.pop_back();
+  const auto add_bytes = [&](const char* opcode, uint64_t value, int bytes) {
+    for (pickle += opcode; bytes > 0; --bytes, value >>= 8) pickle += static_cast<char>(value);
+  };
+  const auto add_text = [&](const std::string& text) {
+    add_bytes("X", text.size(), 4);
+    pickle += text;
+  };
+  add_text("warptape");
+  pickle += "}(";
+  for (const std::string& text : std::array<std::string, 4>{"job", "job", "host", where.host}) add_text(text);
+  for (const auto& [key, value] :
+       {std::pair<const char*, int64_t>("attempt", 0), {"pid", 100 + rank}, {"start_ticks", 1}, {"time", where.now}}) {
+    add_text(key);
+    add_bytes("\x8a\x08", value, 8);
+  }
+  return pickle + "us.";
+}
 
 Answer run_recorded(uint64_t seed, const WriteFile& write_file) { return RecordedJob(seed).write(write_file); }
 

@@ -141,6 +141,9 @@ using WriteRecording = std::function<void(int rank, const RankRecording& recordi
 /// Calls `write` for each rank that leaves a dump. Throws std::invalid_argument if no operation can take the fault.
 Answer run(const Case& spec, const WritePickle& write, const WriteRecording& write_recording = {});
 
+/// Adds the keys that `record` adds to a dump. The job is "job", and the process has the id 100 + `rank`.
+std::string with_origin(std::string pickle, const RankRecording& where, int rank);
+
 using WriteFile = std::function<void(const std::string& name, std::string_view bytes)>;
 
 /// Writes what `warptape record` leaves of a random job, but for its captures and stacks. In turn with the seed, a rank

@@ -2,14 +2,12 @@
 // PyTorch's flight entries for the newest calls.
 #pragma once
 
-#include <cstring>
 #include <filesystem>
 #include <fstream>
 
 #include "capture/collected_activity.hpp"
 #include "capture/collected_nccl.hpp"
-#include "capture/events.hpp"
-#include "capture/notes.hpp"
+#include "support/collector_file.hpp"
 
 namespace warptape::test {
 
@@ -22,8 +20,10 @@ class LongNcclJob {
   static void write(const std::filesystem::path& folder, int rank, u32 all_reduces, u32 flight_entries) {
     const std::string stem = folder / ("rank" + std::to_string(rank));
     const u64 end = (all_reduces + 2) * kPeriodNs;
-    CollectorFile nccl(stem + "_nccl.wtape", capture::kNcclCollector, rank, 1, end);
-    CollectorFile activity(stem + "_activity.wtape", capture::kActivityCollector, rank, 2, end);
+    const std::vector<std::string> names = {"AllReduce", "ncclFloat32",      "RING",
+                                            "SIMPLE",    "cuLaunchKernelEx", "ncclDevKernel_AllReduce"};
+    CollectorFile nccl(stem + "_nccl.wtape", capture::kNcclCollector, process_of(rank, 1), names, end);
+    CollectorFile activity(stem + "_activity.wtape", capture::kActivityCollector, process_of(rank, 2), names, end);
     std::ofstream entries(folder / ("flight_rank" + std::to_string(rank) + ".json"));
     entries << R"({"pg_config": {}, "entries": [)";
     for (u32 number = 1; number <= all_reduces; ++number) {
@@ -52,55 +52,16 @@ class LongNcclJob {
   static constexpr u64 kStart = 1'800'000'000'000'000'000;
   enum Name : u32 { kAllReduce = 1, kFloat, kRing, kSimple, kLaunchName, kKernelName };
 
-  class CollectorFile {
-   public:
-    CollectorFile(const std::string& path, std::string_view collector, int rank, u64 start, u64 end)
-        : file_(path, std::ios::binary), end_(end) {
-      capture::Notes notes;
-      notes.processes = {{.writer = "test",
-                          .job = "long",
-                          .rank = rank,
-                          .host = "host" + std::to_string(rank),
-                          .pid = 1,
-                          .start_ticks = 1,
-                          .host_time = start,
-                          .wall_time = static_cast<int64_t>(kStart + start)}};
-      notes.devices = {{0}, {1, 0}};
-      notes.launches = {{1, capture::LaunchKind::collector, std::string(collector), rank}};
-      notes.clock_samples = {{1, 0, 0, 0}, {1, end, end, end}};
-      notes.endings = {{end}};
-      for (const char* name :
-           {"AllReduce", "ncclFloat32", "RING", "SIMPLE", "cuLaunchKernelEx", "ncclDevKernel_AllReduce"})
-        notes.sites.push_back({static_cast<u32>(notes.sites.size() + 1), {name}});
-      file_ << capture::file_header() << seal(encode(notes, 0, end));
-    }
-    CollectorFile(const CollectorFile&) = delete;
-    CollectorFile& operator=(const CollectorFile&) = delete;
-    ~CollectorFile() { flush(end_); }  // NOLINT(bugprone-exception-escape)
-
-    template <class Struct>
-    void put(u64 time, const Struct& what) {
-      constexpr u32 kWords = sizeof what / sizeof(u32);
-      if (events_.size() > 50'000) flush(0);
-      std::array<u32, kWords + 1> words{};
-      std::memcpy(words.data(), &what, sizeof what);
-      events_.push_back({time, capture::collected_word(Struct::kType, kWords), words[0]});
-      for (u32 word = 1; word < kWords; word += 2)
-        events_.push_back({words[word], detail::control_word(detail::Control::continuation, 0), words[word + 1]});
-    }
-
-   private:
-    void flush(u64 closed) {
-      const capture::Run run{{.probe = 1, .block_x = 1}, written_, static_cast<u32>(events_.size()), 0, closed};
-      written_ += events_.size();
-      file_ << seal(encode(capture::EventBlock{0, {run}, std::exchange(events_, {})}));
-    }
-
-    std::ofstream file_;
-    u64 end_;
-    u64 written_ = 0;
-    std::vector<capture::Event> events_;
-  };
+  static capture::Process process_of(int rank, u64 start) {
+    return {.writer = "test",
+            .job = "long",
+            .rank = rank,
+            .host = "host" + std::to_string(rank),
+            .pid = 1,
+            .start_ticks = 1,
+            .host_time = start,
+            .wall_time = static_cast<int64_t>(kStart + start)};
+  }
 
   static void put_call(CollectorFile& file, u32 number) {
     using capture::Wide;

@@ -1,4 +1,4 @@
-// The control files and heartbeats of ranks on other hosts, which answer no request.
+// The control files and heartbeats of ranks on other hosts, which write no dump.
 #pragma once
 
 #include <fcntl.h>
@@ -11,7 +11,7 @@ namespace warptape::test {
 class SimulatedRanks {
  public:
   SimulatedRanks(std::filesystem::path folder, int ranks, std::string job = "job")
-      : folder_(std::move(folder)), job_(std::move(job)), ranks_(ranks) {
+      : folder_(std::move(folder)), job_(std::move(job)), ranks_(ranks), offsets_(ranks) {
     for (int rank = 0; rank < ranks; ++rank) {
       capture::File(path_of(rank, capture::kControlFileExtension), O_WRONLY | O_CREAT)
           .write(line_of(
@@ -30,6 +30,19 @@ class SimulatedRanks {
     }
   }
 
+  /// Each rank says that it has dumped, if it was asked to. Returns how many answers they gave.
+  int answer() {
+    int answers = 0;
+    for (int rank = 0; rank < ranks_; ++rank) {
+      capture::File file(path_of(rank, capture::kControlFileExtension), O_RDWR | O_APPEND);
+      for (const capture::Request& request : read_control_lines(file, offsets_[rank]).requests) {
+        file.write(line_of(capture::Answer{request.token, "dump"}));
+        ++answers;
+      }
+    }
+    return answers;
+  }
+
  private:
   [[nodiscard]] std::filesystem::path path_of(int rank, std::string_view extension) const {
     return folder_ / ("rank" + std::to_string(rank)).append(extension);
@@ -38,6 +51,7 @@ class SimulatedRanks {
   std::filesystem::path folder_;
   std::string job_;
   int ranks_;
+  std::vector<size_t> offsets_;  ///< In the control files.
   u64 beats_ = 0;
 };
 

@@ -204,7 +204,8 @@ std::vector<GroupRate> JobFollower::rate_groups(Seconds now) {
   for (const Session* session : shown) {
     for (const auto& [group, calls] : session->calls) {
       GroupRate& rate = rates[group];
-      if (!stands_still && !rate.calls_per_second) continue;
+      // A session's last calls may come after its last heartbeat.
+      if (session->state == State::closed || (!stands_still && !rate.calls_per_second)) continue;
       const double allowance = stands_still ? 0 : 1 + rate.calls_per_second.value_or(0) * delay.count();
       if (static_cast<double>(rate.calls - calls) > allowance) rate.laggards.insert(session->process.rank);
     }
@@ -228,6 +229,9 @@ JobStatus JobFollower::poll(Seconds now) {
   if (pauses_.size() > kMaxPauses) pauses_.pop_front();
 
   JobStatus status{.run = run_, .job = job_, .attempt = attempt_, .last_progress = last_progress_.value_or(now)};
+  status.has_open_session = std::ranges::any_of(std::views::values(sessions_), [](const Session& session) {
+    return session.state != State::closed && session.state != State::dead;
+  });
   status.still = now - status.last_progress;
   status.stall_limit = stall_limit();
   const std::array sets = {&status.beating, &status.dead, &status.silent, &status.unheard, &status.closed};

@@ -23,6 +23,7 @@ struct JobStatus {
   uint64_t run = 0;  ///< Counts the launches and restarts that were seen. Zero before the first.
   std::string job;
   int attempt = 0;
+  bool has_open_session = false;  ///< Of any run. One on another host counts until it closes.
 
   // The ranks. Each is in one set.
   std::set<int> beating;

@@ -81,7 +81,8 @@ nlohmann::ordered_json groups_json(const JobStatus& status) {
 std::string metrics_text(const JobStatus& status, const std::optional<WatchVerdict>& verdict) {
   MetricsText metrics(status.job);
   metrics.gauge("updated_timestamp_seconds", "When this file was written.").sample(std::time(nullptr));
-  metrics.gauge("ended", "1 if every rank has ended.").sample(status.has_ended() ? 1 : 0);
+  const bool has_ended = status.run == 0 && verdict ? verdict->has_ended : status.has_ended();
+  metrics.gauge("ended", "1 if every rank has ended.").sample(has_ended ? 1 : 0);
   metrics.gauge("ranks", "The job's ranks, by their state.");
   for (const auto& [state, ranks] : ranks_by_state(status)) metrics.sample(ranks->size(), metric_label("state", state));
   metrics.gauge("still_seconds", "Since a collective last began or ended.").sample(status.still.count());

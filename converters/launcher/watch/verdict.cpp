@@ -16,11 +16,16 @@ using diagnosis::Diagnosis;
 using diagnosis::Finding;
 using diagnosis::Verdict;
 
+constexpr std::string_view kOwnRule = "heartbeats";
+
 WatchVerdict watch_verdict_of(const Diagnosis& diagnosis, const JobStatus& status, bool is_confirmed) {
+  // A job may have ended before `watch` started.
+  const bool has_ended =
+      status.run != 0 ? status.has_ended() : !status.has_open_session && !diagnosis.evidence.ranks.empty();
   WatchVerdict result{.verdict = diagnosis.verdict,
                       .suspects = diagnosis.suspects,
                       .is_confirmed = is_confirmed,
-                      .has_ended = status.has_ended(),
+                      .has_ended = has_ended,
                       .text = writers::diagnosis_text(diagnosis),
                       .json = writers::diagnosis_json(diagnosis)};
   for (const int rank : diagnosis.culprits) {
@@ -30,7 +35,7 @@ WatchVerdict watch_verdict_of(const Diagnosis& diagnosis, const JobStatus& statu
   if (diagnosis.verdict <= Verdict::hang && !is_confirmed && status.run != 0 && !status.has_ended())
     result.text += "This is not confirmed: the job may only have paused, as for a checkpoint.\n";
   result.json["confirmed"] = is_confirmed;
-  result.json["ended"] = status.has_ended();
+  result.json["ended"] = has_ended;
   result.json["still_ns"] = writers::whole_ns(status.still.count() * 1e9);
   result.json["time_ns"] = std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
   return result;
@@ -42,7 +47,7 @@ Diagnosis from_heartbeats(const JobStatus& status, Finding finding) {
   diagnosis.evidence.attempt = status.attempt;
   for (const std::set<int>* ranks : {&status.beating, &status.unheard, &status.silent, &status.dead, &status.closed})
     diagnosis.evidence.world.insert(ranks->begin(), ranks->end());
-  finding.rule = "heartbeats";
+  finding.rule = kOwnRule;
   diagnosis.verdict = finding.verdict();
   diagnosis.suspects = finding.suspects;
   diagnosis.findings.push_back(std::move(finding));
@@ -81,6 +86,25 @@ bool confirms(const Diagnosis& diagnosis, const JobStatus& status) {
   return !status.beating.empty() && status.is_past_timeout() && has_waiters;
 }
 
+// What stopped a job is among its ranks' newest collectives, and the older ones would take minutes in a large job.
+uint64_t collectives_to_read(const JobStatus& status) {
+  constexpr uint64_t kOfAllRanks = 1 << 18;
+  constexpr uint64_t kMinOfEach = 64;
+  return status.ranks() == 0 ? UINT64_MAX : std::max(kOfAllRanks / status.ranks(), kMinOfEach);
+}
+
+bool has_log_as_long_as(const timeline::Timeline& timeline, uint64_t records) {
+  return std::ranges::any_of(std::views::iota(size_t{0}, timeline.source_count()),
+                             [&](size_t index) { return timeline.source(index).log.size() >= records; });
+}
+
+Finding note_on_unread_history(uint64_t newest) {
+  return {.kind = Finding::Kind::note,
+          .summary = fmt::format("only each rank's newest {} collectives were read", newest),
+          .advice = "`warptape diagnose` reads them all, and may find a straggler or an earlier mismatch",
+          .rule = kOwnRule};
+}
+
 }  // namespace
 
 WatchVerdict verdict_of_progress(const JobStatus& status) {
@@ -96,8 +120,11 @@ WatchVerdict verdict_of_dumps(const std::filesystem::path& folder, std::vector<D
   request_dumps(sessions, std::chrono::seconds(5) + std::chrono::milliseconds(sessions.size()));
   sessions = {};
   model::Texts texts;
-  const timeline::Timeline timeline = open_for_diagnosis({folder}, texts);
-  const Diagnosis diagnosis = diagnosis::diagnose(timeline, {.finds_path = false});
+  const uint64_t newest = collectives_to_read(status);
+  const timeline::Timeline timeline = open_for_diagnosis({folder}, texts, newest);
+  Diagnosis diagnosis = diagnosis::diagnose(timeline, {.finds_path = false});
+  if (diagnosis.verdict > Verdict::hang && has_log_as_long_as(timeline, newest))
+    diagnosis.findings.push_back(note_on_unread_history(newest));
   if (diagnosis.verdict == Verdict::healthy && status.run != 0 && !status.has_ended())
     return watch_verdict_of(from_heartbeats(status, unexplained_stop(status, "the dumps show no fault")), status,
                             false);

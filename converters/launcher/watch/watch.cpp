@@ -2,6 +2,7 @@
 
 #include <fmt/chrono.h>
 
+#include <algorithm>
 #include <thread>
 
 #include "launcher/watch/hook.hpp"
@@ -93,6 +94,13 @@ class Watcher {
     return !status_.beating.empty() && missing_ranks() == 0 && !is_stalled() && !has_crashed && has_gone_on;
   }
 
+  // A job may load its model and data for minutes before its first collective.
+  [[nodiscard]] bool is_only_starting(const WatchVerdict& verdict) const {
+    return verdict.verdict == diagnosis::Verdict::inconclusive && !status_.has_ended() && missing_ranks() == 0 &&
+           !status_.is_past_timeout() &&
+           std::ranges::all_of(status_.groups, [](const GroupRate& group) { return group.calls == 0; });
+  }
+
   // While a stall lasts, the dumps come ever more seldom.
   [[nodiscard]] bool needs_dumps() const {
     if (status_.has_ended()) return !judged_.had_ended;
@@ -119,7 +127,7 @@ class Watcher {
     const bool is_outdated = status_.run != judged_.run
                                  ? !verdict.is_confirmed
                                  : is_running_well() && verdict.verdict != diagnosis::Verdict::crash;
-    if (options_.is_once || !is_outdated) conclude(std::move(verdict));
+    if (options_.is_once || !(is_outdated || is_only_starting(verdict))) conclude(std::move(verdict));
   }
 
   /// The verdict is of the run in `judged_`.

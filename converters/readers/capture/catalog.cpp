@@ -106,11 +106,12 @@ std::vector<model::Arg> Catalog::still_open_args(size_t spans, bool has_lost) co
   return args;
 }
 
-void Catalog::release() const {
+void Catalog::release() {
   for (const auto& [id, device] : devices) {
     device.brackets.release();
     device.clock.release();
   }
+  sites.release();
   entries.release();
   omissions.release();
   launches_.release();

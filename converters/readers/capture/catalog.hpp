@@ -77,7 +77,7 @@ class Catalog {
   [[nodiscard]] std::vector<model::Arg> still_open_args(size_t spans, bool has_lost) const;
 
   /// Call it before the capture lies idle.
-  void release() const;
+  void release();
 
   model::Texts& texts;
   capture::Process process;

@@ -65,18 +65,24 @@ class SiteTable {
 
   /// An unknown id gets a name that is made from its number. The reference stays valid as long as the table.
   const SiteInfo& find(u32 id) {
-    auto& [known_id, site] = recent_[id % recent_.size()];
+    if (recent_.empty()) recent_.resize(kRecent);
+    auto& [known_id, site] = recent_[id % kRecent];
     if (site == nullptr || known_id != id) site = &look_up(known_id = id);
     return *site;
   }
 
+  /// Call it before the table lies idle.
+  void release() { recent_ = decltype(recent_)(); }
+
  private:
+  static constexpr size_t kRecent = 256;
+
   void add(u32 id, const SiteInfo& site);
   const SiteInfo& look_up(u32 id);
 
   model::Texts& texts_;
   std::unordered_map<u32, SiteInfo> sites_;
-  std::array<std::pair<u32, const SiteInfo*>, 256> recent_{};  ///< A direct-mapped cache of `sites_`.
+  std::vector<std::pair<u32, const SiteInfo*>> recent_;  ///< A direct-mapped cache of `sites_`.
 };
 
 }  // namespace warptape::readers
