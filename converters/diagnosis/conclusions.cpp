@@ -42,8 +42,7 @@ void Conclusions::add_never_called(const std::set<int>& culprits, const Wait& wa
                               model::ranks_text(culprits) + " never arrived at " + facts_.subject_of(wait).text());
   const RankEvidence& first = facts_.evidence().ranks.at(*culprits.begin());
   const model::ProcessEnd& waiters_end = wait.rank->process.end;
-  if (first.process.end.kind == model::ProcessEnd::Kind::terminated && waiters_end.is_communication_error() &&
-      first.process.end.time < waiters_end.time)
+  if (waiters_end.is_communication_error() && first.process.was_told_to_end_by(waiters_end.time))
     finding.summary += "; it had " + end_text(first.process.end);
   if (!first.history.entries.empty())
     finding.last_call = Subject(facts_.evidence(), first, first.history.entries.back());

@@ -63,11 +63,9 @@ Uncalled first_uncalled_in(const GroupEvidence& group) {
   return first;
 }
 
-void reopen(RankEvidence& rank, HistoryEntry& entry, bool is_first) {
-  const Series& series = rank.history.all_series[entry.series];
-  entry.progress = is_first && series.is_timed ? model::Progress::started : model::Progress::scheduled;
+void reopen(HistoryEntry& entry, bool has_started) {
+  entry.progress = has_started ? model::Progress::started : model::Progress::scheduled;
   entry.duration_ns = entry.seen_after_ns = HistoryEntry::kUnknown;
-  rank.has_failed_call = rank.has_failed_call || series.library == model::Library::gloo;
 }
 
 // The rank may have gone on past the collective, because aborting a communicator releases its kernels. The absent
@@ -75,33 +73,58 @@ void reopen(RankEvidence& rank, HistoryEntry& entry, bool is_first) {
 void reopen_from(RankEvidence& rank, uint16_t series, const Uncalled& uncalled) {
   std::vector<HistoryEntry>& entries = rank.history.entries;
   const auto first = std::ranges::find_if(entries, [&](const HistoryEntry& entry) {
-    return entry.series == series && !entry.is_p2p && entry.sequence == uncalled.sequence;
+    return entry.series == series && !entry.is_p2p && entry.sequence >= uncalled.sequence &&
+           rank.history.call_of(entry).synchronizes();
   });
-  if (first == entries.end() || !rank.history.call_of(*first).synchronizes()) return;
+  if (first == entries.end()) return;
   if (!uncalled.is_final && !(rank.process.end.is_failure() && rank.process.end.time <= uncalled.until)) return;
   const auto later = std::ranges::find_if(first + 1, entries.end(), &HistoryEntry::is_finished);
   const bool was_released =
       later != entries.end() && rank.process.end.kind != Kind::unknown && later->arrived < uncalled.until &&
       (uncalled.until == model::kEndOfTime || later->arrived - first->arrived >= kMinStandstillNs);
   if (later != entries.end() ? !was_released : !first->is_finished() || !is_final(rank)) return;
+  const Series& own = rank.history.all_series[series];
   for (HistoryEntry& entry : std::ranges::subrange(first, entries.end())) {
-    if (entry.series == series && entry.is_finished()) reopen(rank, entry, &entry == &*first);
+    if (entry.series == series && entry.is_finished()) reopen(entry, &entry == &*first && own.is_timed);
   }
+  // An older dump of the absent member may be from a pause that has ended since.
+  rank.has_failed_call = own.library == model::Library::gloo && uncalled.until >= rank.history.dumped_at;
 }
 
-// Gloo raises its error in the function that made the call, which has the collective's name.
+// Gloo raises its error in the function that made the call, which has the collective's name. DDP's gradients are
+// reduced in the backward pass.
 void reopen_call_that_raised(RankEvidence& rank) {
   if (!rank.process.end.is_communication_error() || rank.history.entries.empty() || !was_saved_at_exit(rank)) return;
   HistoryEntry& last = rank.history.entries.back();
   const model::Call& call = rank.history.call_of(last);
+  const auto raised_in = [&](const std::string& function) {
+    return rank.process.end.stack.starts_with(function + " (");
+  };
   if (call.library == model::Library::gloo &&
-      rank.process.end.stack.starts_with(call.name.substr(call.name.find(':') + 1) + " ("))
-    reopen(rank, last, true);
+      (raised_in(call.name.substr(call.name.find(':') + 1)) || raised_in("_engine_run_backward"))) {
+    reopen(last, rank.history.all_series[last.series].is_timed);
+    rank.has_failed_call = true;
+  }
+}
+
+// Once a job has failed, a handler of SIGTERM may still make calls. They do not show where its rank stood.
+void drop_calls_of_handlers(Evidence& evidence) {
+  model::Time failed = model::kEndOfTime;
+  for (const RankEvidence& rank : std::views::values(evidence.ranks)) {
+    if (rank.process.end.is_failure()) failed = std::min(failed, rank.process.end.time);
+  }
+  for (RankEvidence& rank : std::views::values(evidence.ranks)) {
+    const model::ProcessEnd& end = rank.process.end;
+    std::vector<HistoryEntry>& entries = rank.history.entries;
+    if (end.kind != Kind::terminated || end.time < failed) continue;
+    while (!entries.empty() && entries.back().arrived > end.time) entries.pop_back();
+  }
 }
 
 }  // namespace
 
 void reopen_false_ends(Evidence& evidence) {
+  drop_calls_of_handlers(evidence);
   std::map<uint32_t, Uncalled> by_group;
   for (RankEvidence& rank : std::views::values(evidence.ranks)) {
     const auto entries = std::views::reverse(rank.history.entries);

@@ -19,6 +19,10 @@ struct RankProcess {
   model::Time alive_until = 0;   ///< By what the process wrote itself. Its exit watcher outlives it.
   model::Time dumped_at = 0;     ///< The last dump that one of its sessions wrote.
   model::Time timed_out_at = 0;
+
+  [[nodiscard]] bool was_told_to_end_by(model::Time time) const {
+    return end.kind == model::ProcessEnd::Kind::terminated && end.time <= time;
+  }
 };
 
 std::map<int, RankProcess> rank_processes(const timeline::Timeline& timeline, const std::vector<size_t>& sources);

@@ -36,7 +36,8 @@ std::string users_frame_in(const std::string& stack) {
   for (const auto part : std::views::split(stack, '\n')) {
     std::string frame(part.begin(), part.end());
     const auto has = [&](const char* word) { return frame.find(word) != std::string::npos; };
-    if (std::ranges::none_of(std::array{"/torch/", "/lib/python", "(<frozen ", "warptape::", "c10d::"}, has))
+    if (std::ranges::none_of(std::array{"/torch/", "/lib/python", "(<frozen ", "(<string>:", "warptape::", "c10d::"},
+                             has))
       return frame;
     if (first.empty() && !has("/torch/")) first = frame;
   }

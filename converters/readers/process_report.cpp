@@ -28,8 +28,18 @@ ProcessEnd::Fault fault_in(const Exception& exception) {
   return fault_of(exception.type, exception.message, exception.frames.empty() ? "" : exception.frames.front());
 }
 
+/// torch.distributed.checkpoint raises one exception on all ranks, with the traceback of each rank that failed. Returns
+/// the last line of this rank's.
+std::optional<std::string_view> own_checkpoint_error(const ProcessEvent& event, int rank) {
+  const std::optional<std::string_view> rest = after(event.message, fmt::format("(RANK {})", rank));
+  if (!rest || !event.type.ends_with("CheckpointException")) return std::nullopt;
+  std::string_view traceback = rest->substr(0, rest->find("Traceback (most recent call last): (RANK"));
+  while (traceback.ends_with('\n')) traceback.remove_suffix(1);
+  return traceback.substr(traceback.rfind('\n') + 1);
+}
+
 // A program may wrap every error in a type of its own. The earliest that is not the program's fault then decides.
-ProcessEnd end_by_exception(const ProcessEvent& event) {
+ProcessEnd end_by_exception(const ProcessEvent& event, int rank) {
   ProcessEnd end{.kind = ProcessEnd::Kind::exception,
                  .time = event.time,
                  .fault = fault_in(event),
@@ -40,13 +50,17 @@ ProcessEnd end_by_exception(const ProcessEvent& event) {
     if (const ProcessEnd::Fault fault = fault_in(cause); fault != ProcessEnd::Fault::program) end.fault = fault;
     end.cause = cause.type + (cause.message.empty() ? "" : ": " + cause.message);
   }
+  if (const std::optional<std::string_view> error = own_checkpoint_error(event, rank)) {
+    end.fault = fault_of(error->substr(0, error->find(':')), *error, "");
+    end.cause = *error;
+  }
   return end;
 }
 
-ProcessEnd end_in(const ProcessEvent& event) {
+ProcessEnd end_in(const ProcessEvent& event, int rank) {
   if (event.event == ProcessEvent::Kind::exception) {
     if (event.type == "KeyboardInterrupt") return {ProcessEnd::Kind::terminated, event.time, SIGINT};
-    return end_by_exception(event);
+    return end_by_exception(event, rank);
   }
   return event.status >= 0 ? ProcessEnd{ProcessEnd::Kind::exited, event.time, event.status} : end_by_signal(event);
 }
@@ -72,8 +86,9 @@ model::Activity activity_in(const std::vector<std::string>& frames) {
   if (has("_try_get_data (")) return model::Activity::waits_for_worker;
   if (frames.empty()) return model::Activity::own_code;
   if (has("init_process_group (") || has("new_group (") ||
-      mentions(frames.front(), {"/torch/distributed/distributed_c10d.py", "/torch/distributed/rendezvous.py",
-                                "/torch/distributed/utils.py", "/torch/nn/parallel/distributed.py"}))
+      mentions(frames.front(),
+               {"/torch/distributed/distributed_c10d.py", "/torch/distributed/rendezvous.py",
+                "/torch/distributed/utils.py", "/torch/distributed/pipelining/", "/torch/nn/parallel/distributed.py"}))
     return model::Activity::waits_for_ranks;
   return mentions(frames.front(), {"/torch/cuda/", "/torch/accelerator/"}) ? model::Activity::waits_for_gpu
                                                                            : model::Activity::own_code;
@@ -91,6 +106,8 @@ std::optional<model::ProcessStacks> stacks_in(const ProcessEvent& event, int pid
   // Many operations on tensors wait for the GPU, and Python's stack does not show that.
   if (stacks.activity == model::Activity::own_code && mentions(native, {"(libcuda.so", "(libamdhip64.so"}))
     stacks.activity = model::Activity::waits_for_gpu;
+  if (stacks.activity == model::Activity::own_code && mentions(native, {"c10d::"}) && mentions(native, {"Work::wait("}))
+    stacks.activity = model::Activity::waits_for_ranks;
   if (!native.empty())
     stacks.native_stack = tables.stacks.of(std::hash<std::string>()(native), [&] { return std::move(native); });
   for (const capture::ReportedThread& thread : event.threads) {
@@ -144,7 +161,7 @@ class ProcessReportSource final : public model::Source {
       summary.stacks = stacks_in(event, summary.pid, tables);
     } else if (event.event == ProcessEvent::Kind::script_end) {
       summary.has_left_script = summary.has_left_script || summary.end.kind == ProcessEnd::Kind::unknown;
-    } else if (ProcessEnd end = end_in(event); supersedes(end, summary.end)) {
+    } else if (ProcessEnd end = end_in(event, summary.ranks.front()); supersedes(end, summary.end)) {
       summary.end = std::move(end);
     }
   }

@@ -80,6 +80,10 @@ TEST_F(FailingJob, ARankLeavesWithNoExitHandlers) {
   expect_end("vanish", "hang: rank 1 of 2", "rank 1 exited with status 0");
 }
 
+TEST_F(FailingJob, AWrongSizeMakesGlooAbortAnotherRank) {
+  expect_end("size", "mismatch: rank 1 of 2", "all_reduce of 64 Float");
+}
+
 TEST_F(FailingJob, ARankExits) { expect_end("exit", "crash: rank 1 of 2", "rank 1 exited with status 3"); }
 
 TEST_F(FailingJob, ARankIsKilled) {

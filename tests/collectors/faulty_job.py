@@ -61,6 +61,7 @@ FAULTS = {
     "caught": check_sample,
     "wrapped": check_sample,
     "vanish": lambda: os._exit(0),
+    "size": lambda: dist.all_reduce(torch.ones(64)),
     "raise_and_stay": fail_beside_a_thread,
     "exit": lambda: sys.exit(3),
     "leave": lambda: sys.exit(0),

@@ -40,6 +40,38 @@ TEST_F(ProcessReports, AnExceptionIsShownAtTheUsersOwnLineAsPlainText) {
   EXPECT_THAT(text, testing::Not(testing::HasSubstr("\x1b")));
 }
 
+TEST_F(ProcessReports, AnErrorThatWrapsALostConnectionBlamesNobody) {
+  Report wrapped = raised_;
+  wrapped.causes = {{"RuntimeError", "[gloo/transport/tcp/pair.cc:537] Read error", {}}};
+  EXPECT_THAT(diagnosis_with(text_of(1, {wrapped})), testing::StartsWith("inconclusive"));
+}
+
+TEST_F(ProcessReports, AFailedCheckpointIsTheFaultOfTheRankThatItLists) {
+  const Report failed{.event = Report::Kind::exception,
+                      .time = at_second(10),
+                      .type = "torch.distributed.checkpoint.api.CheckpointException",
+                      .message =
+                          "CheckpointException ranks:dict_keys([1])\nTraceback (most recent call last): (RANK 1)\n"
+                          "  File \"save.py\", line 8, in write\nOSError: No space left\n"};
+  for (const int rank : {0, 1}) put(std::to_string(rank), text_of(rank, {failed}));
+  EXPECT_THAT(
+      run_warptape({"diagnose", path()}).output,
+      testing::AllOf(testing::StartsWith("crash: rank 1 of 2"), testing::HasSubstr("after OSError: No space left")));
+}
+
+TEST_F(ProcessReports, AStageThatWaitsForItsNeighbourIsAVictim) {
+  const auto standing_in = [](int rank, const std::string& frame) {
+    return text_of(rank, {{.event = Report::Kind::stacks,
+                           .time = at_second(200),
+                           .threads = {{10 + rank, 10 + rank, "futex", {frame}}},
+                           .still_ns = 150'000'000'000,
+                           .timeout_ns = 120'000'000'000}});
+  };
+  put("0", standing_in(0, "_wait_batch_p2p (/lib/torch/distributed/pipelining/schedules.py:683)"));
+  put("1", standing_in(1, "load (data.py:7)"));
+  EXPECT_THAT(run_warptape({"diagnose", path()}).output, testing::StartsWith("hang: rank 1 of 2"));
+}
+
 TEST_F(ProcessReports, AnExceptionBeforeANormalExitWasHandled) {
   EXPECT_THAT(diagnosis_with(text_of(1, {raised_, {.event = Report::Kind::exit, .time = at_second(11), .status = 0}})),
               testing::StartsWith("inconclusive"));

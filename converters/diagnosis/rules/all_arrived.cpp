@@ -28,6 +28,10 @@ void report_unexplained(const Facts& facts, const Wait& wait, Conclusions& concl
     return;
   }
   finding.summary = fmt::format("every rank has reached {}, and {} never finished it", subject, waiting);
+  if (wait.rank->history.call_of(*wait.entry).library == model::Library::gloo) {
+    finding.advice = "check that the ranks agree on the arguments that are not recorded, such as the root";
+    return;
+  }
   finding.advice = wait.would_timing_help()
                        ? "set TORCH_NCCL_ENABLE_TIMING=1, which shows whose GPU has started it"
                        : "suspect the network or a kernel; `warptape record --flight` shows NCCL's proxy operations";

@@ -31,6 +31,8 @@ std::string mismatch_text(const Mismatch& mismatch) {
   text += " where " + side_text(mismatch.expected);
   if (mismatch.has_finished) text += "; it completed, so its results are wrong";
   if (mismatch.is_reordered) text += "; the next was the one left out, so the order differs";
+  if (mismatch.expected.first_rank->process.was_told_to_end_by(mismatch.expected.first_entry->arrived))
+    text += "; the job had already been told to end";
   return text;
 }
 

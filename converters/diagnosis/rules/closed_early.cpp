@@ -32,8 +32,8 @@ void closed_early(const Facts& facts, Conclusions& conclusions) {
     if (!failed || !wait.absent.empty()) continue;
     // A rank that exits normally or is told to end also closes its connections.
     const auto had_other_end = [&](int rank) {
-      const model::ProcessEnd& end = evidence.ranks.at(rank).process.end;
-      return end.is_normal() || (end.kind == model::ProcessEnd::Kind::terminated && end.time < *failed);
+      const RankProcess& process = evidence.ranks.at(rank).process;
+      return process.end.is_normal() || process.was_told_to_end_by(*failed);
     };
     if (std::ranges::any_of(wait.missing, had_other_end)) continue;
     // Of several that are missing, those that were still in their scripts may only have been slower.

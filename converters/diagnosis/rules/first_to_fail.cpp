@@ -27,8 +27,8 @@ std::vector<const RankEvidence*> failed_ranks(const Facts& facts, bool has_misma
   for (const RankEvidence& rank : std::views::values(facts.evidence().ranks)) {
     const ProcessEnd& end = rank.process.end;
     if (!end.is_failure() || end.kind == ProcessEnd::Kind::vanished || end.is_communication_error() ||
-        end.time > shutdown ||
-        (end.may_be_a_reaction() && (has_mismatch || rank.has_failed_call || facts.ended_after_long_wait(rank))))
+        rank.has_failed_call || end.time > shutdown ||
+        (end.may_be_a_reaction() && (has_mismatch || facts.ended_after_long_wait(rank))))
       continue;
     failed.push_back(&rank);
   }

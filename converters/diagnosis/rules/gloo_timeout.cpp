@@ -37,7 +37,7 @@ void gloo_timeout(const Facts& facts, Conclusions& conclusions) {
     const HistoryEntry& entry = rank.history.entries.back();
     // PyTorch's recorder hook, which hides starts, leaves a collective that timed out unfinished.
     if (&evidence.groups[rank.group_of_series[entry.series]] != &group || !entry.is_finished() || entry.hides_start ||
-        !rank.history.call_of(entry).synchronizes())
+        !rank.history.call_of(entry).synchronizes() || rank.process.was_told_to_end_by(entry.arrived))
       continue;
     const Subject subject(evidence, rank, entry);
     Finding& finding = conclusions.add(

@@ -9,7 +9,8 @@ void not_waiting(const Facts& facts, Conclusions& conclusions) {
   if (!conclusions.has_stopped() || graph.waits.empty() || conclusions.has(Finding::Kind::crashed)) return;
   std::set<int> idle;
   for (const auto& [rank, own] : facts.evidence().ranks) {
-    if (!own.history.is_cut && !graph.waits_of.contains(rank) && !conclusions.culprits().contains(rank))
+    if (!own.history.is_cut && !graph.waits_of.contains(rank) && !conclusions.culprits().contains(rank) &&
+        !own.process.end.is_communication_error())
       idle.insert(rank);
   }
   if (!idle.empty())

@@ -28,6 +28,9 @@ WatchVerdict watch_verdict_of(const Diagnosis& diagnosis, const JobStatus& statu
                       .has_ended = has_ended,
                       .text = writers::diagnosis_text(diagnosis),
                       .json = writers::diagnosis_json(diagnosis)};
+  result.awaits_exits = std::ranges::any_of(std::views::values(diagnosis.evidence.ranks), [](const auto& rank) {
+    return rank.process.has_left_script && rank.process.end.kind <= model::ProcessEnd::Kind::closed;
+  });
   for (const int rank : diagnosis.culprits) {
     const auto found = diagnosis.evidence.ranks.find(rank);
     result.culprits[rank] = found != diagnosis.evidence.ranks.end() ? found->second.process.host : "";
@@ -79,6 +82,8 @@ bool has_failed_by_itself(const diagnosis::Evidence& evidence) {
 bool confirms(const Diagnosis& diagnosis, const JobStatus& status) {
   if (diagnosis.verdict == Verdict::straggler || diagnosis.verdict == Verdict::healthy) return false;
   if (diagnosis.verdict == Verdict::crash || has_failed_by_itself(diagnosis.evidence)) return true;
+  const auto was_cancelled = [](const auto& rank) { return rank.second.process.was_told_to_end_by(model::kEndOfTime); };
+  if (!diagnosis.evidence.ranks.empty() && std::ranges::all_of(diagnosis.evidence.ranks, was_cancelled)) return false;
   // With no heartbeat at all, we may only be cut off. A job in which nobody waits may be doing other work.
   const bool has_waiters = !diagnosis.waits.empty() || std::ranges::any_of(diagnosis.findings, [](const Finding& each) {
     return !each.waiting.empty();

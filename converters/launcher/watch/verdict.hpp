@@ -17,6 +17,7 @@ struct WatchVerdict {
   /// The job will not go on by itself: a rank has failed, or ranks have waited past the timeout.
   bool is_confirmed = false;
   bool has_ended = false;
+  bool awaits_exits = false;  ///< Some rank is shutting down, and its status is not yet known.
   std::string text;
   nlohmann::ordered_json json;
 

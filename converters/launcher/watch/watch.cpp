@@ -117,9 +117,9 @@ class Watcher {
 
   void judge() {
     WatchVerdict verdict = verdict_of_dumps(options_.folder, follower_.open_sessions(), status_);
-    if (!options_.is_once && status_.has_ended() && verdict.verdict == diagnosis::Verdict::inconclusive &&
-        steady_now() - last_open_ < kExitWait)
-      return;
+    const bool may_change =
+        verdict.verdict == diagnosis::Verdict::inconclusive || (verdict.awaits_exits && !verdict.is_confirmed);
+    if (!options_.is_once && status_.has_ended() && may_change && steady_now() - last_open_ < kExitWait) return;
     judged_ = {status_.run,   judged_.has_run_hook,      steady_now(),        status_.last_progress,
                status_.still, status_.is_past_timeout(), status_.has_ended(), missing_ranks()};
     // The dumps took seconds, in which a pause may have ended, or the job may have started again.

@@ -251,6 +251,11 @@ class TorchFollower final : public Collector {
     std::unique_lock lock(mutex_);
     if (std::exchange(has_ended_, true) || session_ == nullptr || !session_->is_open()) return;
     has_python_ = has_python_ && python_lives;
+    // The launcher's SIGTERM may stop this thread at any moment, long before the stacks have come.
+    version_ += 2;
+    for (FollowedBackend& each : backends_) {
+      if (each.recorder && has_python_) each.without_stacks.start(writing(each, false, version_));
+    }
     const runtime::Deadline deadline = runtime::in(milliseconds(5000));
     for (const FollowedBackend& each : backends_) static_cast<void>(each.with_stacks.wait(deadline));
     save(milliseconds(5000));
@@ -285,8 +290,7 @@ class TorchFollower final : public Collector {
   // arrive.
   void save(milliseconds timeout) {
     const runtime::Deadline deadline = runtime::in(timeout);
-    // A launcher's SIGTERM may come at any moment, and leaves less than a second.
-    const runtime::Deadline short_deadline = runtime::in(std::min(timeout / 4, milliseconds(275)));
+    const runtime::Deadline short_deadline = runtime::in(timeout / 4);
     version_ += 2;
     for (FollowedBackend& each : backends_) {
       if (each.recorder && has_python_) each.with_stacks.start(writing(each, true, version_ + 1));

@@ -19,6 +19,20 @@ TEST(RuleClosedEarly, ItsOwnStatusCountsIfItExitsToo) {
   EXPECT_EQ(job.outline(), "crash: first_to_fail[1]");
 }
 
+TEST(RuleClosedEarly, VictimsAreNotBlamedForWhatTheyRaiseAfterwards) {
+  StagedJob job = gloo_job();
+  job.ranks({0, 2}).finish().pause(500).end(ends::exception());
+  job.rank(1).pause(700).end(ends::exception());
+  EXPECT_EQ(job.outline(), "crash: first_to_fail[1]");
+}
+
+TEST(RuleClosedEarly, AJobThatFailsWhileItHandlesItsCancellationIsHealthy) {
+  StagedJob job = gloo_job();
+  job.all().end(ends::terminated());
+  job.rank(0).pause(10).finish();
+  EXPECT_EQ(job.outline(), "healthy: stopped");
+}
+
 TEST(RuleClosedEarly, ARankThatWasToldToEndFirstIsNotBlamed) {
   StagedJob job = gloo_job();
   job.rank(1).end(ends::terminated());

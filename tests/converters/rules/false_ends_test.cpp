@@ -38,6 +38,20 @@ TEST(FalseEnds, AMismatchInWhichGlooGaveUpIsNotSaidToHaveCompleted) {
   EXPECT_EQ(job.finding("call_mismatch").summary.find("completed"), std::string::npos);
 }
 
+TEST(FalseEnds, ABroadcastThatNeedsNoPeerDoesNotHideTheFailedCallAfterIt) {
+  StagedJob job(3, {.has_timing = false, .back_end = "gloo", .is_recorded = true});
+  job.rank(1).end(ends::exit(0));
+  job.ranks({0, 2}).finish({.name = "broadcast"}).finish().end(ends::lost_peer());
+  EXPECT_EQ(job.outline(), "hang: left_early[1]");
+}
+
+TEST(FalseEnds, ACallOfASignalHandlerDoesNotTurnAHangIntoAMismatch) {
+  StagedJob job(3, {.has_timing = false, .back_end = "gloo", .is_recorded = true});
+  job.ranks({0, 2}).finish().pause(600'000).end(ends::lost_peer());
+  job.rank(1).pause(605'000).end(ends::terminated()).pause(10).finish({.name = "broadcast"});
+  EXPECT_EQ(job.outline(), "hang: idle_rank[1]");
+}
+
 TEST(FalseEnds, ADumpFromAPauseThatHasEndedReopensNothing) {
   StagedJob job(3, {.is_recorded = true});
   job.rank(2).pause(10'000).freeze();
