@@ -90,6 +90,7 @@ void CollectiveLog::keep_newest(uint64_t count) {
   kept.tables = std::move(tables);
   kept.recorder = std::move(recorder);
   kept.recorder.is_whole = false;
+  kept.is_shortened_ = true;
   *this = std::move(kept);
 }
 

@@ -55,6 +55,8 @@ class CollectiveLog {
 
   [[nodiscard]] bool empty() const { return size_ == 0; }
   [[nodiscard]] uint64_t size() const { return size_; }
+  /// Whether keep_newest() has left out any record.
+  [[nodiscard]] bool is_shortened() const { return is_shortened_; }
   /// An empty log gives a record with no site.
   [[nodiscard]] const Collective& front() const { return first_; }
   [[nodiscard]] const Collective& back() const { return last_; }
@@ -73,6 +75,7 @@ class CollectiveLog {
   Collective last_;
   uint8_t origins_ = 0;
   bool has_inexact_times_ = false;
+  bool is_shortened_ = false;
 };
 
 /// Adds one detail to a record's own.

@@ -26,7 +26,8 @@ struct ProcessEnd {
     program,
     communication,
     hardware,
-    unlike_rank_0,  ///< DDP found that the rank's model differs from that of the first rank.
+    unlike_rank_0,         ///< DDP found that the rank's model differs from that of the first rank.
+    listed_by_checkpoint,  ///< A distributed checkpoint failed, on the member of its group that has the rank's number.
   };
 
   Kind kind = Kind::unknown;

@@ -17,43 +17,47 @@ namespace {
 using capture::ProcessEvent;
 using model::ProcessEnd;
 
+/// For an error that may have come from anywhere, such as one that a worker process has passed on.
+constexpr std::string_view kUnknownFrame = "?";
+
 std::string stack_text(const std::vector<std::string>& frames) { return fmt::format("{}", fmt::join(frames, "\n")); }
 
 ProcessEnd end_by_signal(const ProcessEvent& event) {
   return {.kind = end_kind_of_signal(event.signal), .time = event.time, .code = event.signal, .sender = event.sender};
 }
 
-template <class Exception>
-ProcessEnd::Fault fault_in(const Exception& exception) {
-  return fault_of(exception.type, exception.message, exception.frames.empty() ? "" : exception.frames.front());
-}
-
-/// torch.distributed.checkpoint raises one exception on all ranks, with the traceback of each rank that failed. Returns
-/// the last line of this rank's.
-std::optional<std::string_view> own_checkpoint_error(const ProcessEvent& event, int rank) {
-  const std::optional<std::string_view> rest = after(event.message, fmt::format("(RANK {})", rank));
-  if (!rest || !event.type.ends_with("CheckpointException")) return std::nullopt;
-  std::string_view traceback = rest->substr(0, rest->find("Traceback (most recent call last): (RANK"));
-  while (traceback.ends_with('\n')) traceback.remove_suffix(1);
-  return traceback.substr(traceback.rfind('\n') + 1);
+// torch.distributed.checkpoint raises one exception on all ranks. It lists those that failed, and then has their
+// tracebacks, of which the report may have only the first few.
+void read_checkpoint_failure(ProcessEnd& end, int rank) {
+  const std::string_view rest = after(end.message, "ranks:dict_keys([").value_or("");
+  const size_t list_end = rest.find("])");
+  if (list_end == std::string_view::npos ||
+      !mentions(fmt::format(" {},", rest.substr(0, list_end)), {fmt::format(" {},", rank)}))
+    return;
+  std::string_view error = after(rest, fmt::format("(RANK {})", rank)).value_or("");
+  error = error.substr(0, error.find("Traceback (most recent call last): (RANK"));
+  if (error.ends_with('\n')) {
+    error.remove_suffix(1);
+    end.cause = error.substr(error.rfind('\n') + 1);
+  }
+  end.fault = fault_of(end.cause.substr(0, end.cause.find(':')), end.cause, kUnknownFrame);
+  if (end.fault == ProcessEnd::Fault::program) end.fault = ProcessEnd::Fault::listed_by_checkpoint;
 }
 
 // A program may wrap every error in a type of its own. The earliest that is not the program's fault then decides.
 ProcessEnd end_by_exception(const ProcessEvent& event, int rank) {
   ProcessEnd end{.kind = ProcessEnd::Kind::exception,
                  .time = event.time,
-                 .fault = fault_in(event),
+                 .fault = fault_of(event.type, event.message, event.frames.empty() ? "" : event.frames.front()),
                  .type = event.type,
                  .message = event.message,
                  .stack = stack_text(event.frames)};
-  for (const capture::ReportedCause& cause : event.causes) {
-    if (const ProcessEnd::Fault fault = fault_in(cause); fault != ProcessEnd::Fault::program) end.fault = fault;
-    end.cause = cause.type + (cause.message.empty() ? "" : ": " + cause.message);
+  for (const auto& [type, message, frames] : event.causes) {
+    const ProcessEnd::Fault fault = fault_of(type, message, frames.empty() ? kUnknownFrame : frames.front());
+    if (fault != ProcessEnd::Fault::program && end.fault != ProcessEnd::Fault::hardware) end.fault = fault;
+    end.cause = type + (message.empty() ? "" : ": " + message);
   }
-  if (const std::optional<std::string_view> error = own_checkpoint_error(event, rank)) {
-    end.fault = fault_of(error->substr(0, error->find(':')), *error, "");
-    end.cause = *error;
-  }
+  if (end.type.ends_with("CheckpointException")) read_checkpoint_failure(end, rank);
   return end;
 }
 

@@ -46,6 +46,17 @@ TEST_F(ProcessReports, AnErrorThatWrapsALostConnectionBlamesNobody) {
   EXPECT_THAT(diagnosis_with(text_of(1, {wrapped})), testing::StartsWith("inconclusive"));
 }
 
+TEST_F(ProcessReports, ACauseDoesNotHideTheRanksOwnFault) {
+  Report from_worker = raised_;
+  from_worker.causes = {{"concurrent.futures.process._RemoteTraceback", "TimeoutError: timed out", {}}};
+  EXPECT_THAT(diagnosis_with(text_of(1, {from_worker})), testing::StartsWith("crash: rank 1"));
+
+  Report of_hardware = raised_;
+  of_hardware.message = "uncorrectable ECC error";
+  of_hardware.causes = {{"RuntimeError", "NCCL error: unhandled cuda error", {}}};
+  EXPECT_THAT(diagnosis_with(text_of(1, {of_hardware})), testing::StartsWith("crash: rank 1"));
+}
+
 TEST_F(ProcessReports, AFailedCheckpointIsTheFaultOfTheRankThatItLists) {
   const Report failed{.event = Report::Kind::exception,
                       .time = at_second(10),
@@ -57,6 +68,20 @@ TEST_F(ProcessReports, AFailedCheckpointIsTheFaultOfTheRankThatItLists) {
   EXPECT_THAT(
       run_warptape({"diagnose", path()}).output,
       testing::AllOf(testing::StartsWith("crash: rank 1 of 2"), testing::HasSubstr("after OSError: No space left")));
+  // A checkpoint that rank 0 had no part in has numbers of its own.
+  std::filesystem::remove(path("0"));
+  std::filesystem::remove(path("1"));
+  EXPECT_THAT(diagnosis_with(text_of(1, {failed})), testing::StartsWith("inconclusive"));
+}
+
+TEST_F(ProcessReports, ACheckpointsListCountsEvenIfItsTracebacksAreCut) {
+  const Report failed{
+      .event = Report::Kind::exception,
+      .time = at_second(10),
+      .type = "CheckpointException",
+      .message = "CheckpointException ranks:dict_keys([0, 1])\nTraceback (most recent call last): (RANK 0)\n  Fi"};
+  for (const int rank : {0, 1}) put(std::to_string(rank), text_of(rank, {failed}));
+  EXPECT_THAT(run_warptape({"diagnose", path()}).output, testing::StartsWith("crash: ranks 0-1 of 2"));
 }
 
 TEST_F(ProcessReports, AStageThatWaitsForItsNeighbourIsAVictim) {

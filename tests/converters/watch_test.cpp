@@ -111,7 +111,9 @@ TEST_F(WatchCommand, AJobThatHasMadeNoCollectiveYetGetsNoVerdict) {
   });
   Program watch({programs() / "warptape", "watch", path()});
   ASSERT_TRUE(watch.says("healthy"));
-  while (beats_since < 200) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  for (int tries = 0; tries < 3000 && beats_since < 200; ++tries)
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  EXPECT_TRUE(was_asked);
   EXPECT_THAT(watch.kill().output, testing::Not(testing::HasSubstr("inconclusive")));
 }
 

@@ -30,10 +30,10 @@ void closed_early(const Facts& facts, Conclusions& conclusions) {
   for (const Wait& wait : facts.graph().waits) {
     const std::optional<model::Time> failed = first_failure_in(evidence, wait);
     if (!failed || !wait.absent.empty()) continue;
-    // A rank that exits normally or is told to end also closes its connections.
+    // A rank that exits normally, is told to end, or has lost a peer elsewhere also closes its connections.
     const auto had_other_end = [&](int rank) {
       const RankProcess& process = evidence.ranks.at(rank).process;
-      return process.end.is_normal() || process.was_told_to_end_by(*failed);
+      return process.end.is_normal() || process.end.is_communication_error() || process.was_told_to_end_by(*failed);
     };
     if (std::ranges::any_of(wait.missing, had_other_end)) continue;
     // Of several that are missing, those that were still in their scripts may only have been slower.

@@ -17,12 +17,20 @@ constexpr int64_t kMaxTeardownNs = 5'000'000'000;
 /// A launcher may notice a death a little before the exit watcher has noted it.
 constexpr int64_t kMaxNoticeNs = 1'000'000'000;
 
+/// A checkpoint numbers the members of its own group. Those numbers are the job's only if every rank took part.
+bool have_all_raised_alike(const Evidence& evidence) {
+  return evidence.ranks.size() == evidence.world.size() && std::ranges::all_of(evidence.ranks, [&](const auto& each) {
+           return each.second.process.end.type == evidence.ranks.begin()->second.process.end.type;
+         });
+}
+
 std::vector<const RankEvidence*> failed_ranks(const Facts& facts, bool has_mismatch) {
   model::Time shutdown = model::kEndOfTime;
   for (const RankEvidence& rank : std::views::values(facts.evidence().ranks)) {
     const ProcessEnd& end = rank.process.end;
     if (end.kind == ProcessEnd::Kind::terminated) shutdown = std::min(shutdown, end.time + kMaxNoticeNs);
   }
+  const bool trusts_checkpoint = have_all_raised_alike(facts.evidence());
   std::vector<const RankEvidence*> failed;
   for (const RankEvidence& rank : std::views::values(facts.evidence().ranks)) {
     const ProcessEnd& end = rank.process.end;
@@ -30,7 +38,7 @@ std::vector<const RankEvidence*> failed_ranks(const Facts& facts, bool has_misma
         rank.has_failed_call || end.time > shutdown ||
         (end.may_be_a_reaction() && (has_mismatch || facts.ended_after_long_wait(rank))))
       continue;
-    failed.push_back(&rank);
+    if (end.fault != ProcessEnd::Fault::listed_by_checkpoint || trusts_checkpoint) failed.push_back(&rank);
   }
   std::ranges::stable_sort(failed, {}, [](const RankEvidence* rank) { return rank->process.end.time; });
   return failed;

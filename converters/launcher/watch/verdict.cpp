@@ -98,9 +98,9 @@ uint64_t collectives_to_read(const JobStatus& status) {
   return status.ranks() == 0 ? UINT64_MAX : std::max(kOfAllRanks / status.ranks(), kMinOfEach);
 }
 
-bool has_log_as_long_as(const timeline::Timeline& timeline, uint64_t records) {
+bool has_shortened_log(const timeline::Timeline& timeline) {
   return std::ranges::any_of(std::views::iota(size_t{0}, timeline.source_count()),
-                             [&](size_t index) { return timeline.source(index).log.size() >= records; });
+                             [&](size_t index) { return timeline.source(index).log.is_shortened(); });
 }
 
 Finding note_on_unread_history(uint64_t newest) {
@@ -128,7 +128,7 @@ WatchVerdict verdict_of_dumps(const std::filesystem::path& folder, std::vector<D
   const uint64_t newest = collectives_to_read(status);
   const timeline::Timeline timeline = open_for_diagnosis({folder}, texts, newest);
   Diagnosis diagnosis = diagnosis::diagnose(timeline, {.finds_path = false});
-  if (diagnosis.verdict > Verdict::hang && has_log_as_long_as(timeline, newest))
+  if (diagnosis.verdict > Verdict::hang && has_shortened_log(timeline))
     diagnosis.findings.push_back(note_on_unread_history(newest));
   if (diagnosis.verdict == Verdict::healthy && status.run != 0 && !status.has_ended())
     return watch_verdict_of(from_heartbeats(status, unexplained_stop(status, "the dumps show no fault")), status,

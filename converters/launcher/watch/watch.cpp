@@ -96,8 +96,8 @@ class Watcher {
 
   // A job may load its model and data for minutes before its first collective.
   [[nodiscard]] bool is_only_starting(const WatchVerdict& verdict) const {
-    return verdict.verdict == diagnosis::Verdict::inconclusive && !status_.has_ended() && missing_ranks() == 0 &&
-           !status_.is_past_timeout() &&
+    return verdict.verdict == diagnosis::Verdict::inconclusive && !verdict.is_confirmed && !status_.has_ended() &&
+           missing_ranks() == 0 && !status_.is_past_timeout() &&
            std::ranges::all_of(status_.groups, [](const GroupRate& group) { return group.calls == 0; });
   }
 

@@ -41,6 +41,13 @@ TEST(RuleClosedEarly, ARankThatWasToldToEndFirstIsNotBlamed) {
   EXPECT_TRUE(job.finding("gloo_timeout").summary.ends_with("rank 1 received SIGTERM from slurmstepd"));
 }
 
+TEST(RuleClosedEarly, ARankThatLostAPeerElsewhereIsNotBlamed) {
+  StagedJob job = gloo_job();
+  job.rank(1).end(ends::lost_peer());
+  job.ranks({0, 2}).finish().pause(500).end(ends::lost_peer());
+  EXPECT_EQ(job.outline(), "inconclusive: stopped");
+}
+
 TEST(RuleClosedEarly, OfTwoMissingRanksEitherMayOnlyBeSlow) {
   StagedJob job = gloo_job();
   job.rank(0).finish().pause(500).end(ends::exit(1));
