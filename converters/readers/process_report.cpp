@@ -55,7 +55,7 @@ ProcessEnd end_by_exception(const ProcessEvent& event, int rank) {
   for (const auto& [type, message, frames] : event.causes) {
     const ProcessEnd::Fault fault = fault_of(type, message, frames.empty() ? kUnknownFrame : frames.front());
     if (fault != ProcessEnd::Fault::program && end.fault != ProcessEnd::Fault::hardware) end.fault = fault;
-    end.cause = type + (message.empty() ? "" : ": " + message);
+    end.cause = message.empty() ? type : fmt::format("{}: {}", type, message);
   }
   if (end.type.ends_with("CheckpointException")) read_checkpoint_failure(end, rank);
   return end;

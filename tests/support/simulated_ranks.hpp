@@ -34,7 +34,7 @@ class SimulatedRanks {
   int answer() {
     int answers = 0;
     for (int rank = 0; rank < ranks_; ++rank) {
-      capture::File file(path_of(rank, capture::kControlFileExtension), O_RDWR | O_APPEND);
+      const capture::File file(path_of(rank, capture::kControlFileExtension), O_RDWR | O_APPEND);
       for (const capture::Request& request : read_control_lines(file, offsets_[rank]).requests) {
         file.write(line_of(capture::Answer{request.token, "dump"}));
         ++answers;

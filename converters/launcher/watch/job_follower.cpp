@@ -201,11 +201,12 @@ std::vector<GroupRate> JobFollower::rate_groups(Seconds now) {
   }
   const Seconds delay = Seconds(2) + period();
   const bool stands_still = now - last_progress_.value_or(now) > delay;
-  for (const Session* session : shown) {
+  // A session's last calls may come after its last heartbeat.
+  const auto is_open = [](const Session* each) { return each->state != State::closed; };
+  for (const Session* session : shown | std::views::filter(is_open)) {
     for (const auto& [group, calls] : session->calls) {
       GroupRate& rate = rates[group];
-      // A session's last calls may come after its last heartbeat.
-      if (session->state == State::closed || (!stands_still && !rate.calls_per_second)) continue;
+      if (!stands_still && !rate.calls_per_second) continue;
       const double allowance = stands_still ? 0 : 1 + rate.calls_per_second.value_or(0) * delay.count();
       if (static_cast<double>(rate.calls - calls) > allowance) rate.laggards.insert(session->process.rank);
     }
