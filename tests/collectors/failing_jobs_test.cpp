@@ -31,6 +31,11 @@ class FailingJob : public InputTest {
                     "cat >>" + path("hook") + "; echo the hook ran"});
   }
 
+  static void cancel(Program& job) {
+    kill(job.pid(), SIGTERM);
+    job.wait();
+  }
+
   std::string diagnosis() const { return run_warptape({"diagnose", path("out")}).output; }
 
   void expect_diagnosis(const std::string& verdict, const std::string& cause) const {
@@ -51,8 +56,7 @@ class FailingJob : public InputTest {
     ASSERT_TRUE(job.says(alarm));
     run_warptape({"dump", path("out")});
     expect_diagnosis(verdict, cause);
-    kill(job.pid(), SIGTERM);
-    job.wait();
+    cancel(job);
     expect_diagnosis(verdict, cause);
   }
 
@@ -118,8 +122,7 @@ TEST_F(FailingJob, WatchNamesABlockedRankAndRunsTheHookAfterTheTimeout) {
   const Program watch = start_watch();
   Program job = start("block", "8s", 100);
   ASSERT_TRUE(watch.says("the hook ran"));
-  kill(job.pid(), SIGTERM);
-  job.wait();
+  cancel(job);
   const nlohmann::json verdict = nlohmann::json::parse(read_file(path("hook")));
   EXPECT_EQ(verdict.at("verdict").dump() + verdict.at("culprits").dump(), R"("hang"[1])");
   EXPECT_GE(verdict.at("still_ns"), 8'000'000'000);
@@ -150,24 +153,21 @@ TEST_F(FailingJob, WatchConfirmsNothingWhileNoRankWaitsForAnother) {
   Program watch = start_watch();
   Program job = start("all_loaders", "8s");
   ASSERT_TRUE(watch.says("every rank is blocked outside any collective"));
-  kill(job.pid(), SIGTERM);
-  job.wait();
+  cancel(job);
   EXPECT_THAT(watch.wait().output, testing::Not(testing::HasSubstr(R"("confirmed":true)")));
 }
 
 TEST_F(FailingJob, OneThatIsCancelledWhileItRunsIsHealthy) {
   Program job = start("cancel");
   ASSERT_TRUE(job.says("at the fault"));
-  kill(job.pid(), SIGTERM);
-  job.wait();
+  cancel(job);
   expect_diagnosis("healthy", "was making progress when ranks 0-1 received SIGTERM");
 }
 
 TEST_F(FailingJob, OneThatHangsAfterItsScriptsHaveEndedSaysSo) {
   Program job = start("shutdown");
   ASSERT_TRUE(job.says("shutting down\nshutting down"));
-  kill(job.pid(), SIGTERM);
-  job.wait();
+  cancel(job);
   expect_diagnosis("inconclusive", "every rank's script had ended, and Python was still shutting down");
 }
 

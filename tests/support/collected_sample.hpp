@@ -1,12 +1,11 @@
 // A made-up capture of what the NCCL and activity collectors write on a GPU, and PyTorch's entries for the same calls.
 #pragma once
 
-#include <cstring>
-
 #include "capture/collected_activity.hpp"
 #include "capture/collected_nccl.hpp"
 #include "capture/events.hpp"
 #include "capture/notes.hpp"
+#include "support/collector_file.hpp"
 
 namespace warptape::test {
 
@@ -60,12 +59,7 @@ class CollectedSample {
 
   template <class Struct>
   void put(u64 time, const Struct& what) {
-    constexpr u32 kWords = sizeof what / sizeof(u32);
-    std::array<u32, kWords + 1> words{};
-    std::memcpy(words.data(), &what, sizeof what);
-    events.push_back({time, capture::collected_word(Struct::kType, kWords), words[0]});
-    for (u32 word = 1; word < kWords; word += 2)
-      events.push_back({words[word], detail::control_word(detail::Control::continuation, 0), words[word + 1]});
+    append_collected(events, time, what);
   }
 
  private:

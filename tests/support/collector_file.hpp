@@ -11,6 +11,17 @@
 
 namespace warptape::test {
 
+/// Adds the records in which a collector writes one struct.
+template <class Struct>
+void append_collected(std::vector<capture::Event>& events, u64 time, const Struct& what) {
+  constexpr u32 kWords = sizeof what / sizeof(u32);
+  std::array<u32, kWords + 1> words{};
+  std::memcpy(words.data(), &what, sizeof what);
+  events.push_back({time, capture::collected_word(Struct::kType, kWords), words[0]});
+  for (u32 word = 1; word < kWords; word += 2)
+    events.push_back({words[word], detail::control_word(detail::Control::continuation, 0), words[word + 1]});
+}
+
 class CollectorFile {
  public:
   /// The names are numbered from 1. At `end` the session closes, unless `process` says that the file is a dump.
@@ -32,13 +43,8 @@ class CollectorFile {
 
   template <class Struct>
   void put(u64 time, const Struct& what) {
-    constexpr u32 kWords = sizeof what / sizeof(u32);
     if (events_.size() > 50'000) flush(0);
-    std::array<u32, kWords + 1> words{};
-    std::memcpy(words.data(), &what, sizeof what);
-    events_.push_back({time, capture::collected_word(Struct::kType, kWords), words[0]});
-    for (u32 word = 1; word < kWords; word += 2)
-      events_.push_back({words[word], detail::control_word(detail::Control::continuation, 0), words[word + 1]});
+    append_collected(events_, time, what);
   }
 
  private:
