@@ -92,6 +92,10 @@ constexpr std::array<ProblemInfo, kProblemCount> kProblemTable = {{
      "these outlast later kernels of their own stream, so the profiler may have recorded a wrong end"},
     {Problem::last_moments_only, "last_moments_only", Severity::notice, "sessions of which there are only dumps",
      "these sessions kept only what their rings held at a dump"},
+    {Problem::launches_in_doubt, "launches_in_doubt", Severity::doubt,
+     "launches that [may be several replays](launches.md#replays-of-a-graph) of a graph; they have `may_be_several`",
+     "each may be several replays of a graph; if so, pass probe() the stream that is being captured, and let one warp "
+     "record in every replay"},
     {Problem::launches_skipped, capture::problem::kLaunchesSkipped, Severity::loss,
      "launches and replays that were [not recorded](launches.md#skipped-launches) because the drain was behind; each "
      "has a `launch skipped` mark",

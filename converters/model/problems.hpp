@@ -42,6 +42,7 @@ enum class Problem : uint8_t {
   inputs_without_rank,
   kernels_overrun,
   last_moments_only,
+  launches_in_doubt,
   launches_skipped,
   lean_times_in_doubt,
   names_dropped,

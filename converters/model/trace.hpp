@@ -150,7 +150,7 @@ struct Channel {
   uint32_t sms;     ///< How many its GPU has. Zero if that is not known.
   int64_t lost_ns;  ///< The part of its time whose records were lost.
   bool is_partial;
-  bool may_lack_others;   ///< Other channels of its launch may be missing altogether.
+  bool may_lack_others;   ///< Its launch may have other channels than those that are shown with it.
   bool is_unfinished;     ///< Some channel of its launch had not closed.
   bool is_wanted = true;  ///< If not, a filter may have left out some spans of its launch.
 };

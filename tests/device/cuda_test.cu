@@ -144,6 +144,32 @@ TEST_F(Cuda, ReplaysBackToBackAreToldApart) {
   EXPECT_THAT(session.finish().numbers("node", "channels"), testing::AllOf(SizeIs(200), Each(100)));
 }
 
+__global__ void records_in_one_block(Probe probe, const u32* iteration) {
+  if (blockIdx.x != *iteration) return;
+  auto channel = probe.open();
+  WARPTAPE_SCOPE(channel, "work");
+}
+
+TEST_F(Cuda, ReplaysThatCannotBeToldApartAreInDoubt) {
+  TestSession session(settings_for(kBackend));
+  const auto iteration = gpu::allocate<u32>(1);
+  const auto stream = gpu::make_stream();
+  const Probe for_one_launch = session.probe("same warps");
+  const gpu::Graph graph = gpu::capture_graph(stream.get(), [&] {
+    launch(ReadsIteration{iteration.get()}, for_one_launch, {100}, 1, stream.get());
+    records_in_one_block<<<8, 32, 0, stream.get()>>>(session.probe("other warps", stream.get()), iteration.get());
+    advance<<<1, 1, 0, stream.get()>>>(iteration.get());
+  });
+  for (int replay = 0; replay < 8; ++replay) graph.replay(stream.get());
+  wait_for_kernels();
+  const Trace trace = session.finish();
+  EXPECT_THAT(trace.named("work"), SizeIs(8 * 101));
+  EXPECT_THAT(trace.numbers("same warps", "may_be_several"), ElementsAre(1));
+  EXPECT_THAT(trace.named("other warps"),
+              testing::AnyOf(SizeIs(8), testing::Contains(testing::Field(
+                                            &Event::args, testing::Contains(testing::Key("may_be_several"))))));
+}
+
 TEST_F(Cuda, AFlushPacksWhatManyClosedRingsHold) {
   TestSession session(settings_for(kBackend));
   const auto iteration = gpu::allocate<u32>(1);

@@ -44,9 +44,10 @@ class StagedCapture {
   }
 
   /// The channels' times count from `start`.
-  void launch(const std::string& name, u64 start, const std::vector<Channel>& channels) {
+  void launch(const std::string& name, u64 start, const std::vector<Channel>& channels,
+              capture::LaunchKind kind = capture::LaunchKind::single) {
     const auto probe = static_cast<u32>(notes_.launches.size() + 1);
-    notes_.launches.push_back({.probe = probe, .name = name, .rank = notes_.processes[0].rank});
+    notes_.launches.push_back({.probe = probe, .kind = kind, .name = name, .rank = notes_.processes[0].rank});
     for (const Channel& channel : channels) {
       const size_t before = block_.events.size();
       add_events(channel, kZero + start);

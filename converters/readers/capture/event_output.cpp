@@ -56,7 +56,7 @@ model::Channel model_channel(EventContext& context, const Execution& execution, 
           .sms = execution.device != 0 ? device.description.processors : 0,
           .lost_ns = 0,
           .is_partial = execution.shown.is_partial,
-          .may_lack_others = execution.shown.may_lack_channels,
+          .may_lack_others = execution.shown.may_lack_channels || execution.may_be_several,
           .is_unfinished = execution.ticks.unfinished};
 }
 

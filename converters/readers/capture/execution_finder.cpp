@@ -4,6 +4,18 @@
 #include <utility>
 
 namespace warptape::readers {
+namespace {
+
+ReplaySplitter::Rules replay_rules(const Launch& launch, const capture::Device& device) {
+  // From the last close of one replay to the first open of the next.
+  constexpr u64 kMinGapMicroseconds = 1;
+  ReplaySplitter::Rules rules{.can_repeat = launch.kind == capture::LaunchKind::repeated};
+  // The CPU has no graphs.
+  if (device.id != 0) rules.min_gap = kMinGapMicroseconds * device.ticks_per_second / 1'000'000;
+  return rules;
+}
+
+}  // namespace
 
 ExecutionFinder::ExecutionFinder(Catalog& catalog, const Omissions& omissions, NamedIntervals named,
                                  Executions& executions, UseWork use_work)
@@ -11,8 +23,8 @@ ExecutionFinder::ExecutionFinder(Catalog& catalog, const Omissions& omissions, N
       omissions_(omissions),
       executions_(executions),
       use_work_(std::move(use_work)),
-      splitter_([this](const BusyInterval& interval) {
-        if (grid_) add_execution(*grid_, interval);
+      splitter_([this](const BusyInterval& interval, bool may_be_several) {
+        if (grid_) add_execution(*grid_, interval, may_be_several);
       }) {
   std::move(named).drain([&](const NamedIntervals::Item& item) { named_.push_back(item); });
 }
@@ -23,6 +35,7 @@ void ExecutionFinder::add(const GridId& id, const BusyInterval& interval) {
     if (grid_) end_grid(*grid_);
     const Launch launch = catalog_.launch(id.probe);
     grid_ = Grid{omissions_.grid(id, launch), &executions_.tracks_of(launch, id.device)};
+    splitter_.start(replay_rules(launch, catalog_.device(id.device).description));
   }
   const u64 idle_since = std::exchange(grid_->busy_until, interval.end);
   splitter_.add(interval, !is_first && omissions_.has_skip(grid_->facts, idle_since, interval));
@@ -33,7 +46,7 @@ void ExecutionFinder::finish() {
   executions_.finish();
 }
 
-void ExecutionFinder::add_execution(Grid& grid, const BusyInterval& interval) {
+void ExecutionFinder::add_execution(Grid& grid, const BusyInterval& interval, bool may_be_several) {
   const GridId& id = grid.facts.id;
   const Catalog::Device& device = catalog_.device(id.device);
   const Coverage& coverage = interval.coverage;
@@ -51,7 +64,9 @@ void ExecutionFinder::add_execution(Grid& grid, const BusyInterval& interval) {
                             .channels = shown.channels(coverage),
                             .tracks = grid.tracks,
                             .shown = shown,
-                            .replay = static_cast<u32>(grid.kept + skipped_before)};
+                            .replay = static_cast<u32>(grid.kept + skipped_before),
+                            // Channels that are missing leave gaps too.
+                            .may_be_several = may_be_several && !shown.may_lack_channels};
   candidates_.push_back({execution, predecessor});
   if (!shown.is_skipped) {
     if (has_overflowed && !interval.unfinished && execution.launch.kind != capture::LaunchKind::host)

@@ -51,7 +51,7 @@ class ExecutionFinder {
     Omissions::Predecessor predecessor;
   };
 
-  void add_execution(Grid& grid, const BusyInterval& interval);
+  void add_execution(Grid& grid, const BusyInterval& interval, bool may_be_several);
   void see_overflow(const Execution& execution, const Coverage& coverage);
   void end_grid(const Grid& grid);
   void discard_doubtful_replays();

@@ -18,6 +18,11 @@ KernelTracks& Executions::tracks_of(const Launch& launch, u32 device) {
   return kernels[{launch.rank, launch.kind != capture::LaunchKind::host, device, launch.name}];
 }
 
+void Executions::add(const Execution& execution) {
+  if (execution.may_be_several) ++in_doubt;
+  unsorted_.add(execution);
+}
+
 void Executions::finish() {
   model::ExternalSorter<Location> locations;
   std::move(unsorted_).drain([&](Execution execution) {

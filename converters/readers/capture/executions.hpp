@@ -30,8 +30,9 @@ struct Execution {
   KernelTracks* tracks;
   Shown shown;
   u32 replay;
-  u32 lane = 0;    ///< On its kernel's track.
-  u32 number = 0;  ///< Among the executions of its kernel that are shown.
+  bool may_be_several;  ///< Replays that cannot be told apart: see replay_splitter.hpp.
+  u32 lane = 0;         ///< On its kernel's track.
+  u32 number = 0;       ///< Among the executions of its kernel that are shown.
 
   [[nodiscard]] std::pair<int64_t, u64> key() const { return {start, id}; }
 };
@@ -55,7 +56,7 @@ class Executions {
 
   KernelTracks& tracks_of(const Launch& launch, u32 device);
   /// Takes the executions that are shown, in any order.
-  void add(const Execution& execution) { unsorted_.add(execution); }
+  void add(const Execution& execution);
   /// After the last add(). It gives the executions their lanes.
   void finish();
 
@@ -71,6 +72,7 @@ class Executions {
   KernelTracks::Store track_store;
   model::PagedVector<Discarded> discarded;
   u64 channels_cut = 0;  ///< Those that the capture has, but whose block is not in the sample that is shown.
+  u64 in_doubt = 0;      ///< Executions that may be several.
   std::optional<model::Shortfall> shortfall;
 
  private:

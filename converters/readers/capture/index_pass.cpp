@@ -90,7 +90,9 @@ void IndexPass::end_channel(u32 device, OpenChannel& open, bool unfinished) {
       hash,
       Coverage::of(channel, open.next_record + open.dropped, open.lost_records, open.is_damaged || is_full)};
   ring_times_[u64{device} << 32 | channel.ring] = open.last_time;
-  busy_.add({{device, channel.probe, channel.grid}, launch.kind == LaunchKind::repeated, interval});
+  // On a GPU, even a probe for one launch may have been captured in a graph.
+  const bool can_repeat = launch.kind == LaunchKind::repeated || (launch.kind == LaunchKind::single && device != 0);
+  busy_.add({{device, channel.probe, channel.grid}, can_repeat, interval});
 
   KernelTracks& tracks = executions_.tracks_of(launch, device);
   tracks.add(opener, channel.ring);

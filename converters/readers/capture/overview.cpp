@@ -28,6 +28,7 @@ std::vector<model::Arg> Overview::args_of(const Execution& execution) const {
   add("channels", uint64_t{execution.channels});
   if (launch.kind == capture::LaunchKind::repeated) add("replay", int64_t{execution.replay});
   if (execution.shown.is_partial) add("partial", int64_t{1});
+  if (execution.may_be_several) add("may_be_several", int64_t{1});
   if (execution.shown.first_sample != 0)
     add("block_every", int64_t{1} << detail::kSampleBits * execution.shown.first_sample);
   if (launch.stream != 0) add("stream", catalog_.texts.intern(fmt::format("{:#x}", launch.stream)));

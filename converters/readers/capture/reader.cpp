@@ -146,6 +146,7 @@ class CaptureSource final : public model::Source {
 
   void add_own_problems(model::Problems& problems) const {
     problems[model::Problem::channels_cut] += executions_.channels_cut;
+    problems[model::Problem::launches_in_doubt] += executions_.in_doubt;
     problems[model::Problem::launches_skipped] += executions_.discarded.size();
     catalog_.add_problems(problems);
     problems[model::Problem::damaged_chunks] += damaged_chunks_;

@@ -26,13 +26,18 @@ void BusyInterval::absorb(const BusyInterval& other) {
 // a channel again. The boundary is then put at the longest pause since that warp was last seen.
 void ReplaySplitter::add(const BusyInterval& interval, bool follows_skip) {
   const size_t index = intervals_.size();
-  const bool begins_replay =
-      index != 0 && (follows_skip || has_next_number(intervals_.back().coverage, interval.coverage));
+  const bool begins_replay = rules_.can_repeat && index != 0 &&
+                             (follows_skip || has_next_number(intervals_.back().coverage, interval.coverage));
   intervals_.push_back(interval);
+  if (index != 0 && pause_before(index) >= rules_.min_gap) after_gap_ = index;
   if (begins_replay) {
     end_execution(index);
   } else if (const auto seen = last_seen_.find(interval.min_opener); seen != last_seen_.end()) {
-    end_execution(longest_pause_since(seen->second));
+    if (rules_.can_repeat) {
+      end_execution(longest_pause_since(seen->second));
+    } else {
+      has_returning_warp_ = has_returning_warp_ || seen->second < after_gap_;
+    }
   }
   if (first_ == index && index != 0) {
     intervals_.truncate(first_ = 0);
@@ -45,7 +50,6 @@ void ReplaySplitter::add(const BusyInterval& interval, bool follows_skip) {
 
 /// Returns the index of the interval that follows the pause.
 size_t ReplaySplitter::longest_pause_since(size_t index) const {
-  const auto pause_before = [&](size_t each) { return intervals_[each].begin - intervals_[each - 1].end; };
   size_t best = intervals_.size() - 1;
   u64 longest = pause_before(best);
   while (++index < intervals_.size() - 1) {
@@ -58,18 +62,21 @@ size_t ReplaySplitter::longest_pause_since(size_t index) const {
 
 void ReplaySplitter::end_execution(size_t next) {
   BusyInterval execution{{.begin = ~u64{0}}};
+  bool has_gap = false;
   for (; first_ < next; ++first_) {
+    has_gap = has_gap || (first_ + 1 < next && pause_before(first_ + 1) >= rules_.min_gap);
     const BusyInterval interval = intervals_[first_];
     execution.absorb(interval);
     const auto seen = last_seen_.find(interval.min_opener);
     if (seen != last_seen_.end() && seen->second == first_) last_seen_.erase(seen);
   }
-  use_(execution);
+  use_(execution, rules_.can_repeat ? has_gap : has_returning_warp_);
 }
 
 void ReplaySplitter::finish() {
   if (!intervals_.empty()) end_execution(intervals_.size());
-  intervals_.truncate(first_ = 0);
+  intervals_.truncate(first_ = after_gap_ = 0);
+  has_returning_warp_ = false;
 }
 
 }  // namespace warptape::readers
