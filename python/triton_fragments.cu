@@ -28,6 +28,7 @@ __device__ __forceinline__ Tape read_tape() {
   tape.mask = WARPTAPE_READ("%%wt_mask");
   tape.cursor = WARPTAPE_READ("%%wt_cursor");
   tape.continuations = WARPTAPE_READ("%%wt_continuations");
+  tape.set_totals_key(WARPTAPE_READ("%%wt_totals_key"));
   tape.live = tape.has_ring();
   return tape;
 }
@@ -37,24 +38,35 @@ __device__ __forceinline__ void write_cursor(const Tape& tape) {
   WARPTAPE_WRITE("%%wt_continuations", tape.continuations);
 }
 
-}  // namespace
-
 // In a warp-specialized kernel, the default partition has the first warps.
-extern "C" __global__ void warptape_open() {
+template <Mode kMode>
+__device__ __forceinline__ void open_channel() {
   const u32 role = platform::warp_index() < WARPTAPE_READ("WT_FIRST_WORKER") ? WARPTAPE_READ("WT_ROLE")
                                                                              : WARPTAPE_READ("WT_WORKER_ROLE");
-  const Tape tape =
-      open_tape<Mode::keep_newest>(warptape_probe.launch, per_warp(), {role != 0 ? site_word(role, Kind::mark) : 0});
+  const Tape tape = open_tape<kMode>(warptape_probe.launch, per_warp(), {role != 0 ? site_word(role, Kind::mark) : 0});
   WARPTAPE_WRITE("%%wt_ring_low", tape.ring_low);
   WARPTAPE_WRITE("%%wt_ring_high", tape.ring_high);
   WARPTAPE_WRITE("%%wt_mask", tape.mask);
+  WARPTAPE_WRITE("%%wt_totals_key", tape.totals_key());
   write_cursor(tape);
   platform::sync_warp();
 }
 
+}  // namespace
+
+extern "C" __global__ void warptape_open() { open_channel<Mode::keep_newest>(); }
+
+extern "C" __global__ void warptape_open_totals() { open_channel<Mode::totals>(); }
+
 extern "C" __global__ void warptape_close() {
   Tape tape = read_tape();
   close_tape<Mode::keep_newest>(tape);
+}
+
+extern "C" __global__ void warptape_close_totals() {
+  Tape tape = read_tape();
+  end_totals(tape);
+  close_tape<Mode::totals>(tape);
 }
 
 extern "C" __global__ void warptape_begin() {

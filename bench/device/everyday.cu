@@ -28,7 +28,7 @@ struct Shape {
 
 // NOLINTBEGIN(bugprone-macro-parentheses): a template's name cannot have them.
 #define WARPTAPE_IN_EVERY_MODE(kernel) \
-  {kernel<Mode::off>, kernel<Mode::keep_newest>, kernel<Mode::keep_oldest>, kernel<Mode::lean>, kernel<Mode::totals>}
+  { kernel<Mode::off>, kernel<Mode::keep_newest>, kernel<Mode::keep_oldest>, kernel<Mode::lean>, kernel<Mode::totals> }
 // NOLINTEND(bugprone-macro-parentheses)
 
 const Shape& shape_of(const benchmark::State& state) {
@@ -130,6 +130,20 @@ std::map<std::string, double> means_with_ample_memory(const Workload& workload, 
   return totals.means();
 }
 
+/// The scopes of each kernel here follow one another and are equally frequent, so their means add up.
+void compare_means(benchmark::State& state, const std::map<std::string, double>& found,
+                   const std::map<std::string, double>& wanted) {
+  double found_sum = 0;
+  double wanted_sum = 0;
+  for (const auto& [name, mean] : wanted) {
+    state.counters[name + "_mean_%"] = 100 * (found.at(name) / mean - 1);
+    state.counters[name + "_ns"] = mean;
+    found_sum += found.at(name);
+    wanted_sum += mean;
+  }
+  state.counters["all_scopes_%"] = 100 * (found_sum / wanted_sum - 1);
+}
+
 void everyday_kept(benchmark::State& state) {
   const Shape& shape = shape_of(state);
   const auto launches = static_cast<int>(state.range(1));
@@ -157,8 +171,7 @@ void everyday_kept(benchmark::State& state) {
     for (size_t third = 0; third < 3; ++third) state.counters["third_" + std::to_string(third + 1)] = thirds.at(third);
     // As many launches as fit in 26 GiB of rings, with room to spare.
     const auto ample = static_cast<int>(std::min<u32>(kLoop, 32'000'000 / spans_each));
-    for (const auto& [name, mean] : means_with_ample_memory(workload, ample, in_graph))
-      state.counters[name + "_mean_%"] = 100 * (totals.means().at(name) / mean - 1);
+    compare_means(state, totals.means(), means_with_ample_memory(workload, ample, in_graph));
   }
 }
 BENCHMARK(everyday_kept)
@@ -174,13 +187,16 @@ void everyday_totals(benchmark::State& state) {
   state.SetLabel(shape_of(state).name);
   while (state.KeepRunning()) {
     ScratchSession session(Backend::gpu);
-    static_cast<void>(workload.loop(session, Mode::totals, kLongLoop, false));
+    state.counters["launch_us"] = workload.loop(session, Mode::totals, kLongLoop, false);
     model::Texts texts;
     Totals totals;
-    state.counters["skipped"] =
-        static_cast<double>(emit_capture(session, texts, totals)[model::Problem::launches_skipped]);
-    for (const auto& [name, mean] : means_with_ample_memory(workload, 10, false))
-      state.counters[name + "_mean_%"] = 100 * (totals.means().at(name) / mean - 1);
+    const model::Problems problems = emit_capture(session, texts, totals);
+    state.counters["skipped"] = static_cast<double>(problems[model::Problem::launches_skipped]);
+    state.counters["summed"] = static_cast<double>(problems[model::Problem::launches_summed]);
+    const Shape& shape = shape_of(state);
+    state.counters["spans_missing"] =
+        1.0 * kLongLoop * shape.grid() * (shape.threads / 32) * shape.scopes - totals.spans;
+    compare_means(state, totals.means(), means_with_ample_memory(workload, 10, false));
   }
 }
 BENCHMARK(everyday_totals)->ArgName("shape")->Arg(1)->Arg(3)->Iterations(1)->Unit(benchmark::kSecond);

@@ -66,7 +66,7 @@ StatsSink::Groups::value_type& StatsSink::group_at(const Groups::value_type& of_
   StatsKey key = of_track.first;
   if (options_.by_role) key.role = place.role.string();
   if (options_.by_sm && place.sm != model::KernelPlace::kWholeLaunch) key.sm = place.sm;
-  if (options_.by_launch) key.launch = place.launch;
+  if (options_.by_launch && place.launch != model::KernelPlace::kSkippedLaunches) key.launch = place.launch;
   return *groups_.try_emplace(std::move(key)).first;
 }
 

@@ -101,6 +101,10 @@ constexpr std::array<ProblemInfo, kProblemCount> kProblemTable = {{
      "has a `launch skipped` mark",
      "they came faster than they could be written, so totals leave them out; WARPTAPE_LAUNCH_WAIT=on keeps all, but "
      "for a graph's replays"},
+    {Problem::launches_summed, "launches_summed", Severity::notice,
+     "launches in [totals mode](instrumenting.md#totals-mode) that count in their scopes' totals, but have no span and "
+     "no channels; each has a `launch summed` mark",
+     "these launches came too fast to be shown one by one; their scopes' counts and totals are whole"},
     {Problem::lean_times_in_doubt, "lean_times_in_doubt", Severity::doubt,
      "events of a [lean channel](instrumenting.md#lean-mode) whose anchors were lost, or too far apart",
      "a lean channel went too long without an anchor; call channel.anchor() more often"},

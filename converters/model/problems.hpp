@@ -44,6 +44,7 @@ enum class Problem : uint8_t {
   last_moments_only,
   launches_in_doubt,
   launches_skipped,
+  launches_summed,
   lean_times_in_doubt,
   names_dropped,
   notes_dropped,

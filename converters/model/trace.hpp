@@ -94,6 +94,7 @@ inline double bandwidth(uint64_t bytes, int64_t ns) {
 /// Where in an instrumented kernel a span was recorded.
 struct KernelPlace {
   static constexpr uint32_t kWholeLaunch = UINT32_MAX;
+  static constexpr uint32_t kSkippedLaunches = UINT32_MAX;  ///< A value of `launch`, for the totals of all of those.
 
   Text role;        ///< Empty if its channel has none.
   uint32_t launch;  ///< Counts the kernel's launches in its source, without those that were skipped.
@@ -129,7 +130,7 @@ struct Span {
   GpuWork work = GpuWork::none;
 };
 
-/// The spans of one call site in one channel, which the kernel has added up itself.
+/// The spans of one call site in one channel, or in skipped launches, which the kernel has added up itself.
 struct Total {
   Span span;  ///< It starts and ends when the sums were written. Its bytes and its children's time are sums.
   uint64_t count;
@@ -170,6 +171,8 @@ constexpr std::string_view kStillOpen = "still open";
 constexpr std::string_view kRecordsLost = "records lost";
 /// The name of the mark that stands for a launch which was not recorded.
 constexpr std::string_view kLaunchSkipped = "launch skipped";
+/// The same for a launch in totals mode, whose sums were kept.
+constexpr std::string_view kLaunchSummed = "launch summed";
 /// The names of the spans of NCCL's proxy operations.
 constexpr std::string_view kProxySend = "proxy send";
 constexpr std::string_view kProxyReceive = "proxy receive";

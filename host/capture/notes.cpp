@@ -16,6 +16,7 @@ WARPTAPE_JSON(Device, id, ordinal, name, uuid, pci_address, processors, warp_siz
 WARPTAPE_JSON(Site, id, names, file, line, schema, is_wait)
 WARPTAPE_JSON(Launch, probe, kind, name, rank, stream, collective, host_time, ends_collective)
 WARPTAPE_JSON(Omission, device, probe, grid, replay, level, ticks)
+WARPTAPE_JSON(RunningTotal, device, probe, role, site, host_time, count, ticks, inner_ticks, bytes)
 WARPTAPE_JSON(Group, id, name, ranks, rank, description, backend)
 WARPTAPE_JSON(Tensor, sizes, dtype)
 WARPTAPE_JSON(FlightEntry, id, name, group, sequence, inputs, outputs, host_time, p2p_sequence, point_to_point, peer,
@@ -26,7 +27,7 @@ WARPTAPE_JSON(ClockSample, device, ticks, earliest, latest, step_ticks)
 WARPTAPE_JSON(Checkpoint, device, host_time, problems)
 WARPTAPE_JSON(Ending, host_time, problems)
 WARPTAPE_JSON(Notes, processes, devices, sites, launches, groups, flight_entries, stacks, state_changes, clock_samples,
-              checkpoints, endings, omissions)
+              checkpoints, endings, omissions, running_totals)
 // NOLINTEND(misc-use-anonymous-namespace)
 
 Chunk encode(const Notes& notes, u64 first_time, u64 last_time) {

@@ -106,6 +106,19 @@ struct Omission {
   u64 ticks = 0;   ///< The low 48 bits of a time within the launch.
 };
 
+/// What skipped launches in totals mode have added up so far, for one kernel, role and site.
+struct RunningTotal {
+  u32 device = 0;
+  u32 probe = 0;  ///< One of the kernel's probes. All notes of this entry have the same.
+  u32 role = 0;
+  u32 site = 0;  ///< Or one of the values that detail::RunningTotals names.
+  u64 host_time = 0;
+  u64 count = 0;
+  u64 ticks = 0;
+  u64 inner_ticks = 0;
+  u64 bytes = 0;
+};
+
 struct Group {
   u32 id = 0;
   std::string name;
@@ -189,6 +202,7 @@ struct Notes {
   std::vector<Checkpoint> checkpoints;
   std::vector<Ending> endings;
   std::vector<Omission> omissions;
+  std::vector<RunningTotal> running_totals;
 };
 
 /// The times are when the first and the last of the notes were taken.

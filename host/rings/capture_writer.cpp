@@ -20,7 +20,7 @@ CaptureWriter::CaptureWriter(const capture::Process& process, const Settings& se
       thread_("warptape-notes", latch, [this](PeriodicThread::Reason reason) { return step(reason); }) {}
 
 template <class Note>
-void CaptureWriter::queue(std::vector<Note> Notes::* list, Note note) {
+void CaptureWriter::queue(std::vector<Note> Notes::*list, Note note) {
   if (is_over_) return;
   std::unique_lock lock(mutex_);
   // The rarer kinds of note are needed to read the others, so they have extra room that launches cannot fill.
@@ -63,6 +63,8 @@ void CaptureWriter::note(capture::Checkpoint checkpoint) {
 }
 
 void CaptureWriter::note(const capture::Omission& omission) { queue(&Notes::omissions, omission); }
+
+void CaptureWriter::note(const capture::RunningTotal& total) { queue(&Notes::running_totals, total); }
 
 void CaptureWriter::note_new_sites() {
   if (!has_sites_after(sites_noted_)) return;
@@ -120,7 +122,8 @@ void CaptureWriter::write_pending(bool is_last) {
 void CaptureWriter::write(const Notes& notes, u64 since) {
   const size_t count = notes.devices.size() + notes.sites.size() + notes.launches.size() + notes.groups.size() +
                        notes.flight_entries.size() + notes.stacks.size() + notes.state_changes.size() +
-                       notes.clock_samples.size() + notes.checkpoints.size() + notes.omissions.size();
+                       notes.clock_samples.size() + notes.checkpoints.size() + notes.omissions.size() +
+                       notes.running_totals.size();
   if (count == 0) return;
   file_.append(Content::notes, count, seal(capture::encode(notes, since, platform::now())));
 }

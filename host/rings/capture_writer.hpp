@@ -26,6 +26,7 @@ class CaptureWriter {
   void note(const capture::ClockSample& sample);
   void note(capture::Checkpoint checkpoint);
   void note(const capture::Omission& omission);
+  void note(const capture::RunningTotal& total);
 
   /// Makes the Gather function run soon.
   void wake() { thread_.wake(); }
@@ -49,7 +50,7 @@ class CaptureWriter {
   static constexpr size_t kMaxPending = 65536;
 
   template <class Note>
-  void queue(std::vector<Note> capture::Notes::* list, Note note);
+  void queue(std::vector<Note> capture::Notes::*list, Note note);
   Duration step(PeriodicThread::Reason reason);
   void write_pending(bool is_last);
   void write(const capture::Notes& notes, u64 since);

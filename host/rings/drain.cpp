@@ -44,7 +44,9 @@ Drain::Drain(RingPool& pool, u32 first_probe, detail::Gate::Selection selection,
   read_everything();
   for (WorkerBuffers& buffers : buffers_) buffers.kept.lost_events = buffers.scratch.lost_events = 0;
   refusals_before_ = pool.refusals();
-  if (pool.device().geometry.shape.is_gated) gate_.emplace(pool, first_probe, selection, capture_writer);
+  if (!pool.device().geometry.shape.is_gated) return;
+  gate_.emplace(pool, first_probe, selection, capture_writer);
+  running_totals_.emplace(pool.device(), first_probe, capture_writer);
 }
 
 bool Drain::expect(capture::LaunchKind kind) {
@@ -195,11 +197,15 @@ Duration Drain::step(PeriodicThread::Reason reason) {
     const u64 now = platform::now();
     if (reason != PeriodicThread::Reason::time) {
       read_everything();
+      if (running_totals_) running_totals_->update();
       checkpoint();
       return interval_;
     }
     const RingPool::Progress progress = poll(false);
-    if (has_changes_ && since(last_checkpoint_, now) >= kCheckpointPeriod) checkpoint();
+    if (has_changes_ && since(last_checkpoint_, now) >= kCheckpointPeriod) {
+      if (running_totals_) running_totals_->update();
+      checkpoint();
+    }
     return pace(progress, now);
   } catch (const std::exception&) {
     checkpoint();

@@ -4,6 +4,7 @@
 #include "os/worker_pool.hpp"
 #include "rings/drain_observer.hpp"
 #include "rings/gate_control.hpp"
+#include "rings/running_totals.hpp"
 
 namespace warptape::runtime {
 
@@ -50,6 +51,7 @@ class Drain {
   DrainObserver& observer_;
   std::mutex observer_mutex_;
   std::optional<GateControl> gate_;
+  std::optional<RunningTotalsReader> running_totals_;
   detail::Refusals refusals_before_{};
 
   std::atomic<u64> last_probe_time_ = 0;

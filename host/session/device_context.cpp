@@ -53,7 +53,8 @@ Duration DeviceContext::sample(CaptureWriter& capture_writer, PeriodicThread::Re
   return kBurstPeriod;
 }
 
-Probe DeviceContext::make_probe(std::string_view name, capture::LaunchKind kind, u32 session, Skipping skipping) {
+Probe DeviceContext::make_probe(std::string_view name, int rank, capture::LaunchKind kind, u32 session,
+                                Skipping skipping) {
   const Device& target = device();
   if (!target.is_alive()) throw std::runtime_error("the GPU failed or was reset");
   const capture::Geometry& geometry = target.geometry;
@@ -72,6 +73,7 @@ Probe DeviceContext::make_probe(std::string_view name, capture::LaunchKind kind,
     launch.stamps = is_single ? 0 : geometry.stamps();
     launch.first_verdict = is_single ? detail::Gate::kMaxReplayVerdicts : 0;
     launch.verdict_mask = (is_single ? detail::Gate::kSingleVerdicts : geometry.replay_verdicts) - 1;
+    launch.name_hash = static_cast<u32>(detail::mix(std::hash<std::string_view>()(name), static_cast<u32>(rank)) >> 32);
     selector_.apply(name, kind, launch);
   } else {
     launch = detail::without_gate(launch);

@@ -20,7 +20,7 @@ class DeviceContext {
                 flight::Recorder& recorder, flight::Tracker& tracker, ErrorLatch& latch, WantsClock wants_clock);
 
   /// Makes a probe with a new number. Unless it is for a single launch, it follows the start and stop of `session`.
-  Probe make_probe(std::string_view name, capture::LaunchKind kind, u32 session, Skipping skipping);
+  Probe make_probe(std::string_view name, int rank, capture::LaunchKind kind, u32 session, Skipping skipping);
   /// Waits until the stream's kernels have ended and their rings are empty.
   void wait_for_room(Stream stream);
 

@@ -183,7 +183,8 @@ Probe SessionImpl::gated_probe(DeviceContext& target, const ProbeRequest& reques
     target.wait_for_room(request.stream);
   // Ranks match a graph's collectives by the number of the replay, so each rank needs every one.
   const bool is_needed = kind == capture::LaunchKind::repeated && request.collective.id != 0;
-  return target.make_probe(request.name, kind, number_, is_needed ? Skipping::never : Skipping::allowed);
+  return target.make_probe(request.name, request.rank.value_or(settings_.rank), kind, number_,
+                           is_needed ? Skipping::never : Skipping::allowed);
 }
 
 Probe SessionImpl::probe(const ProbeRequest& request) noexcept {

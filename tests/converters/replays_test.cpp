@@ -14,7 +14,7 @@ using testing::SizeIs;
 class Replays : public InputTest {
  protected:
   static constexpr u64 kLength = 1000;
-  static constexpr u64 kLongPause = 5000;
+  static constexpr u64 kLongPause = 50'000;
 
   /// These blocks record one after the other.
   [[nodiscard]] Trace in_turn(LaunchKind kind, const std::vector<u32>& blocks, u64 pause = kLongPause) const {
@@ -47,6 +47,18 @@ TEST_F(Replays, WithNoWarpInCommonAreInDoubt) { expect_one_in_doubt(in_turn(Laun
 TEST_F(Replays, OfAProbeForOneLaunchAreInDoubt) { expect_one_in_doubt(in_turn(LaunchKind::single, {0, 0, 0}), 3); }
 
 TEST_F(Replays, AreNotSuspectedWhereOnePlainLaunchPauses) { expect_certain(in_turn(LaunchKind::single, {0, 1, 2}), 1); }
+
+TEST_F(Replays, AreNotSuspectedBetweenTheWavesOfAGrid) {
+  constexpr u32 kSms = 4;
+  std::vector<StagedCapture::Channel> channels;
+  for (u32 block = 0; block < 3 * kSms; ++block) {
+    const u64 start = block / kSms * (kLength + 3000);
+    channels.push_back({block, 0, block % kSms, "", start, start + kLength});
+  }
+  StagedCapture capture(kSms);
+  capture.launch("kernel", 0, channels, LaunchKind::repeated);
+  expect_certain(trace_of({put("capture", capture.bytes())}), 1);
+}
 
 TEST_F(Replays, AreNotSuspectedWhereAPauseIsTooShortForOne) {
   expect_certain(in_turn(LaunchKind::repeated, {0, 1}, 100), 1);

@@ -63,6 +63,96 @@ TEST_F(TotalsMode, AnyNumberOfScopesFitsInTheSmallestRing) {
   EXPECT_THAT(trace.problems, testing::IsEmpty());
 }
 
+/// It fills most of the smallest ring, so that the drain falls behind.
+struct Heavy {
+  WARPTAPE_INLINE void operator()(Probe probe) const {
+    auto channel = probe.open();
+    for (u32 i = 0; i < 50; ++i) {
+      WARPTAPE_SCOPE(channel, "heavy step");
+    }
+  }
+};
+
+struct SummedRoles {
+  u32 marks;
+  WARPTAPE_INLINE void operator()(Probe probe) const {
+    auto channel = probe.open<Mode::totals>(platform::warp_index() == 0 ? WARPTAPE_ROLE("first") : Role{});
+    for (u32 i = 0; i < marks; ++i) WARPTAPE_MARK(channel, "rare");
+    WARPTAPE_SCOPE(channel, "outer", bytes(10));
+    for (u32 i = 0; i < 3; ++i) {
+      WARPTAPE_SCOPE(channel, "inner");
+      spin(1000);
+    }
+  }
+};
+
+class SkippedInTotalsMode : public TotalsMode {
+ protected:
+  static constexpr int64_t kLaunches = 300;
+  static constexpr int64_t kChannels = 6 * kLaunches;
+  static constexpr const char* kDrainKeptUp = "the drain kept up with every launch, so none was skipped";
+
+  /// `launch_one` is called with the launch's number.
+  template <class LaunchOne>
+  static Trace while_behind(TestSession& session, const LaunchOne& launch_one) {
+    for (int64_t number = 0; number < kLaunches; ++number) {
+      launch_one(number);
+      launch(Heavy{}, session.probe("heavy"), {3}, 2);
+      if (kBackend == Backend::cpu) wait_for_kernels();
+    }
+    wait_for_kernels();
+    return session.finish();
+  }
+
+  static Settings tight() {
+    Settings settings = settings_for(kBackend);
+    settings.ring_bytes = 2048;
+    return settings;
+  }
+
+  static void expect_whole_sums(const Trace& trace) {
+    EXPECT_EQ(sum_of(trace, "outer", "count"), kChannels);
+    EXPECT_EQ(sum_of(trace, "outer", "bytes"), 10 * kChannels);
+    EXPECT_EQ(sum_of(trace, "inner", "count"), 3 * kChannels);
+    const int64_t inner = sum_of(trace, "inner", "total_ns");
+    EXPECT_GE(inner, 3 * kChannels * 900);
+    EXPECT_LE(std::abs(sum_of(trace, "outer", "total_ns") - sum_of(trace, "outer", "self_ns") - inner), inner / 100);
+  }
+
+  static void expect_summed(const Trace& trace) {
+    expect_whole_sums(trace);
+    const auto summed = static_cast<int64_t>(trace.named("launch summed").size());
+    EXPECT_EQ(summed + static_cast<int64_t>(trace.named("kernel").size()), kLaunches);
+    if (summed == 0) GTEST_SKIP() << kDrainKeptUp;
+    EXPECT_EQ(trace.problems.at("launches_summed"), summed);
+    EXPECT_EQ(Problems(trace.problems)["launches_skipped"],
+              kLaunches - static_cast<int64_t>(trace.named("heavy").size()));
+  }
+};
+
+// The second session finds the first one's entries in the table.
+TEST_F(SkippedInTotalsMode, LaunchesStillCountInTheSums) {
+  for (int round = 0; round < 2; ++round) {
+    TestSession session(tight());
+    expect_summed(while_behind(session, [&](int64_t) { launch(SummedRoles{0}, session.probe("kernel"), {3}, 2); }));
+  }
+}
+
+TEST_F(SkippedInTotalsMode, SoDoReplays) {
+  TestSession session(tight());
+  const Replayer replayer(SummedRoles{0}, session.standing_probe("kernel"), {3}, 2);
+  expect_summed(while_behind(session, [&](int64_t) { replayer.replay(); }));
+}
+
+TEST_F(SkippedInTotalsMode, ALaunchThatLosesAMarkIsNotCalledSummed) {
+  TestSession session(tight());
+  const Trace trace = while_behind(session, [&](int64_t number) {
+    launch(SummedRoles{number % 50 == 49 ? 1U : 0U}, session.probe("kernel"), {3}, 2);
+  });
+  expect_whole_sums(trace);
+  EXPECT_THAT(trace.named("launch summed"), testing::IsEmpty());
+}
+
 #define WARPTAPE_TEST_EIGHT_NAMES(p) p "0", p "1", p "2", p "3", p "4", p "5", p "6", p "7"
 
 /// It has more names than a channel has slots.
@@ -90,9 +180,7 @@ struct SummedAcrossParking {
   WARPTAPE_INLINE void operator()(Probe probe) const {
     ParkedChannel spot{};
     auto channel = probe.open<Mode::totals>();
-    {
-      WARPTAPE_SCOPE(channel, "before");
-    }
+    { WARPTAPE_SCOPE(channel, "before"); }
     {
       WARPTAPE_SCOPE(channel, "call");
       channel.park(spot);

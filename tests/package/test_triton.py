@@ -16,6 +16,7 @@ from triton_kernels import attention, calls_outlined, matmul, spin
 import warptape
 from warptape.layout import COMMAND
 from warptape.triton import driver, loader, ptx
+from warptape.triton.waits import add_waits
 
 HERE = Path(__file__).parent
 
@@ -114,6 +115,14 @@ def test_waits_are_named_by_their_lines_and_miss_the_cache_of_the_plain_kernel(t
         f"wait for copies at triton_kernels.py:{line}",
         f"wait for wgmma at triton_kernels.py:{line}",
     }
+
+
+@pytest.mark.parametrize("stages", [1, 4])
+def test_the_channel_of_waits_opens_once_and_after_the_first_copies(stages):
+    kernel = ptx.Kernel(compile_for(matmul, stages=stages, N=4096, TRACED=False).asm["ptx"])
+    before, after = add_waits(kernel, 8)[0].split("mov.b32 %wt_totals_key,")
+    assert ("cp.async.commit_group" in before) == (stages > 1)
+    assert "wgmma" not in before and "$L__BB0_" not in before and "wgmma" in after
 
 
 @pytest.fixture

@@ -34,7 +34,9 @@ class ReportSink final : public model::Sink {
   }
 
   void total(const model::Total& total) override {
-    if (total.span.place != nullptr) kernels_.add_spans(total.span, total.count, total.ns);
+    // A share needs the time of the channels too, which skipped launches do not give.
+    if (total.span.place != nullptr && total.span.place->launch != model::KernelPlace::kSkippedLaunches)
+      kernels_.add_spans(total.span, total.count, total.ns);
     peer_waits_.is_partial |= total.hides_peers;
   }
 
@@ -43,7 +45,8 @@ class ReportSink final : public model::Sink {
   }
 
   void mark(const model::Mark& mark) override {
-    if (mark.category == model::Category::kernel && mark.name.string() == model::kLaunchSkipped)
+    if (mark.category == model::Category::kernel &&
+        (mark.name.string() == model::kLaunchSkipped || mark.name.string() == model::kLaunchSummed))
       ++kernels_.at(tracks_[mark.row.track].kernel).launches_skipped;
   }
 

@@ -15,6 +15,7 @@ void Catalog::add(capture::Notes notes) {
                             note.ends_collective});
   }
   for (const capture::Omission& note : notes.omissions) omissions.push_back(note);
+  for (const capture::RunningTotal& note : notes.running_totals) running_totals.push_back(note);
   for (capture::Group& note : notes.groups) groups[note.id] = std::move(note);
   entries.add(notes);
   for (const capture::Stack& note : notes.stacks)
@@ -114,6 +115,7 @@ void Catalog::release() {
   sites.release();
   entries.release();
   omissions.release();
+  running_totals.release();
   launches_.release();
   unknown_probes_.release();
 }

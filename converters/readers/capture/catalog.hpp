@@ -89,6 +89,7 @@ class Catalog {
   std::map<u32, capture::Group> groups;
   FlightEntries entries;
   model::PagedVector<capture::Omission> omissions;  ///< In the order of the files.
+  model::PagedVector<capture::RunningTotal> running_totals;
 
  private:
   struct Probe {

@@ -7,11 +7,16 @@ namespace warptape::readers {
 namespace {
 
 ReplaySplitter::Rules replay_rules(const Launch& launch, const capture::Device& device) {
-  // From the last close of one replay to the first open of the next.
-  constexpr u64 kMinGapMicroseconds = 1;
+  // On an H100, 2.9 µs pass between two replays at least, and up to 1.4 µs between two channels of a warp.
+  constexpr u64 kMinGapMicroseconds = 2;
+  constexpr u64 kMaxWaveGapMicroseconds = 10;
   ReplaySplitter::Rules rules{.can_repeat = launch.kind == capture::LaunchKind::repeated};
   // The CPU has no graphs.
-  if (device.id != 0) rules.min_gap = kMinGapMicroseconds * device.ticks_per_second / 1'000'000;
+  if (device.id == 0) return rules;
+  rules.min_gap = kMinGapMicroseconds * device.ticks_per_second / 1'000'000;
+  rules.max_wave_gap = kMaxWaveGapMicroseconds * device.ticks_per_second / 1'000'000;
+  // Clusters leave some SMs idle.
+  rules.min_wave_channels = device.processors / 2;
   return rules;
 }
 

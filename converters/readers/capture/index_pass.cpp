@@ -4,6 +4,8 @@
 #include <utility>
 #include <warptape/device/site.hpp>
 
+#include "readers/capture/skipped_totals.hpp"
+
 namespace warptape::readers {
 
 using capture::LaunchKind;
@@ -42,6 +44,9 @@ void IndexPass::add_instrumented(u32 device, const capture::Run& run, std::span<
   OpenChannel& open = place->second;
   see_loss(device, run, open);
   if (std::exchange(open.next_record, run.first + run.count) != run.first) end_work(device, open, true);
+  open.has_single_events = open.has_single_events || std::ranges::any_of(events, [](const capture::Event& event) {
+                             return detail::kind_of(event.site) != detail::Kind::control;
+                           });
   for (const capture::Event& event : events) {
     if (!capture::has_time(event.site)) continue;
     open.last_time = std::max(open.last_time, event.time);
@@ -96,6 +101,8 @@ void IndexPass::end_channel(u32 device, OpenChannel& open, bool unfinished) {
 
   KernelTracks& tracks = executions_.tracks_of(launch, device);
   tracks.add(opener, channel.ring);
+  // A channel in another mode than totals leaves no sign of itself in a skipped launch.
+  tracks.skips.lacks_events = tracks.skips.lacks_events || open.has_single_events;
   // Executions that overlap get tracks of their own, but all the host probes of a rank share theirs.
   const u64 scope =
       launch.kind != LaunchKind::host ? u64{channel.probe} << 32 | channel.grid : static_cast<u32>(launch.rank);
@@ -117,6 +124,7 @@ void IndexPass::finish(Omissions::Files files, const ExecutionFinder::UseWork& u
   decltype(latest_channels_)().swap(latest_channels_);
   catalog_.finish_probes();
   omissions_.finish(files);
+  assess_running_totals(catalog_, executions_);
   ExecutionFinder finder(catalog_, omissions_, std::move(named_), executions_, use_work);
   std::move(busy_).drain([&](const auto& item) { finder.add(item.series, item.interval); });
   finder.finish();

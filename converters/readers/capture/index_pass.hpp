@@ -29,6 +29,7 @@ class IndexPass {
     u64 lost_records = 0;
     u64 dropped = 0;  ///< Those of the lost records that came after the channel's last record.
     bool is_damaged = false;
+    bool has_single_events = false;  ///< And not only totals.
   };
 
   void add_npkit(u32 device, const capture::Run& run, std::span<const capture::Event> events);

@@ -54,6 +54,16 @@ class KernelTracks {
   [[nodiscard]] u32 kernel_track() const { return kernel_track_; }
   [[nodiscard]] u32 channel_track(const Opener& opener, u32 ring, u32 lane) const;
 
+  /// What the capture has of the kernel's skipped launches.
+  struct Skips {
+    bool has_totals = false;
+    bool lacks_events = false;  ///< They recorded more than their totals hold.
+    bool may_have_wrapped = false;
+
+    [[nodiscard]] bool are_summed() const { return has_totals && !lacks_events; }
+  };
+  Skips skips;
+
  private:
   std::map<Opener, u32> openers_;  ///< After declare(), both maps give the offset from `kernel_track_`.
   std::map<u32, u32> rings_;

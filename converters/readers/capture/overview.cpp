@@ -65,8 +65,11 @@ void Overview::emit_kernels(model::Sink& sink, const model::PagedVector<FlowEnd>
 }
 
 void Overview::emit_skips(model::Sink& sink) {
-  const model::Text name = catalog_.texts.intern(model::kLaunchSkipped);
+  const model::Text skipped = catalog_.texts.intern(model::kLaunchSkipped);
+  const model::Text summed = catalog_.texts.intern(model::kLaunchSummed);
   const auto mark = [&](const KernelTracks& tracks, int64_t time) {
+    if (tracks.skips.are_summed()) ++launches_summed_;
+    const model::Text name = tracks.skips.are_summed() ? summed : skipped;
     sink.mark({{tracks.kernel_track(), 0}, model::Category::kernel, name, catalog_.wall_time(time), {}});
   };
   for (const capture::Omission note : catalog_.omissions) {

@@ -13,6 +13,8 @@ class Overview {
   void add_tracks(model::Sink& sink);
   /// `flow_ends` are the result of CollectiveFinder::finish.
   void emit_kernels(model::Sink& sink, const model::PagedVector<FlowEnd>& flow_ends);
+  /// How many of the skipped launches lack nothing in the totals. Call it after emit_kernels().
+  [[nodiscard]] u64 launches_summed() const { return launches_summed_; }
 
  private:
   [[nodiscard]] std::vector<model::Arg> args_of(const Execution& execution) const;
@@ -20,6 +22,7 @@ class Overview {
 
   Catalog& catalog_;
   Executions& executions_;
+  u64 launches_summed_ = 0;
   std::map<std::pair<int, u32>, Execution> first_shown_;  ///< By rank and the index of the kernel's name.
 };
 

@@ -12,6 +12,7 @@
 #include "readers/capture/npkit_contexts.hpp"
 #include "readers/capture/overview.hpp"
 #include "readers/capture/pairing.hpp"
+#include "readers/capture/skipped_totals.hpp"
 #include "readers/capture/work_logger.hpp"
 
 namespace warptape::readers {
@@ -53,6 +54,7 @@ class CaptureSource final : public model::Source {
     overview.add_tracks(sink);
     EventContext context(catalog_, sink, problems);
     OpenChannels open;
+    SkippedTotals skipped(catalog_, executions_, sink, problems);
     DumpMerger merger;
     CollectedPass collected(catalog_, sink);
     model::PartialSink partial(sink, catalog_.texts);
@@ -64,7 +66,7 @@ class CaptureSource final : public model::Source {
         const std::span<const capture::Event> events = rest.first(run.count);
         rest = rest.subspan(run.count);
         if (run.channel.unit == detail::Unit::context) npkit.add(block.device, run, events);
-        if (catalog_.is_instrumented(run.channel)) pair_events(open, context, block.device, run, events);
+        if (catalog_.is_instrumented(run.channel)) pair_events(open, context, skipped, block.device, run, events);
       }
     });
     const auto has_newest = [&](u32 device, u32 ring) {
@@ -73,6 +75,7 @@ class CaptureSource final : public model::Source {
     for (auto& [ring, pairing] : open) has_newest(ring.first, ring.second) ? pairing.end_open() : pairing.end_unseen();
     npkit.finish(has_newest);
     overview.emit_kernels(sink, flow_ends_);
+    skipped.emit_noted();
     HeldFile& found = collected.finish();
     // The vendor's library holds its records back, so a process that has not ended well may lack many.
     const bool lacks_activity = found.problems[model::Problem::activity_lost] != 0 ||
@@ -82,7 +85,7 @@ class CaptureSource final : public model::Source {
     found.trace.emit(has_lost_events() || lacks_activity ? partial : sink);
     problems += found.problems;
     problems[model::Problem::records_overwritten] += merger.records_overwritten();
-    add_own_problems(problems);
+    add_own_problems(problems, overview.launches_summed());
     release();
   }
 
@@ -116,8 +119,8 @@ class CaptureSource final : public model::Source {
     log.close();
   }
 
-  void pair_events(OpenChannels& open, EventContext& context, u32 device, const capture::Run& run,
-                   std::span<const capture::Event> events) const {
+  void pair_events(OpenChannels& open, EventContext& context, SkippedTotals& skipped, u32 device,
+                   const capture::Run& run, std::span<const capture::Event> events) const {
     const std::pair<u32, u32> ring(device, run.channel.ring);
     auto pairing = open.find(ring);
     if (pairing == open.end() || pairing->second.channel() != run.channel) {
@@ -126,7 +129,8 @@ class CaptureSource final : public model::Source {
         open.erase(pairing);
       }
       const std::optional<Execution> execution = executions_.find(device, run.channel);
-      if (!execution || !execution->shown.has(run.channel)) return;
+      if (!execution) return skipped.add_hidden(device, run, events);
+      if (!execution->shown.has(run.channel)) return;
       pairing = open.try_emplace(ring, context, *execution, run.channel).first;
     }
     pairing->second.add(run, events);
@@ -144,15 +148,21 @@ class CaptureSource final : public model::Source {
            });
   }
 
-  void add_own_problems(model::Problems& problems) const {
+  void add_own_problems(model::Problems& all, u64 launches_summed) const {
+    model::Problems problems;
     problems[model::Problem::channels_cut] += executions_.channels_cut;
     problems[model::Problem::launches_in_doubt] += executions_.in_doubt;
     problems[model::Problem::launches_skipped] += executions_.discarded.size();
     catalog_.add_problems(problems);
+    problems[model::Problem::launches_summed] = launches_summed;
+    // The count is from the last checkpoint, so a process that was killed may have noted more.
+    uint64_t& skipped = problems[model::Problem::launches_skipped];
+    skipped -= std::min<uint64_t>(skipped, launches_summed);
     problems[model::Problem::damaged_chunks] += damaged_chunks_;
     if (!parts_.front().is_dump && !is_closed()) ++problems[model::Problem::captures_not_closed];
     if (parts_.back().is_dump && (parts_.front().is_dump || catalog_.process.keeps_last))
       ++problems[model::Problem::last_moments_only];
+    all += problems;
   }
 
   void read_notes(Part& part) {

@@ -48,6 +48,12 @@ void ReplaySplitter::add(const BusyInterval& interval, bool follows_skip) {
   if (last_seen_.size() < kMaxRemembered) last_seen_[interval.min_opener] = intervals_.size() - 1;
 }
 
+bool ReplaySplitter::may_begin_replay(size_t index, const BusyInterval& so_far) const {
+  const u64 pause = pause_before(index);
+  return pause >= rules_.min_gap &&
+         (pause > rules_.max_wave_gap || so_far.coverage.sample(0).channels < rules_.min_wave_channels);
+}
+
 /// Returns the index of the interval that follows the pause.
 size_t ReplaySplitter::longest_pause_since(size_t index) const {
   size_t best = intervals_.size() - 1;
@@ -64,9 +70,9 @@ void ReplaySplitter::end_execution(size_t next) {
   BusyInterval execution{{.begin = ~u64{0}}};
   bool has_gap = false;
   for (; first_ < next; ++first_) {
-    has_gap = has_gap || (first_ + 1 < next && pause_before(first_ + 1) >= rules_.min_gap);
     const BusyInterval interval = intervals_[first_];
     execution.absorb(interval);
+    has_gap = has_gap || (first_ + 1 < next && may_begin_replay(first_ + 1, execution));
     const auto seen = last_seen_.find(interval.min_opener);
     if (seen != last_seen_.end() && seen->second == first_) last_seen_.erase(seen);
   }

@@ -34,6 +34,9 @@ class ReplaySplitter {
   struct Rules {
     bool can_repeat = false;  ///< The probe was made for a graph, or for any number of launches.
     u64 min_gap = ~u64{0};    ///< In ticks. A shorter pause leaves no time for another replay to start.
+    /// Blocks that fill the GPU often end together, and the next wave starts after a short pause.
+    u64 max_wave_gap = 0;
+    u64 min_wave_channels = 0;
   };
   /// Before the first interval of each probe and grid id.
   void start(Rules rules) { rules_ = rules; }
@@ -45,6 +48,7 @@ class ReplaySplitter {
 
  private:
   [[nodiscard]] u64 pause_before(size_t index) const { return intervals_[index].begin - intervals_[index - 1].end; }
+  [[nodiscard]] bool may_begin_replay(size_t index, const BusyInterval& so_far) const;
   [[nodiscard]] size_t longest_pause_since(size_t index) const;
   void end_execution(size_t next);
 

@@ -70,6 +70,7 @@ class BasicChannel : private detail::Totals<kMode == Mode::totals> {
   /// For the macros. The clock is read first, so that the remaining instructions hide the latency of that read.
   template <detail::Kind kKind>
   WARPTAPE_INLINE void write(u32 site, u32 payload) {
+    this->note_other_event();
     if constexpr (kMode == Mode::lean && kKind == detail::Kind::scope_begin) {
       tape_.append_lean(0, detail::id_of(site), platform::low_cycles());
     } else if constexpr (kMode == Mode::lean && kKind == detail::Kind::pair_begin) {
@@ -134,6 +135,7 @@ class BasicChannel : private detail::Totals<kMode == Mode::totals> {
   }
   /// Writes the begin of a scope that began `age` ticks ago.
   WARPTAPE_INLINE void write_late_begin(u32 age, u32 site, u32 payload) {
+    this->note_other_event();
     append(detail::unstamped(platform::now() - age, site, payload));
   }
 

@@ -77,6 +77,28 @@ struct Tally {
   u32 taken;
 };
 
+/// A hash table with the sums of skipped launches in totals mode. running_totals.hpp adds to it.
+struct RunningTotals {
+  static constexpr u32 kEntries = 2048;
+  static constexpr u32 kCopies = 8;  ///< Of the sums, because all SMs would contend for a single one.
+
+  // These stand in place of a site's id. Their `count` is a number of channels.
+  static constexpr u32 kOtherEvents = kSiteIdMask + 1;  ///< They also had marks or pairs, which are lost.
+  static constexpr u32 kWrapped = kSiteIdMask + 2;      ///< Their sums may have wrapped.
+  static constexpr u32 kRefused = kSiteIdMask + 3;      ///< They found no entry. Only the host's notes have it.
+
+  struct Sums {
+    u64 count;
+    u64 ticks;
+    u64 inner_ticks;
+    u64 bytes;
+  };
+
+  u64 keys[kEntries];      ///< Tape::totals_key in the high half, and the site in the low half. Zero if free.
+  Record names[kEntries];  ///< The probe and the role of the channel that made the entry, and the site.
+  Sums sums[kCopies][kEntries];
+};
+
 /// The replay stamps lie just before the Gate in memory: Launch::stamps words for each verdict that replays can use.
 struct Gate {
   static constexpr u32 kSingleVerdicts = 1024;
@@ -93,6 +115,8 @@ struct Gate {
     u32 cuts;
     u64 channels_cut;      ///< Channels that used scratch rings because their launch did not fit.
     u64 scratch_refusals;  ///< Channels that found no scratch ring, and so appear in no dump.
+    u32 totals_entries;    ///< How many entries of `totals` were made.
+    u32 totals_refusals;   ///< How often a channel found no room there.
   };
 
   /// The backlog is the larger of two words, because the host must lower it without atomic operations. A closing
@@ -121,6 +145,7 @@ struct Gate {
   Tally tallies[kTallies];
   VerdictLog<4096> skips;  ///< Launches that were left out whole.
   VerdictLog<1024> cuts;   ///< Launches that did not fit, and were cut down to a sample.
+  alignas(128) RunningTotals totals;
 };
 
 WARPTAPE_INLINE Gate& gate_of(Pool* pool) { return reinterpret_cast<Gate*>(pool)[-1]; }

@@ -35,8 +35,9 @@ struct Launch {
   u32 verdict_mask = 0;
   u32 scratch_bias = 0;  ///< A scratch ring's slot is its offset, counted in scratch rings, plus this.
   Tier scratch;
-  u32 ticket = 0;  ///< Launches with low tickets are the last to be skipped.
-  u32 tally = 0;   ///< Which of Gate::tallies counts these launches.
+  u32 ticket = 0;     ///< Launches with low tickets are the last to be skipped.
+  u32 tally = 0;      ///< Which of Gate::tallies counts these launches.
+  u32 name_hash = 0;  ///< Of the probe's name and rank.
 };
 
 /// 2^32 divided by the golden ratio. Its multiples are spread evenly, however many are taken.

@@ -102,6 +102,7 @@ WARPTAPE_INLINE void open_ring(Tape& tape, const Launch& launch, Unit unit, Role
   Opener opener{unit, role, launch.probe, 0, 0};
   const Seat seat = find_seat();
   const u32 session = read_switch(*tape.pool, launch, seat);
+  u32 level = kUnselected;
   if (launch.gating != Gating::none) {
     const GateView view = look_at_gate(gate, launch, seat.grid_warp());
     if (session != launch.switch_session) return;
@@ -109,7 +110,6 @@ WARPTAPE_INLINE void open_ring(Tape& tape, const Launch& launch, Unit unit, Role
     const u32 depth = (chosen - launch.block_bits) * 11 >> 5;
     static_assert(kSampleBits == 3, "the line above divides by it");
     opener.sample = depth < kLastSample ? depth : kLastSample;
-    u32 level = kUnselected;
     if (chosen >= launch.block_bits) {
       const Verdict verdict =
           pass_gate(gate, launch, view, seat.grid_warp(), opener.sample, role.site + static_cast<u32>(unit));
@@ -127,6 +127,8 @@ WARPTAPE_INLINE void open_ring(Tape& tape, const Launch& launch, Unit unit, Role
                             ? scratch_choice(launch)
                             : first_choice(launch, seat, unit, launch.block_bits + opener.sample * kSampleBits);
   lease_ring<kMode>(tape, launch, opener, choice);
+  if (kMode == Mode::totals && level == kSkipped && tape.has_ring())
+    tape.set_totals_key((launch.name_hash + role.site * kScatter) | 1);
 }
 
 /// A host thread outside cpu::launch is not part of a launch, so it is never skipped, whatever its probe was made for.

@@ -23,7 +23,7 @@ struct Tape {
   u32 ring_high;
   u32 mask;  ///< The ring's size in bytes minus one, or zero in a thread that does not record.
   u32 cursor;
-  u32 limit;          ///< In keep_oldest mode, the cursor at which the ring is full.
+  u32 limit;          ///< In keep_oldest mode, the cursor at which the ring is full. See also totals_key().
   u64 dropped;        ///< How many events were dropped after the ring was full.
   u32 continuations;  ///< How many continuation records were written; those are not events.
   bool live;
@@ -31,6 +31,10 @@ struct Tape {
   u32 end;    ///< The cycle count at that end. In totals mode, the ticks that the ended scopes cover.
 
   [[nodiscard]] WARPTAPE_INLINE bool has_ring() const { return mask > kRefused; }
+
+  /// In totals mode, a hash of the kernel and the role if the channel adds to the running totals, or else zero.
+  [[nodiscard]] WARPTAPE_INLINE u32 totals_key() const { return limit; }
+  WARPTAPE_INLINE void set_totals_key(u32 key) { limit = key; }
 
   /// The address of the next record.
   [[nodiscard]] WARPTAPE_INLINE u64 address() const {

@@ -4,7 +4,7 @@
 // the slots that are used in registers, and drops the rest.
 #pragma once
 
-#include <warptape/device/tape.hpp>
+#include <warptape/device/running_totals.hpp>
 
 namespace warptape::detail {
 
@@ -32,8 +32,15 @@ WARPTAPE_INLINE void write_total(Tape& tape, SiteTotal& total) {
   tape.append_continuation(total.count, total.ticks);
   if (continuations > 1) tape.append_continuation(total.inner_ticks, static_cast<u32>(total.bytes));
   if (continuations > 2) tape.append_continuation(high_bytes, 0);
+  add_running_total(tape, total.id & kSiteIdMask, {total.count, total.ticks, total.inner_ticks, total.bytes});
   total.count = total.ticks = total.inner_ticks = 0;
   total.bytes = 0;
+}
+
+/// Call it when the channel's last sums have been written.
+WARPTAPE_INLINE void end_totals(Tape& tape) {
+  if (WARPTAPE_DETAIL_RARELY(may_have_wrapped(tape))) add_running_total(tape, RunningTotals::kWrapped, {1, 0, 0, 0});
+  tape.set_totals_key(0);
 }
 
 /// Channels in other modes have none.
@@ -42,6 +49,7 @@ class Totals {
  protected:
   WARPTAPE_INLINE void write_totals(Tape& /*tape*/) {}
   WARPTAPE_INLINE void close_totals(Tape& /*tape*/) {}
+  WARPTAPE_INLINE void note_other_event() {}
 };
 
 template <>
@@ -61,19 +69,28 @@ class Totals<true> {
     for (u32 slot = 0; slot != kTotalSlots; ++slot) {  // NOLINT(modernize-loop-convert): it must be unrolled.
       if (slots_[slot].count != 0) write_total(tape, slots_[slot]);
     }
+    if (has_other_events_) add_running_total(tape, RunningTotals::kOtherEvents, {1, 0, 0, 0});
+    has_other_events_ = false;
   }
 
   WARPTAPE_INLINE void close_totals(Tape& tape) {
-    write_totals(tape);
-    if (open_scopes_ != 0)
+    if (open_scopes_ != 0) {
       tape.append(tape.stamped(platform::now(), extended_word(Extension::open_totals), open_scopes_));
+      note_other_event();
+    }
+    write_totals(tape);
+    end_totals(tape);
   }
+
+  /// For a record that is no sum, and so is lost if the launch is skipped.
+  WARPTAPE_INLINE void note_other_event() { has_other_events_ = true; }
 
   WARPTAPE_INLINE void count_open_scopes(u32 change) { open_scopes_ += change; }
 
  private:
   SiteTotal slots_[kTotalSlots];
   u32 open_scopes_ = 0;
+  bool has_other_events_ = false;
 };
 
 }  // namespace warptape::detail

@@ -4,10 +4,11 @@ import functools
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from warptape.triton.site import Site
 
-_STATE = ".reg .b32 %wt_ring_low, %wt_ring_high, %wt_mask, %wt_cursor, %wt_continuations;"
+_STATE = ".reg .b32 %wt_ring_low, %wt_ring_high, %wt_mask, %wt_cursor, %wt_continuations, %wt_totals_key;"
 _STATEMENT = re.compile(r"^[^\n]*// begin inline asm.*?// end inline asm|^[^\n]+", re.M | re.S)
 _RETURN = re.compile(r"\bret(\.uni)?;")
 # An inlined function's place ends with that of its call.
@@ -52,6 +53,14 @@ class Statement:
         return re.sub(r"//.*", "", self.text)
 
 
+class Sums(NamedTuple):
+    """The code of a channel in totals mode."""
+
+    start: str  #: It runs first.
+    finish: str  #: It runs before the close.
+    open_at: int  #: The channel opens before this statement, which every thread must reach exactly once.
+
+
 class Kernel:
     def __init__(self, ptx: str, name: str = r"[\w$]+") -> None:
         found = re.search(rf"^\.visible \.entry {name}\(.*?^\{{\n", ptx, re.M | re.S)
@@ -78,13 +87,16 @@ class Kernel:
         threads = re.search(r"\.(?:req|max)ntid (\d+)", self._signature)
         return int(threads[1]) // 32 if threads else 0
 
-    def with_channel(self, default_warps: int, sites: set[Site], start: str = "", finish: str = "") -> str:
-        """`start` runs after the open, and `finish` before the close. The channel's roles are added to `sites`."""
+    def with_channel(self, default_warps: int, sites: set[Site], sums: Sums | None = None) -> str:
+        """With `sums`, the channel is in totals mode. The channel's roles are added to `sites`."""
         roles = [Site("default partition"), Site("worker partitions")] if self.warps > default_warps else []
         sites.update(roles)
         role, worker_role = [each.id for each in roles] or [0, 0]
-        opening = fragment("open", first_worker=default_warps, role=role, worker_role=worker_role)
+        mode = "_totals" if sums else ""
+        start, finish, open_at = sums or Sums("", "", 0)
+        opening = fragment(f"open{mode}", first_worker=default_warps, role=role, worker_role=worker_role)
         body = [_RETURN.sub("bra $WT_exit;", statement.text) for statement in self.statements]
         probe = re.findall(r"^.*\.const .*warptape_probe\[.*", fragments_ptx(), re.M)[0].removeprefix(".visible ")
-        parts = [_STATE, opening, start, *body, "$WT_exit:", finish, fragment("close"), "ret;", self._after]
+        body.insert(open_at, opening)
+        parts = [_STATE, start, *body, "$WT_exit:", finish, fragment(f"close{mode}"), "ret;", self._after]
         return f"{self._before}.visible {probe}\n{self._signature}" + "\n".join(parts)

@@ -3,7 +3,7 @@
 import os
 import re
 
-from warptape.triton.ptx import Kernel, Statement, fragment
+from warptape.triton.ptx import Kernel, Statement, Sums, fragment
 from warptape.triton.site import Site
 
 _WAITS = {
@@ -15,6 +15,9 @@ _WAITS = {
     "wait for tensor memory": r"\btcgen05\.wait",
     "wait for earlier grid": r"\bgriddepcontrol\.wait",
 }
+_ASYNC_COPY = re.compile(r"\bcp\.async\.")
+# A jump, or any label but those of the debugging information.
+_CONTROL_FLOW = re.compile(r"\b(bra|brx|ret|exit|call|trap)\b|^\s*(?!\$L__(tmp|func_))[\w$]+:", re.M)
 # Each site takes two registers. With more, the waits of one kind share a site.
 _MOST_SITES = 16
 
@@ -39,11 +42,27 @@ def _sites_of(statements: list[Statement]) -> dict[int, Site]:
     return sites
 
 
+def _place_of_open(statements: list[Statement]) -> int:
+    """Opening a channel waits for memory twice. After a pipeline's first copies, it overlaps the wait for those."""
+    place = depth = 0
+    has_copied = False
+    for index, statement in enumerate(statements):
+        code = statement.code
+        if _CONTROL_FLOW.search(code) or _kind_of(statement) not in (None, "barrier"):
+            break
+        depth += code.count("{") - code.count("}")
+        has_copied = has_copied or bool(_ASYNC_COPY.search(code))
+        if has_copied and depth == 0:
+            place, has_copied = index + 1, False
+    return place
+
+
 def add_waits(kernel: Kernel, default_warps: int) -> tuple[str, set[Site]] | None:
     """Returns nothing if the kernel has no wait."""
     sites = _sites_of(kernel.statements)
     if not sites:
         return None
+    open_at = _place_of_open(kernel.statements)
     numbers = {site: number for number, site in enumerate(dict.fromkeys(sites.values()))}
     for index, site in sites.items():
         ticks, count = f"%wt_ticks{numbers[site]}", f"%wt_count{numbers[site]}"
@@ -58,4 +77,4 @@ def add_waits(kernel: Kernel, default_warps: int) -> tuple[str, set[Site]] | Non
         start.append(f"mov.u32 %wt_ticks{number}, 0; mov.u32 %wt_count{number}, 0;")
         finish.append(fragment("total", site=site.id, count=f"%wt_count{number}", ticks=f"%wt_ticks{number}"))
     used = set(numbers)
-    return kernel.with_channel(default_warps, used, "\n".join(start), "\n".join(finish)), used
+    return kernel.with_channel(default_warps, used, Sums("\n".join(start), "\n".join(finish), open_at)), used
