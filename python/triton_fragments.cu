@@ -63,12 +63,6 @@ extern "C" __global__ void warptape_close() {
   close_tape<Mode::keep_newest>(tape);
 }
 
-extern "C" __global__ void warptape_close_totals() {
-  Tape tape = read_tape();
-  end_totals(tape);
-  close_tape<Mode::totals>(tape);
-}
-
 extern "C" __global__ void warptape_begin() {
   Tape tape = read_tape();
   tape.append(
@@ -94,6 +88,14 @@ extern "C" __global__ void warptape_total() {
   if (total.count != 0) write_total(tape, total);
   write_cursor(tape);
 }
+
+// These two are only for a lane whose %wt_totals_key is not zero.
+extern "C" __global__ void warptape_running_total() {
+  const RunningTotals::Sums sums{WARPTAPE_READ("WT_COUNT"), WARPTAPE_READ("WT_TICKS"), 0, 0};
+  if (sums.count != 0) add_running_total(read_tape(), WARPTAPE_READ("WT_SITE"), sums);
+}
+
+extern "C" __global__ void warptape_check_for_wrap() { check_for_wrap(read_tape()); }
 
 }  // namespace warptape::detail
 // NOLINTEND(misc-const-correctness)

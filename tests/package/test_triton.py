@@ -117,12 +117,12 @@ def test_waits_are_named_by_their_lines_and_miss_the_cache_of_the_plain_kernel(t
     }
 
 
-@pytest.mark.parametrize("stages", [1, 4])
-def test_the_channel_of_waits_opens_once_and_after_the_first_copies(stages):
-    kernel = ptx.Kernel(compile_for(matmul, stages=stages, N=4096, TRACED=False).asm["ptx"])
-    before, after = add_waits(kernel, 8)[0].split("mov.b32 %wt_totals_key,")
-    assert ("cp.async.commit_group" in before) == (stages > 1)
-    assert "wgmma" not in before and "$L__BB0_" not in before and "wgmma" in after
+def test_a_wait_that_follows_another_at_once_shares_its_reading_of_the_clock():
+    def readings(between):
+        text = f".visible .entry k()\n{{\ncp.async.wait_all;\n{between}\nbar.sync 0;\nret;\n}}\n"
+        return add_waits(ptx.Kernel(text), 4)[0].count("%wt_time, %globaltimer")
+
+    assert [readings(each) for each in ("$L__tmp3:", "$L__BB0_1:", "add.s32 %r1, %r1, 1;")] == [3, 4, 4]
 
 
 @pytest.fixture
@@ -174,3 +174,20 @@ def test_on_gpu_waits_reach_the_report(torch, tmp_path):
     record_waits(tmp_path / "run", code)
     report = json.loads(subprocess.check_output([COMMAND, "report", "--json", tmp_path / "run"]))
     assert 0 < report["kernels"][0]["roles"][0]["waiting_share"] < 1
+
+
+def test_on_gpu_the_waits_of_skipped_launches_count_too(torch, tmp_path):
+    code = (
+        "import torch; from triton_kernels import matmul; a = torch.randn(1024, 1024, device='cuda').bfloat16();"
+        "c = torch.empty_like(a); [matmul[8, 4](a, a, c, 1024, False, num_warps=8) for _ in range(LAUNCHES)];"
+        "torch.cuda.synchronize()"
+    )
+
+    def counts(launches):
+        folder = tmp_path / str(launches)
+        record_waits(folder, code.replace("LAUNCHES", str(launches)), WARPTAPE_MEMORY_MIB="16")
+        stats = json.loads(subprocess.check_output([COMMAND, "stats", "--json", folder]))
+        assert stats["problems"].keys() <= {"launches_summed"}
+        return {row["name"]: row["count"] / launches for row in stats["rows"] if "triton_kernels.py" in row["name"]}
+
+    assert counts(3000) == counts(1) != {}

@@ -29,27 +29,22 @@ WARPTAPE_INLINE u32 find_running_total(const Tape& tape, u32 site) {
   return RunningTotals::kEntries;
 }
 
-/// It does nothing unless the channel's launch was skipped.
+/// Only for a channel that has a totals_key(). The warp must reconverge afterwards, as in open_tape.
 WARPTAPE_INLINE void add_running_total(const Tape& tape, u32 site, const RunningTotals::Sums& more) {
-  // Reconverge afterwards, as in open_tape.
-  const u32 lanes = platform::active_lanes();
-  if (WARPTAPE_DETAIL_RARELY(tape.totals_key() != 0)) {
-    if (const u32 index = find_running_total(tape, site); index != RunningTotals::kEntries) {
-      RunningTotals::Sums& sums = gate_of(tape.pool).totals.sums[platform::processor() % RunningTotals::kCopies][index];
-      platform::add(&sums.count, more.count);
-      platform::add(&sums.ticks, more.ticks);
-      if (more.inner_ticks != 0) platform::add(&sums.inner_ticks, more.inner_ticks);
-      if (more.bytes != 0) platform::add(&sums.bytes, more.bytes);
-    }
-  }
-  platform::rejoin(lanes);
+  const u32 index = find_running_total(tape, site);
+  if (index == RunningTotals::kEntries) return;
+  RunningTotals::Sums& sums = gate_of(tape.pool).totals.sums[platform::processor() % RunningTotals::kCopies][index];
+  platform::add(&sums.count, more.count);
+  platform::add(&sums.ticks, more.ticks);
+  if (more.inner_ticks != 0) platform::add(&sums.inner_ticks, more.inner_ticks);
+  if (more.bytes != 0) platform::add(&sums.bytes, more.bytes);
 }
 
-/// Whether the channel adds to the running totals, and has been open for so long that its 32-bit sums may have wrapped.
-WARPTAPE_INLINE bool may_have_wrapped(const Tape& tape) {
-  if (tape.totals_key() == 0) return false;
+/// Counts the channel if it has been open for so long that its 32-bit sums may have wrapped.
+WARPTAPE_INLINE void check_for_wrap(const Tape& tape) {
   const Record place = platform::load(&tape.pool->owners[slot_of(tape)].records[0]);
-  return platform::now() - platform::join(place.low, place.payload) > ~0U;
+  if (WARPTAPE_DETAIL_RARELY(platform::now() - platform::join(place.low, place.payload) > ~0U))
+    add_running_total(tape, RunningTotals::kWrapped, {1, 0, 0, 0});
 }
 
 }  // namespace warptape::detail

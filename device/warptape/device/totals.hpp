@@ -32,15 +32,12 @@ WARPTAPE_INLINE void write_total(Tape& tape, SiteTotal& total) {
   tape.append_continuation(total.count, total.ticks);
   if (continuations > 1) tape.append_continuation(total.inner_ticks, static_cast<u32>(total.bytes));
   if (continuations > 2) tape.append_continuation(high_bytes, 0);
-  add_running_total(tape, total.id & kSiteIdMask, {total.count, total.ticks, total.inner_ticks, total.bytes});
   total.count = total.ticks = total.inner_ticks = 0;
   total.bytes = 0;
 }
 
-/// Call it when the channel's last sums have been written.
-WARPTAPE_INLINE void end_totals(Tape& tape) {
-  if (WARPTAPE_DETAIL_RARELY(may_have_wrapped(tape))) add_running_total(tape, RunningTotals::kWrapped, {1, 0, 0, 0});
-  tape.set_totals_key(0);
+WARPTAPE_INLINE void add_running_total(const Tape& tape, const SiteTotal& total) {
+  add_running_total(tape, total.id & kSiteIdMask, {total.count, total.ticks, total.inner_ticks, total.bytes});
 }
 
 /// Channels in other modes have none.
@@ -59,18 +56,25 @@ class Totals<true> {
   template <u32 kSlot>
   WARPTAPE_INLINE void add_to_slot(Tape& tape, const SiteTotal& more) {
     SiteTotal& total = slots_[kSlot];
-    if (WARPTAPE_DETAIL_RARELY(total.count != 0 && total.id != more.id)) write_total(tape, total);
+    if (WARPTAPE_DETAIL_RARELY(total.count != 0 && total.id != more.id)) {
+      const u32 lanes = platform::active_lanes();
+      if (tape.totals_key() != 0) add_running_total(tape, total);
+      platform::rejoin(lanes);
+      write_total(tape, total);
+    }
     total = {total.count + more.count, total.ticks + more.ticks, total.inner_ticks + more.inner_ticks,
              total.bytes + more.bytes, more.id};
   }
 
   WARPTAPE_INLINE void write_totals(Tape& tape) {
+    const u32 lanes = platform::active_lanes();
+    if (WARPTAPE_DETAIL_RARELY(tape.totals_key() != 0)) add_running_totals(tape);
+    platform::rejoin(lanes);
+    has_other_events_ = false;
     WARPTAPE_DETAIL_UNROLLED
     for (u32 slot = 0; slot != kTotalSlots; ++slot) {  // NOLINT(modernize-loop-convert): it must be unrolled.
       if (slots_[slot].count != 0) write_total(tape, slots_[slot]);
     }
-    if (has_other_events_) add_running_total(tape, RunningTotals::kOtherEvents, {1, 0, 0, 0});
-    has_other_events_ = false;
   }
 
   WARPTAPE_INLINE void close_totals(Tape& tape) {
@@ -79,7 +83,7 @@ class Totals<true> {
       note_other_event();
     }
     write_totals(tape);
-    end_totals(tape);
+    tape.set_totals_key(0);
   }
 
   /// For a record that is no sum, and so is lost if the launch is skipped.
@@ -88,6 +92,15 @@ class Totals<true> {
   WARPTAPE_INLINE void count_open_scopes(u32 change) { open_scopes_ += change; }
 
  private:
+  WARPTAPE_INLINE void add_running_totals(const Tape& tape) const {
+    WARPTAPE_DETAIL_UNROLLED
+    for (u32 slot = 0; slot != kTotalSlots; ++slot) {  // NOLINT(modernize-loop-convert): it must be unrolled.
+      if (slots_[slot].count != 0) add_running_total(tape, slots_[slot]);
+    }
+    if (has_other_events_) add_running_total(tape, RunningTotals::kOtherEvents, {1, 0, 0, 0});
+    check_for_wrap(tape);
+  }
+
   SiteTotal slots_[kTotalSlots];
   u32 open_scopes_ = 0;
   bool has_other_events_ = false;

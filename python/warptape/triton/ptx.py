@@ -56,9 +56,8 @@ class Statement:
 class Sums(NamedTuple):
     """The code of a channel in totals mode."""
 
-    start: str  #: It runs first.
+    start: str  #: It runs after the open.
     finish: str  #: It runs before the close.
-    open_at: int  #: The channel opens before this statement, which every thread must reach exactly once.
 
 
 class Kernel:
@@ -92,11 +91,9 @@ class Kernel:
         roles = [Site("default partition"), Site("worker partitions")] if self.warps > default_warps else []
         sites.update(roles)
         role, worker_role = [each.id for each in roles] or [0, 0]
-        mode = "_totals" if sums else ""
-        start, finish, open_at = sums or Sums("", "", 0)
-        opening = fragment(f"open{mode}", first_worker=default_warps, role=role, worker_role=worker_role)
+        start, finish = sums or Sums("", "")
+        opening = fragment("open_totals" if sums else "open", first_worker=default_warps, role=role, worker_role=worker_role)
         body = [_RETURN.sub("bra $WT_exit;", statement.text) for statement in self.statements]
         probe = re.findall(r"^.*\.const .*warptape_probe\[.*", fragments_ptx(), re.M)[0].removeprefix(".visible ")
-        body.insert(open_at, opening)
-        parts = [_STATE, start, *body, "$WT_exit:", finish, fragment(f"close{mode}"), "ret;", self._after]
+        parts = [_STATE, opening, start, *body, "$WT_exit:", finish, fragment("close"), "ret;", self._after]
         return f"{self._before}.visible {probe}\n{self._signature}" + "\n".join(parts)

@@ -15,11 +15,11 @@ _WAITS = {
     "wait for tensor memory": r"\btcgen05\.wait",
     "wait for earlier grid": r"\bgriddepcontrol\.wait",
 }
-_ASYNC_COPY = re.compile(r"\bcp\.async\.")
-# A jump, or any label but those of the debugging information.
-_CONTROL_FLOW = re.compile(r"\b(bra|brx|ret|exit|call|trap)\b|^\s*(?!\$L__(tmp|func_))[\w$]+:", re.M)
 # Each site takes two registers. With more, the waits of one kind share a site.
 _MOST_SITES = 16
+# For %globaltimer_lo, ptxas may choose a slower instruction, which reads into a uniform register.
+_READ_CLOCK = "mov.u64 %wt_time, %globaltimer; cvt.u32.u64 %wt_now, %wt_time;"
+_NO_INSTRUCTION = re.compile(r"\s*(\.loc\s.*|\$L__tmp\d+:)?\s*")
 
 
 def _kind_of(statement: Statement) -> str | None:
@@ -42,19 +42,12 @@ def _sites_of(statements: list[Statement]) -> dict[int, Site]:
     return sites
 
 
-def _place_of_open(statements: list[Statement]) -> int:
-    """Opening a channel waits for memory twice. After a pipeline's first copies, it overlaps the wait for those."""
-    place = depth = 0
-    has_copied = False
-    for index, statement in enumerate(statements):
-        code = statement.code
-        if _CONTROL_FLOW.search(code) or _kind_of(statement) not in (None, "barrier"):
-            break
-        depth += code.count("{") - code.count("}")
-        has_copied = has_copied or bool(_ASYNC_COPY.search(code))
-        if has_copied and depth == 0:
-            place, has_copied = index + 1, False
-    return place
+def _follows_wait(statements: list[Statement], index: int, sites: dict[int, Site]) -> bool:
+    """Whether nothing but debugging information lies between this statement and an earlier wait."""
+    index -= 1
+    while index >= 0 and _NO_INSTRUCTION.fullmatch(statements[index].code):
+        index -= 1
+    return index in sites
 
 
 def add_waits(kernel: Kernel, default_warps: int) -> tuple[str, set[Site]] | None:
@@ -62,19 +55,26 @@ def add_waits(kernel: Kernel, default_warps: int) -> tuple[str, set[Site]] | Non
     sites = _sites_of(kernel.statements)
     if not sites:
         return None
-    open_at = _place_of_open(kernel.statements)
     numbers = {site: number for number, site in enumerate(dict.fromkeys(sites.values()))}
     for index, site in sites.items():
         ticks, count = f"%wt_ticks{numbers[site]}", f"%wt_count{numbers[site]}"
         statement = kernel.statements[index]
+        before = "" if _follows_wait(kernel.statements, index, sites) else _READ_CLOCK
         statement.text = (
-            f"mov.u32 %wt_now, %globaltimer_lo; sub.u32 {ticks}, {ticks}, %wt_now;\n{statement.text}\n"
-            f"mov.u32 %wt_now, %globaltimer_lo; add.u32 {ticks}, {ticks}, %wt_now; add.u32 {count}, {count}, 1;"
+            f"{before} sub.u32 {ticks}, {ticks}, %wt_now;\n{statement.text}\n"
+            f"{_READ_CLOCK} add.u32 {ticks}, {ticks}, %wt_now; add.u32 {count}, {count}, 1;"
         )
-    start = [f".reg .b32 %wt_now, %wt_ticks<{len(numbers)}>, %wt_count<{len(numbers)}>;"]
+    start = [
+        ".reg .b64 %wt_time; .reg .pred %wt_is_kept;",
+        f".reg .b32 %wt_now, %wt_ticks<{len(numbers)}>, %wt_count<{len(numbers)}>;",
+    ]
     finish = []
+    if_skipped = ["setp.eq.u32 %wt_is_kept, %wt_totals_key, 0; @%wt_is_kept bra $WT_kept;"]
     for site, number in numbers.items():
         start.append(f"mov.u32 %wt_ticks{number}, 0; mov.u32 %wt_count{number}, 0;")
-        finish.append(fragment("total", site=site.id, count=f"%wt_count{number}", ticks=f"%wt_ticks{number}"))
+        operands = {"site": site.id, "count": f"%wt_count{number}", "ticks": f"%wt_ticks{number}"}
+        finish.append(fragment("total", **operands))
+        if_skipped.append(fragment("running_total", **operands))
+    finish += [*if_skipped, fragment("check_for_wrap"), "$WT_kept:"]
     used = set(numbers)
-    return kernel.with_channel(default_warps, used, Sums("\n".join(start), "\n".join(finish), open_at)), used
+    return kernel.with_channel(default_warps, used, Sums("\n".join(start), "\n".join(finish))), used
