@@ -28,7 +28,7 @@ struct Shape {
 
 // NOLINTBEGIN(bugprone-macro-parentheses): a template's name cannot have them.
 #define WARPTAPE_IN_EVERY_MODE(kernel) \
-  { kernel<Mode::off>, kernel<Mode::keep_newest>, kernel<Mode::keep_oldest>, kernel<Mode::lean>, kernel<Mode::totals> }
+  {kernel<Mode::off>, kernel<Mode::keep_newest>, kernel<Mode::keep_oldest>, kernel<Mode::lean>, kernel<Mode::totals>}
 // NOLINTEND(bugprone-macro-parentheses)
 
 const Shape& shape_of(const benchmark::State& state) {

@@ -20,7 +20,7 @@ CaptureWriter::CaptureWriter(const capture::Process& process, const Settings& se
       thread_("warptape-notes", latch, [this](PeriodicThread::Reason reason) { return step(reason); }) {}
 
 template <class Note>
-void CaptureWriter::queue(std::vector<Note> Notes::*list, Note note) {
+void CaptureWriter::queue(std::vector<Note> Notes::* list, Note note) {
   if (is_over_) return;
   std::unique_lock lock(mutex_);
   // The rarer kinds of note are needed to read the others, so they have extra room that launches cannot fill.

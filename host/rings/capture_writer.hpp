@@ -50,7 +50,7 @@ class CaptureWriter {
   static constexpr size_t kMaxPending = 65536;
 
   template <class Note>
-  void queue(std::vector<Note> capture::Notes::*list, Note note);
+  void queue(std::vector<Note> capture::Notes::* list, Note note);
   Duration step(PeriodicThread::Reason reason);
   void write_pending(bool is_last);
   void write(const capture::Notes& notes, u64 since);

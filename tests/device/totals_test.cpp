@@ -180,7 +180,9 @@ struct SummedAcrossParking {
   WARPTAPE_INLINE void operator()(Probe probe) const {
     ParkedChannel spot{};
     auto channel = probe.open<Mode::totals>();
-    { WARPTAPE_SCOPE(channel, "before"); }
+    {
+      WARPTAPE_SCOPE(channel, "before");
+    }
     {
       WARPTAPE_SCOPE(channel, "call");
       channel.park(spot);

@@ -53,7 +53,7 @@ void SkippedTotals::emit_noted() {
   std::map<std::array<u32, 4>, capture::RunningTotal> earlier;
   for (const capture::RunningTotal note : catalog_.running_totals) {
     const capture::RunningTotal last = std::exchange(earlier[{note.device, note.probe, note.role, note.site}], note);
-    const auto gain = [&](u64 capture::RunningTotal::*sum) { return note.*sum - std::min(note.*sum, last.*sum); };
+    const auto gain = [&](u64 capture::RunningTotal::* sum) { return note.*sum - std::min(note.*sum, last.*sum); };
     using Note = capture::RunningTotal;
     if (note.site == RunningTotals::kWrapped) problems_[model::Problem::totals_in_doubt] += gain(&Note::count);
     if (note.site > detail::kSiteIdMask) continue;

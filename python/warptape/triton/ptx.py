@@ -92,7 +92,9 @@ class Kernel:
         sites.update(roles)
         role, worker_role = [each.id for each in roles] or [0, 0]
         start, finish = sums or Sums("", "")
-        opening = fragment("open_totals" if sums else "open", first_worker=default_warps, role=role, worker_role=worker_role)
+        opening = fragment(
+            "open_totals" if sums else "open", first_worker=default_warps, role=role, worker_role=worker_role
+        )
         body = [_RETURN.sub("bra $WT_exit;", statement.text) for statement in self.statements]
         probe = re.findall(r"^.*\.const .*warptape_probe\[.*", fragments_ptx(), re.M)[0].removeprefix(".visible ")
         parts = [_STATE, opening, start, *body, "$WT_exit:", finish, fragment("close"), "ret;", self._after]
