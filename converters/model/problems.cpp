@@ -99,8 +99,8 @@ constexpr std::array<ProblemInfo, kProblemCount> kProblemTable = {{
     {Problem::launches_skipped, capture::problem::kLaunchesSkipped, Severity::loss,
      "launches and replays that were [not recorded](launches.md#skipped-launches) because the drain was behind; each "
      "has a `launch skipped` mark",
-     "they came faster than they could be written, so totals leave them out; WARPTAPE_LAUNCH_WAIT=on keeps all, but "
-     "for a graph's replays"},
+     "they came faster than they could be written, so their events are left out; WARPTAPE_LAUNCH_WAIT=on keeps all, "
+     "except a graph's replays"},
     {Problem::launches_summed, "launches_summed", Severity::notice,
      "launches in [totals mode](instrumenting.md#totals-mode) that count in their scopes' totals, but have no span and "
      "no channels; each has a `launch summed` mark",

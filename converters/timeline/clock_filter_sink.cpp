@@ -66,6 +66,9 @@ void ClockFilterSink::mark(const model::Mark& mark) {
 }
 
 void ClockFilterSink::total(const model::Total& total) {
+  // The sums of skipped launches are not kept by collective.
+  const model::KernelPlace* const place = total.span.place;
+  if (!filter_.collectives.empty() && place != nullptr && place->launch == model::KernelPlace::kSkippedLaunches) return;
   model::Total placed = total;
   model::Span& span = placed.span;
   span.start = span.end = placement.apply(span.end);

@@ -73,7 +73,8 @@ Probe DeviceContext::make_probe(std::string_view name, int rank, capture::Launch
     launch.stamps = is_single ? 0 : geometry.stamps();
     launch.first_verdict = is_single ? detail::Gate::kMaxReplayVerdicts : 0;
     launch.verdict_mask = (is_single ? detail::Gate::kSingleVerdicts : geometry.replay_verdicts) - 1;
-    launch.name_hash = static_cast<u32>(detail::mix(std::hash<std::string_view>()(name), static_cast<u32>(rank)) >> 32);
+    const u64 owner = u64{session} << 32 | static_cast<u32>(rank);
+    launch.name_hash = static_cast<u32>(detail::mix(std::hash<std::string_view>()(name), owner) >> 32);
     selector_.apply(name, kind, launch);
   } else {
     launch = detail::without_gate(launch);

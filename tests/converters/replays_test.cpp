@@ -30,6 +30,7 @@ class Replays : public InputTest {
 
   static void expect_one_in_doubt(const Trace& trace, size_t steps) {
     EXPECT_THAT(trace.numbers("kernel", "may_be_several"), ElementsAre(1));
+    EXPECT_THAT(trace.numbers("kernel", "partial"), ElementsAre(1));
     EXPECT_THAT(trace.problems, ElementsAre(Pair("launches_in_doubt", 1)));
     EXPECT_THAT(trace.named("step"), SizeIs(steps));
   }

@@ -153,6 +153,35 @@ TEST_F(SkippedInTotalsMode, ALaunchThatLosesAMarkIsNotCalledSummed) {
   EXPECT_THAT(trace.named("launch summed"), testing::IsEmpty());
 }
 
+struct WaitsFor {
+  u64 ns;
+  WARPTAPE_INLINE void operator()(Probe probe) const {
+    auto channel = probe.open<Mode::totals>();
+    const u64 start = platform::now();
+    u32 turns = 0;
+    WARPTAPE_WAIT(channel, ++turns > 1 && platform::now() - start > ns, "flag");
+  }
+};
+
+TEST_F(SkippedInTotalsMode, LongWaitsCountLikeShortOnes) {
+  TestSession session(tight());
+  const Trace trace = while_behind(session, [&](int64_t number) {
+    launch(WaitsFor{number % 20 == 19 ? 1'500'000U : 1000U}, session.probe("kernel"), {3}, 2);
+  });
+  int64_t waits = 0;
+  for (const Event& each : trace.named("flag")) waits += each.args.count("count") != 0 ? each.number("count") : 1;
+  EXPECT_EQ(waits, kChannels);
+}
+
+TEST_F(SkippedInTotalsMode, AProbeOfAnEarlierSessionAddsNothing) {
+  const Probe stale = TestSession(tight()).probe("kernel");
+  TestSession session(tight());
+  expect_whole_sums(while_behind(session, [&](int64_t) {
+    launch(SummedRoles{0}, stale, {3}, 2);
+    launch(SummedRoles{0}, session.probe("kernel"), {3}, 2);
+  }));
+}
+
 #define WARPTAPE_TEST_EIGHT_NAMES(p) p "0", p "1", p "2", p "3", p "4", p "5", p "6", p "7"
 
 /// It has more names than a channel has slots.

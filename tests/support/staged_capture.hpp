@@ -3,6 +3,7 @@
 
 #include <string>
 #include <vector>
+#include <warptape/device/gate.hpp>
 
 #include "capture/events.hpp"
 #include "capture/notes.hpp"
@@ -16,6 +17,7 @@ class StagedCapture {
     u64 start;
     u64 end;
     int peer = -1;
+    bool is_wait = false;
   };
   struct Sums {
     std::string name;
@@ -33,6 +35,7 @@ class StagedCapture {
     std::vector<Sums> totals;
     u64 lost_records = 0;      ///< Before the first scope.
     std::vector<Scope> pairs;  ///< They all begin, and then end in the same order. A channel has these or scopes.
+    bool is_in_scratch_ring = false;
   };
 
   explicit StagedCapture(u32 sms, int rank = 0)
@@ -58,12 +61,27 @@ class StagedCapture {
                                          .block_x = channel.block,
                                          .thread = 32 * channel.warp,
                                          .processor = channel.sm,
-                                         .role = channel.role.empty() ? 0 : site_of(channel.role)},
+                                         .role = channel.role.empty() ? 0 : site_of(channel.role),
+                                         .sample = channel.is_in_scratch_ring ? detail::kSkipped : 0},
                              .first = channel.lost_records,
                              .count = static_cast<u32>(block_.events.size() - before),
                              .closed = channel.end == 0 ? 0 : kZero + start + channel.end});
     }
   }
+
+  /// The gate skipped the latest launch, at this time.
+  void skip(u64 time) {
+    const u32 probe = notes_.launches.back().probe;
+    notes_.omissions.push_back({1, probe, probe, 0, detail::kSkipped, kZero + time});
+  }
+
+  /// What the skipped launches of the latest launch's kernel have added up by this time.
+  void running_total(const Sums& sums, u64 time) {
+    notes_.running_totals.push_back(
+        {1, notes_.launches.back().probe, 0, site_of(sums.name), kZero + time, sums.count, sums.ticks});
+  }
+
+  capture::Notes& notes() { return notes_; }
 
   [[nodiscard]] std::string bytes() const {
     return capture::file_header() + seal(encode(notes_, 0, 0)) + seal(encode(block_));
@@ -85,6 +103,7 @@ class StagedCapture {
     constexpr u64 kPeerSchema = static_cast<u64>(detail::Meaning::peer) << 4;
     for (const Scope& scope : channel.scopes) {
       const u32 site = site_of(scope.name, scope.peer >= 0 ? kPeerSchema : 0);
+      if (scope.is_wait) notes_.sites.at(site / 2).is_wait = true;
       block_.events.push_back(
           {zero + scope.start, site_word(site, detail::Kind::scope_begin), static_cast<u32>(scope.peer)});
       block_.events.push_back({zero + scope.end, 0, 0});

@@ -71,7 +71,8 @@ void ExecutionFinder::add_execution(Grid& grid, const BusyInterval& interval, bo
                             .shown = shown,
                             .replay = static_cast<u32>(grid.kept + skipped_before),
                             // Channels that are missing leave gaps too.
-                            .may_be_several = may_be_several && !shown.may_lack_channels};
+                            .may_be_several = may_be_several && !shown.may_lack_channels,
+                            .is_summed = is_noted_as_skipped && grid.tracks->skips.has_totals};
   candidates_.push_back({execution, predecessor});
   if (!shown.is_skipped) {
     if (has_overflowed && !interval.unfinished && execution.launch.kind != capture::LaunchKind::host)
@@ -128,7 +129,7 @@ void ExecutionFinder::discard_doubtful_replays() {
       execution.shown.is_partial = execution.shown.may_lack_channels = true;
     } else {
       execution.channels = 0;
-      executions_.discarded.push_back({execution.tracks, execution.start});
+      executions_.discarded.push_back({execution.tracks, execution.start, execution.device});
     }
   }
 }

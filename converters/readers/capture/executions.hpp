@@ -31,6 +31,7 @@ struct Execution {
   Shown shown;
   u32 replay;
   bool may_be_several;  ///< Replays that cannot be told apart: see replay_splitter.hpp.
+  bool is_summed;       ///< It is shown although it was skipped, and the running totals have its scratch rings' sums.
   u32 lane = 0;         ///< On its kernel's track.
   u32 number = 0;       ///< Among the executions of its kernel that are shown.
 
@@ -52,6 +53,7 @@ class Executions {
   struct Discarded {
     const KernelTracks* tracks;
     int64_t start;
+    u32 device;
   };
 
   KernelTracks& tracks_of(const Launch& launch, u32 device);

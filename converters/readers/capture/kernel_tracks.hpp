@@ -57,8 +57,8 @@ class KernelTracks {
   /// What the capture has of the kernel's skipped launches.
   struct Skips {
     bool has_totals = false;
-    bool lacks_events = false;  ///< They recorded more than their totals hold.
-    bool may_have_wrapped = false;
+    bool lacks_events = false;        ///< They recorded more than their totals hold.
+    bool are_totals_partial = false;  ///< Some sums may have wrapped, or are missing.
 
     [[nodiscard]] bool are_summed() const { return has_totals && !lacks_events; }
   };

@@ -27,7 +27,7 @@ std::vector<model::Arg> Overview::args_of(const Execution& execution) const {
   };
   add("channels", uint64_t{execution.channels});
   if (launch.kind == capture::LaunchKind::repeated) add("replay", int64_t{execution.replay});
-  if (execution.shown.is_partial) add("partial", int64_t{1});
+  if (execution.shown.is_partial || execution.may_be_several) add("partial", int64_t{1});
   if (execution.may_be_several) add("may_be_several", int64_t{1});
   if (execution.shown.first_sample != 0)
     add("block_every", int64_t{1} << detail::kSampleBits * execution.shown.first_sample);
@@ -58,7 +58,7 @@ void Overview::emit_kernels(model::Sink& sink, const model::PagedVector<FlowEnd>
                .unfinished = execution.ticks.unfinished,
                .args = args,
                .flows = flows,
-               .is_partial = execution.shown.is_partial,
+               .is_partial = execution.shown.is_partial || execution.may_be_several,
                .place = &place});
   }
   emit_skips(sink);
@@ -67,9 +67,14 @@ void Overview::emit_kernels(model::Sink& sink, const model::PagedVector<FlowEnd>
 void Overview::emit_skips(model::Sink& sink) {
   const model::Text skipped = catalog_.texts.intern(model::kLaunchSkipped);
   const model::Text summed = catalog_.texts.intern(model::kLaunchSummed);
-  const auto mark = [&](const KernelTracks& tracks, int64_t time) {
-    if (tracks.skips.are_summed()) ++launches_summed_;
-    const model::Text name = tracks.skips.are_summed() ? summed : skipped;
+  const auto count = [&](const KernelTracks& tracks, u32 device, int64_t time) {
+    // A process that was killed has not saved the sums of its last launches.
+    const bool is_summed = tracks.skips.are_summed() && (catalog_.ending || time < catalog_.device(device).read_until);
+    if (is_summed) ++launches_summed_;
+    return is_summed ? summed : skipped;
+  };
+  const auto mark = [&](const KernelTracks& tracks, u32 device, int64_t time) {
+    const model::Text name = count(tracks, device, time);
     sink.mark({{tracks.kernel_track(), 0}, model::Category::kernel, name, catalog_.wall_time(time), {}});
   };
   for (const capture::Omission note : catalog_.omissions) {
@@ -78,11 +83,16 @@ void Overview::emit_skips(model::Sink& sink) {
     if (!launch) continue;
     // A note lacks its time's highest bits. It takes them, and its track, from an execution that is shown.
     const auto found = first_shown_.find({launch->rank, launch->name.index()});
-    if (found == first_shown_.end() || found->second.device != note.device) continue;
-    const Execution& near = found->second;
-    mark(*near.tracks, catalog_.device(near.device).clock.host_time(Omissions::whole_ticks(note, near.ticks.begin)));
+    if (found != first_shown_.end() && found->second.device == note.device) {
+      const Execution& near = found->second;
+      mark(*near.tracks, near.device,
+           catalog_.device(near.device).clock.host_time(Omissions::whole_ticks(note, near.ticks.begin)));
+    } else if (const auto kernel = executions_.kernels.find({launch->rank, true, note.device, launch->name});
+               kernel != executions_.kernels.end()) {
+      count(kernel->second, note.device, model::kEndOfTime);
+    }
   }
-  for (const Executions::Discarded each : executions_.discarded) mark(*each.tracks, each.start);
+  for (const Executions::Discarded each : executions_.discarded) mark(*each.tracks, each.device, each.start);
 }
 
 }  // namespace warptape::readers

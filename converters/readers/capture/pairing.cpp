@@ -28,7 +28,8 @@ Pairing::Pairing(EventContext& context, const Execution& execution, const captur
       device_(&context.catalog.device(execution.device)),
       channel_(channel),
       output_(context, execution, channel),
-      now_(device_->clock.host_time(channel.opened)) {}
+      now_(device_->clock.host_time(channel.opened)),
+      is_summed_(execution.is_summed && channel.sample > detail::kLastSample) {}
 
 void Pairing::add(const capture::Run& run, std::span<const capture::Event> events) {
   if (run.first != next_record_) lean_ ? lean_->lose(run.first - next_record_) : lose(run.first - next_record_);
@@ -148,7 +149,7 @@ void Pairing::settle_pending(bool whole) {
   if (!pending_) return;
   Payload& payload = pending_->payload;
   if (pending_->kind == Kind::control) {
-    if (payload.known == pending_words_) add_total(*pending_);
+    if (payload.known == pending_words_ && !is_summed_) add_total(*pending_);
     return pending_.reset();
   }
   if (whole && payload.known >= Payload::field_count(pending_->site->schema)) payload.known = pending_->site->words;

@@ -58,6 +58,7 @@ class Pairing {
   int64_t lost_ns_ = 0;
   model::ClockFit::Piece clock_;
   int64_t now_;
+  bool is_summed_;  ///< Its sums are in the running totals too.
   std::optional<LeanTimes> lean_;
   std::optional<WholeEvent> pending_;  ///< It may yet get continuations.
   u32 pending_words_ = 0;              ///< How many it may have.

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <warptape/device/gate.hpp>
 
+#include "readers/capture/event_output.hpp"
+
 namespace warptape::readers {
 
 using detail::RunningTotals;
@@ -19,34 +21,65 @@ void assess_running_totals(const Catalog& catalog, Executions& executions) {
     KernelTracks::Skips& skips = executions.tracks_of(catalog.launch(note.probe), note.device).skips;
     skips.has_totals = true;
     skips.lacks_events = skips.lacks_events || note.site == RunningTotals::kOtherEvents;
-    skips.may_have_wrapped = skips.may_have_wrapped || note.site == RunningTotals::kWrapped;
+    skips.are_totals_partial = skips.are_totals_partial || note.site == RunningTotals::kWrapped;
   }
-  for (auto& [kernel, tracks] : executions.kernels) tracks.skips.lacks_events = tracks.skips.lacks_events || has_gaps;
+  if (!has_gaps) return;
+  for (auto& [kernel, tracks] : executions.kernels) tracks.skips.lacks_events = tracks.skips.are_totals_partial = true;
+}
+
+SkippedTotals::SkippedTotals(Catalog& catalog, Executions& executions, model::Sink& sink, model::Problems& problems)
+    : catalog_(catalog), executions_(executions), sink_(sink), problems_(problems) {
+  for (const capture::RunningTotal note : catalog.running_totals) {
+    if (note.site != RunningTotals::kRefused)
+      summed_roles_.emplace(&executions.tracks_of(catalog.launch(note.probe), note.device), note.role);
+  }
 }
 
 void SkippedTotals::add_hidden(u32 device, const capture::Run& run, std::span<const capture::Event> events) {
   const capture::Channel& channel = run.channel;
   // A channel in a scratch ring has added to the running totals itself.
   if (catalog_.running_totals.empty() || channel.sample > detail::kLastSample) return;
-  const std::pair<u32, u32> ring(device, channel.ring);
+  std::optional<Pending>& pending = pending_[{device, channel.ring}];
   for (const capture::Event& event : events) {
     if (!detail::is_control(event.site, detail::Control::continuation)) {
-      pending_.erase(ring);
-      if (detail::is_extension(event.site, detail::Extension::total)) pending_[ring] = {event, {}};
-      continue;
+      if (pending && detail::kind_of(event.site) == detail::Kind::scope_end)
+        add_long_wait(device, channel, *pending, event.time);
+      pending = {event, {}};
+      if (detail::kind_of(event.site) == detail::Kind::scope_begin) pending->payload = {{event.payload}, 1};
+    } else if (pending && pending->payload.known + 2 <= pending->payload.words.size()) {
+      Payload& payload = pending->payload;
+      payload.words.at(payload.known++) = static_cast<u32>(event.time);
+      payload.words.at(payload.known++) = event.payload;
+      add_if_whole_total(device, channel, *pending);
     }
-    const auto found = pending_.find(ring);
-    if (found == pending_.end()) continue;
-    auto& [first, payload] = found->second;
-    payload.words.at(payload.known++) = static_cast<u32>(event.time);
-    payload.words.at(payload.known++) = event.payload;
-    if (payload.known < 2 * std::min(detail::extension_data_of(first.site), detail::kMaxTotalContinuations)) continue;
-    const auto& words = payload.words;
-    emit({device, channel.probe, channel.role, first.payload & detail::kSiteIdMask,
-          static_cast<u64>(catalog_.device(device).clock.host_time(first.time)), words[0], words[1], words[2],
-          u64{words[4]} << 32 | words[3]});
-    pending_.erase(found);
   }
+  if (run.closed != 0) pending_.erase({device, channel.ring});
+}
+
+void SkippedTotals::add_if_whole_total(u32 device, const capture::Channel& channel, const Pending& record) {
+  const auto& [first, payload] = record;
+  if (!detail::is_extension(first.site, detail::Extension::total) ||
+      payload.known != 2 * std::min(detail::extension_data_of(first.site), detail::kMaxTotalContinuations))
+    return;
+  const auto& words = payload.words;
+  emit({device, channel.probe, channel.role, first.payload & detail::kSiteIdMask,
+        static_cast<u64>(catalog_.device(device).clock.host_time(first.time)), words[0], words[1], words[2],
+        u64{words[4]} << 32 | words[3]});
+}
+
+// In totals mode a long wait is a span. To keep only the short ones would lower the mean.
+void SkippedTotals::add_long_wait(u32 device, const capture::Channel& channel, const Pending& begin, u64 end) {
+  if (detail::kind_of(begin.first.site) != detail::Kind::scope_begin || end < begin.first.time) return;
+  const u32 id = detail::id_of(begin.first.site);
+  const SiteInfo& site = catalog_.sites.find(id);
+  if (!site.is_wait ||
+      !summed_roles_.contains({&executions_.tracks_of(catalog_.launch(channel.probe), device), channel.role}))
+    return;
+  WholeEvent event{&site, detail::Kind::scope_begin, 0, begin.payload};
+  // A writer leaves out continuations that hold only zeros.
+  event.payload.known = site.words;
+  emit({device, channel.probe, channel.role, id, static_cast<u64>(catalog_.device(device).clock.host_time(end)), 1,
+        end - begin.first.time, 0, event.bytes()});
 }
 
 void SkippedTotals::emit_noted() {
@@ -80,7 +113,7 @@ void SkippedTotals::emit(const capture::RunningTotal& total) {
                                   {texts.intern("total_ns"), ns},
                                   {texts.intern("self_ns"), ns - children_ns}};
   if (total.bytes != 0) args.push_back({texts.intern("bytes"), uint64_t{total.bytes}});
-  if (tracks.skips.may_have_wrapped) args.push_back({texts.intern("partial"), int64_t{1}});
+  if (tracks.skips.are_totals_partial) args.push_back({texts.intern("partial"), int64_t{1}});
   if (total.role != 0) args.push_back({texts.intern("role"), place.role});
   args.push_back({texts.intern("source"), site.source});
   const model::Time time = catalog_.wall_time(steady_time(total.host_time));
@@ -92,7 +125,7 @@ void SkippedTotals::emit(const capture::RunningTotal& total) {
                 .args = args,
                 .inside = {.children_ns = children_ns},
                 .bytes = total.bytes,
-                .is_partial = tracks.skips.may_have_wrapped,
+                .is_partial = tracks.skips.are_totals_partial,
                 .is_wait = site.is_wait,
                 .place = &place},
                total.count,

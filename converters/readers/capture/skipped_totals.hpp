@@ -2,6 +2,8 @@
 // are in channels that recorded before they knew that their launch was skipped, and so are not shown.
 #pragma once
 
+#include <set>
+
 #include "readers/capture/executions.hpp"
 
 namespace warptape::readers {
@@ -12,8 +14,7 @@ void assess_running_totals(const Catalog& catalog, Executions& executions);
 class SkippedTotals {
  public:
   /// The kernels' tracks must have been declared.
-  SkippedTotals(Catalog& catalog, Executions& executions, model::Sink& sink, model::Problems& problems)
-      : catalog_(catalog), executions_(executions), sink_(sink), problems_(problems) {}
+  SkippedTotals(Catalog& catalog, Executions& executions, model::Sink& sink, model::Problems& problems);
 
   /// Takes the records of a channel whose execution is not shown.
   void add_hidden(u32 device, const capture::Run& run, std::span<const capture::Event> events);
@@ -21,19 +22,22 @@ class SkippedTotals {
   void emit_noted();
 
  private:
-  /// A record of totals, with those of its continuations that have come so far.
+  /// A record, with those of its continuations that have come so far.
   struct Pending {
     capture::Event first;
     Payload payload;
   };
 
+  void add_if_whole_total(u32 device, const capture::Channel& channel, const Pending& record);
+  void add_long_wait(u32 device, const capture::Channel& channel, const Pending& begin, u64 end);
   void emit(const capture::RunningTotal& total);
 
   Catalog& catalog_;
   Executions& executions_;
   model::Sink& sink_;
   model::Problems& problems_;
-  std::map<std::pair<u32, u32>, Pending> pending_;  ///< By device and ring.
+  std::set<std::pair<const KernelTracks*, u32>> summed_roles_;     ///< Those that record in totals mode.
+  std::map<std::pair<u32, u32>, std::optional<Pending>> pending_;  ///< By device and ring.
 };
 
 }  // namespace warptape::readers

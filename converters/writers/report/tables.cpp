@@ -71,7 +71,7 @@ std::vector<std::string> kernel_facts(const analysis::KernelReport& kernel) {
   if (const std::optional<analysis::SmUse>& use = kernel.sm_use) {
     lines.push_back(fmt::format("{}, busy for {} of the time", sms_text(use->sms), percent_text(use->busy_share)));
   } else {
-    lines.emplace_back("the use of the SMs is unknown, because some blocks may be missing");
+    lines.emplace_back("the use of the SMs is unknown, because a launch may lack blocks, or be several replays");
   }
   if (kernel.block_lengths.count > 1) lines.push_back(slowest_block_text(kernel, *kernel.slowest_block));
   return lines;

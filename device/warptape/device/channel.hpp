@@ -133,6 +133,8 @@ class BasicChannel : private detail::Totals<kMode == Mode::totals> {
   WARPTAPE_INLINE void add_total(const detail::SiteTotal& more) {
     this->template add_to_slot<kSlot>(tape_, more);
   }
+  /// Whether the launch was skipped, so that the channel's spans will not be saved.
+  [[nodiscard]] WARPTAPE_INLINE bool keeps_only_sums() const { return tape_.totals_key() != 0; }
   /// Writes the begin of a scope that began `age` ticks ago.
   WARPTAPE_INLINE void write_late_begin(u32 age, u32 site, u32 payload) {
     this->note_other_event();

@@ -88,11 +88,8 @@ class SummedScope {
   WARPTAPE_INLINE ~SummedScope() {
     const u32 ticks = platform::low_now() - start_;
     const u32 inner_ticks = channel_.end_total(covered_, ticks);
-    if (is_shown_) {
-      channel_.write_scope_end();
-    } else {
-      add<0>({1, ticks, inner_ticks, all_.byte_count(), 0});
-    }
+    if (is_shown_) channel_.write_scope_end();
+    if (!is_shown_ || channel_.keeps_only_sums()) add<0>({1, ticks, inner_ticks, all_.byte_count(), 0});
   }
 
   /// For a spin, which has time to spare. One that lasts long becomes an ordinary span, so that a dump shows it.

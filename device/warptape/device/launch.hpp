@@ -37,7 +37,7 @@ struct Launch {
   Tier scratch;
   u32 ticket = 0;     ///< Launches with low tickets are the last to be skipped.
   u32 tally = 0;      ///< Which of Gate::tallies counts these launches.
-  u32 name_hash = 0;  ///< Of the probe's name and rank.
+  u32 name_hash = 0;  ///< Of the probe's name, rank and session.
 };
 
 /// 2^32 divided by the golden ratio. Its multiples are spread evenly, however many are taken.

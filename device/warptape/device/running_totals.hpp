@@ -9,7 +9,7 @@ namespace warptape::detail {
 /// Returns the index of the entry for the channel's kernel and role, and for this site. If there is none, it makes one.
 /// Returns RunningTotals::kEntries if the table has no room.
 WARPTAPE_INLINE u32 find_running_total(const Tape& tape, u32 site) {
-  constexpr u32 kMaxTries = 16;
+  constexpr u32 kMaxTries = 64;
   Gate& gate = gate_of(tape.pool);
   const u64 key = platform::join(site, tape.totals_key());
   const u32 first = platform::scale((tape.totals_key() + site) * kScatter, RunningTotals::kEntries - kMaxTries);
