@@ -24,6 +24,7 @@ struct Shape {
   u32 scopes;  ///< How many each warp records.
 
   [[nodiscard]] u32 grid() const { return blocks != 0 ? blocks : gpu::processors(); }
+  [[nodiscard]] u32 spans() const { return grid() * (threads / 32) * scopes; }
 };
 
 // NOLINTBEGIN(bugprone-macro-parentheses): a template's name cannot have them.
@@ -164,13 +165,12 @@ void everyday_kept(benchmark::State& state) {
     state.counters["kept"] = kept;
     state.counters["skipped"] = static_cast<double>(problems[model::Problem::launches_skipped]);
     state.counters["partial"] = totals.partial;
-    const u32 spans_each = shape.grid() * (shape.threads / 32) * shape.scopes;
-    state.counters["spans_missing"] = kept * spans_each - totals.spans;
+    state.counters["spans_missing"] = kept * shape.spans() - totals.spans;
     state.counters["events_lost"] = static_cast<double>(problems[model::Problem::events_lost]);
     if (launches == 1) continue;
     for (size_t third = 0; third < 3; ++third) state.counters["third_" + std::to_string(third + 1)] = thirds.at(third);
     // As many launches as fit in 26 GiB of rings, with room to spare.
-    const auto ample = static_cast<int>(std::min<u32>(kLoop, 32'000'000 / spans_each));
+    const auto ample = static_cast<int>(std::min<u32>(kLoop, 32'000'000 / shape.spans()));
     compare_means(state, totals.means(), means_with_ample_memory(workload, ample, in_graph));
   }
 }
@@ -193,9 +193,7 @@ void everyday_totals(benchmark::State& state) {
     const model::Problems problems = emit_capture(session, texts, totals);
     state.counters["skipped"] = static_cast<double>(problems[model::Problem::launches_skipped]);
     state.counters["summed"] = static_cast<double>(problems[model::Problem::launches_summed]);
-    const Shape& shape = shape_of(state);
-    state.counters["spans_missing"] =
-        1.0 * kLongLoop * shape.grid() * (shape.threads / 32) * shape.scopes - totals.spans;
+    state.counters["spans_missing"] = 1.0 * kLongLoop * shape_of(state).spans() - totals.spans;
     compare_means(state, totals.means(), means_with_ample_memory(workload, 10, false));
   }
 }
