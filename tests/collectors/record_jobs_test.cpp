@@ -47,6 +47,10 @@ class RecordedJob : public InputTest {
     return path("job.so");
   }
 
+  static bool has_stacks(const std::filesystem::path& pickle) {
+    return read_file(pickle).find("reduce_gradients") != std::string::npos;
+  }
+
   std::string prefix_;
 };
 
@@ -80,9 +84,6 @@ TEST_F(RecordedJob, GlooDumpsInAStallAndOnRequestWithTheGilHeld) {
   EXPECT_TRUE(job.says("saved without stacks"));
   EXPECT_THAT(run_warptape({"dump", path("out"), "--timeout", "30s"}).output, HasSubstr("2 of 2 answered"));
   // On a busy machine, even rank 0's first stacks come after the answer.
-  const auto has_stacks = [](const auto& file) {
-    return read_file(file).find("reduce_gradients") != std::string::npos;
-  };
   for (int tries = 0; tries < 300 && std::ranges::none_of(files_in(path("out"), ".pickle"), has_stacks); ++tries)
     usleep(100'000);
   const Trace trace = trace_of({path("out")});
@@ -100,6 +101,19 @@ TEST_F(RecordedJob, GlooDumpsInAStallAndOnRequestWithTheGilHeld) {
     EXPECT_EQ(each.args.count("stack"), each.process == "rank 0" ? 1 : 0);
     EXPECT_EQ(each.unfinished(), each.number("sequence") == 6);
   }
+}
+
+// An import on our thread can make the job's own import of the same modules fail.
+TEST_F(RecordedJob, ADumpGivesStacksAndImportsNothing) {
+  Program job = record_gloo({"--flight"}, "watch_imports", 1);
+  ASSERT_TRUE(job.says("rank 0 waits for a dump"));
+  for (int tries = 0; tries < 20 && std::ranges::count_if(files_in(path("out"), ".pickle"), has_stacks) < 2; ++tries)
+    run_warptape({"dump", path("out")});
+  EXPECT_EQ(std::ranges::count_if(files_in(path("out"), ".pickle"), has_stacks), 2);
+  static_cast<void>(put("meeting.go", ""));
+  const Outcome outcome = job.wait();
+  EXPECT_EQ(outcome.status, 0) << outcome.errors;
+  EXPECT_THAT(outcome.errors, testing::Not(HasSubstr("imported meanwhile")));
 }
 
 TEST_F(RecordedJob, GloosHighestRankIsNamedIfItMakesNoCollectiveAtAll) {

@@ -1,6 +1,7 @@
 """A Gloo job of two ranks that knows nothing of Warptape. Arguments: a file to meet at, and what rank 1 does."""
 
 import ctypes
+import importlib
 import multiprocessing
 import os
 import sys
@@ -23,6 +24,14 @@ def train(rank: int, meeting: str, fault: str, steps: int) -> None:
         for work in dist.batch_isend_irecv(transfers):
             work.wait()
         time.sleep(4)
+    elif fault == "watch_imports":
+        before = set(sys.modules)
+        print(f"rank {rank} waits for a dump", flush=True)
+        while not os.path.exists(meeting + ".go"):
+            time.sleep(0.05)
+        if imported := sorted(set(sys.modules) - before):
+            print("imported meanwhile:", *imported, file=sys.stderr, flush=True)
+        assert "wave" not in before and importlib.import_module("wave")
     elif fault != "finish" and rank == 1:
         print("rank 1 is stuck", flush=True)
         if fault == "hold_gil":

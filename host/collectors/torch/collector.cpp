@@ -12,6 +12,7 @@
 #include "capture/file.hpp"
 #include "collectors/torch/detached_call.hpp"
 #include "collectors/torch/end_signals.hpp"
+#include "collectors/torch/import_guard.hpp"
 #include "collectors/torch/interpreter.hpp"
 #include "collectors/torch/process_reporter.hpp"
 #include "collectors/torch/recorder.hpp"
@@ -260,7 +261,7 @@ class TorchFollower final : public Collector {
     for (const FollowedBackend& each : backends_) static_cast<void>(each.with_stacks.wait(deadline));
     save(milliseconds(5000));
     for (const FollowedBackend& each : backends_) {
-      // If PyTorch answers at all, its stacks are merely slow: it imports its compiler to produce the first ones.
+      // If PyTorch answers at all, its stacks are merely slow: there may be many, or another thread has the GIL.
       if (each.without_stacks.wait(deadline) && has_python_)
         static_cast<void>(each.with_stacks.wait(runtime::in(std::chrono::minutes(1))));
       if (each.awaits_stacks())
@@ -310,8 +311,9 @@ class TorchFollower final : public Collector {
 
   std::function<void()> writing(FollowedBackend& backend, bool with_stacks, u64 first_version) const {
     return [&backend, with_stacks, first_version, &session = *session_] {
+      const bool can_have_stacks = with_stacks && forbid_imports_on_this_thread();
       for (u64 version = first_version;;) {
-        const std::string pickle = with_identity(backend.recorder->pickle(with_stacks), session.dump_origin());
+        const std::string pickle = with_identity(backend.recorder->pickle(can_have_stacks), session.dump_origin());
         const std::lock_guard lock(backend.file_mutex);
         if (pickle.find("profiling_name") == std::string::npos) {
           backend.empty_pickle = pickle;

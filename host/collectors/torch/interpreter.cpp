@@ -4,6 +4,7 @@
 
 #include <sstream>
 
+#include "collectors/torch/python_api.hpp"
 #include "os/error_latch.hpp"
 
 namespace warptape::collectors::torch {
@@ -66,20 +67,7 @@ def find_rank():
 rank = find_rank()
 )py";
 
-/// The layout of Python's PyMethodDef.
-struct PythonMethod {
-  const char* name;
-  void* (*function)(void* self, void* arguments);
-  int flags;
-  const char* doc;
-};
-
 InterpreterHooks interpreter_hooks{};
-
-template <class Result = void*, class... Arguments>
-Result python(const char* function, Arguments... arguments) {
-  return reinterpret_cast<Result (*)(Arguments...)>(dlsym(RTLD_DEFAULT, function))(arguments...);
-}
 
 /// Reads up to the next record separator: the type, the message and the frames, with the unit separator between them.
 template <class Exception>
@@ -114,32 +102,14 @@ void* note_failure(void* /*self*/, void* failure) {
 
 void* leave_interpreter(void* /*self*/, void* /*none*/) { return call_without_gil(interpreter_hooks.on_exit); }
 
-bool add_function(void* globals, PythonMethod& method) {
-  void* const function = python("PyCFunction_NewEx", &method, nullptr, nullptr);
-  return function != nullptr && python<int>("PyDict_SetItemString", globals, method.name, function) == 0;
-}
-
-/// Returns the script's globals, or null with Python's error set. The objects that it creates are never freed.
-void* run_hook_script() {
-  constexpr int kOneArgument = 8;
-  constexpr int kFileInput = 257;
-  static PythonMethod fail{"fail", note_failure, kOneArgument, nullptr};
-  static PythonMethod leave{"leave", leave_interpreter, kOneArgument, nullptr};
-  void* const globals = python("PyDict_New");
-  if (globals == nullptr || !add_function(globals, fail) || !add_function(globals, leave) ||
-      python<int>("PyDict_SetItemString", globals, "__builtins__", python("PyEval_GetBuiltins")) != 0)
-    return nullptr;
-  void* const code = python("Py_CompileString", kHookScript, "<warptape>", kFileInput);
-  return code != nullptr && python("PyEval_EvalCode", code, globals, globals) != nullptr ? globals : nullptr;
-}
-
 int install_hooks(void* /*unused*/) {
-  void* const globals = run_hook_script();
+  static PythonMethod fail{"fail", reinterpret_cast<void*>(note_failure), PythonMethod::kOneArgument};
+  static PythonMethod leave{"leave", reinterpret_cast<void*>(leave_interpreter), PythonMethod::kOneArgument};
+  void* const globals = run_python(kHookScript, {&fail, &leave});
   if (globals == nullptr) {
     // A signal handler may have run during the script. Its KeyboardInterrupt or SystemExit must still reach the
     // program.
-    void* const ordinary = *static_cast<void**>(dlsym(RTLD_DEFAULT, "PyExc_Exception"));
-    if (python<int>("PyErr_ExceptionMatches", ordinary) == 0) return -1;
+    if (python<int>("PyErr_ExceptionMatches", python_exception("PyExc_Exception")) == 0) return -1;
     runtime::warn("Python raised an error in Warptape's hook, so PyTorch's flight entries may be missed at exit");
   }
   const long rank =

@@ -1,4 +1,4 @@
-// The process's Python interpreter, reached through its stable ABI at run time.
+// Hooks in the process's Python interpreter, which report its rank and how its script ends.
 #pragma once
 
 #include "capture/process_report.hpp"
