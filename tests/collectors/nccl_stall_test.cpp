@@ -1,5 +1,6 @@
 // What the NCCL plugin shows of a job that has stopped.
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include "collectors/nccl_plugin.hpp"
 
@@ -33,6 +34,24 @@ TEST_F(Nccl, ADumpInAHangShowsWhereEachProxyOperationStands) {
   for (const char* key : {"direction", "bytes", "posted", "ready", "transmitted", "received", "flushed", "done"})
     counters += stalled.at(2).at(key).dump() + " ";
   EXPECT_EQ(counters, R"("send" 512 2 2 1 0 0 1 )");
+}
+
+// The keeper saves steps that are newer than the session's last sign of life.
+TEST_F(Nccl, TheOperationsOfAKilledProcessHaveNoNegativeAge) {
+  NcclCalls calls;
+  calls.end_channel(calls.channel(calls.all_reduce(), 0));
+  calls.sleep(400);
+  Program job = start(calls.hang().left_open());
+  ASSERT_TRUE(job.says("played"));
+  job.kill();
+  for (int tries = 0; tries < 300 && files_in(captures(), ".black-box.wtape").empty(); ++tries) usleep(100'000);
+  const auto stalled =
+      nlohmann::json::parse(run_warptape({"scopes", "--json", captures()}).output).at("proxy_operations");
+  ASSERT_EQ(stalled.size(), 6);
+  for (const auto& operation : stalled) {
+    EXPECT_GE(operation.at("still_ns"), 0);
+    EXPECT_GE(operation.at("posted_ns_ago"), operation.at("still_ns"));
+  }
 }
 
 // These are the settings of `record --flight`.

@@ -30,7 +30,7 @@ u32 CollectedOutput::track(int rank, const std::vector<std::string>& path) {
 }
 
 model::Time CollectedOutput::end() const {
-  return catalog.wall_time(std::max(catalog.last_noted, catalog.device(0).read_until));
+  return std::max(catalog.wall_time(std::max(catalog.last_noted, catalog.device(0).read_until)), last_recorded);
 }
 
 void CollectedPass::add(const capture::EventBlock& block) {
@@ -67,6 +67,7 @@ void CollectedPass::take(Partial& partial, const capture::Event& event) {
 }
 
 void CollectedPass::give(const Collected& record) {
+  output_.last_recorded = std::max(output_.last_recorded, record.time);
   const auto [place, is_new] = readers_.try_emplace(record.type & ~255U);
   if (is_new) place->second = reader_of(place->first, output_);
   if (place->second) return place->second->add(record);

@@ -52,6 +52,7 @@ struct CollectedOutput : HeldFile {
   [[nodiscard]] model::Time end() const;
 
   Catalog& catalog;
+  model::Time last_recorded = 0;          ///< The rings of a process that died have records from after its last notes.
   u64 last_flow = u64{1} << 31;           ///< Each new flow takes the next.
   std::map<u32, double> clock_errors_ns;  ///< By device: the widest bound on a time that its clock gave.
 

@@ -22,7 +22,7 @@ class ProxyOperation {
   [[nodiscard]] u32 task() const { return state_.begin.task; }
   [[nodiscard]] model::Time start() const { return start_; }
   [[nodiscard]] model::Time end(const CollectedOutput& output) const {
-    return std::max({start_, end_, has_ended() ? 0 : output.end()});
+    return std::max({start_, end_, has_ended() ? 0 : std::max(output.end(), std::ranges::max(times_))});
   }
   [[nodiscard]] bool is_send() const { return state_.begin.is_send != 0; }
   /// Of a send that has ended: when the GPU first gave it data. Zero if that is not known.
