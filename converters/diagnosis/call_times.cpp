@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <ranges>
 
 namespace warptape::diagnosis {
@@ -61,6 +62,7 @@ class CallTimes {
     for_each_collective(group_, [&](std::span<const Part> parts) { observe(parts); });
     if (reference_ == nullptr) return;
     for (Host& host : hosts_) host.offset_ns = offset_of(host);
+    share_offsets_within_machines();
     for_each_collective(group_, [&](std::span<const Part> parts) { set_waits(parts); });
   }
 
@@ -141,6 +143,22 @@ class CallTimes {
         0.45 * host.watchdog_period_ns / std::sqrt(std::clamp(host.span_ns / host.watchdog_period_ns, 1.0, host.ends));
     const double offset = nearest_to(rough);
     return std::abs(offset - rough) > 4 * doubt && std::abs(rough) < std::abs(offset) / 2 ? 0 : offset;
+  }
+
+  // A rank that is late at every call looks like one whose clock is ahead. But the ranks of a machine have one clock,
+  // so each gets their median offset. The lower median is taken, since a rank can be late but not early.
+  void share_offsets_within_machines() {
+    std::map<std::string_view, std::vector<Host*>> machines;
+    for (size_t member = 0; member < hosts_.size(); ++member) {
+      const RankEvidence* const rank = group_.members[member].evidence;
+      if (rank != nullptr && !rank->process.host.empty() && !hosts_[member].resumed.empty())
+        machines[rank->process.host].push_back(&hosts_[member]);
+    }
+    for (std::vector<Host*>& ranks : std::views::values(machines)) {
+      std::ranges::sort(ranks, {}, &Host::offset_ns);
+      const double shared = ranks[(ranks.size() - 1) / 2]->offset_ns;
+      for (Host* const rank : ranks) rank->offset_ns = shared;
+    }
   }
 
   void set_waits(std::span<const Part> parts) {

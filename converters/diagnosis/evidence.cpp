@@ -177,6 +177,14 @@ void gather_logs(Evidence& evidence, const timeline::Timeline& timeline) {
 
 }  // namespace
 
+model::Time Evidence::last_call() const {
+  model::Time last = 0;
+  for (const auto& [rank, own] : ranks) {
+    if (!own.history.entries.empty()) last = std::max(last, own.history.entries.back().arrived);
+  }
+  return last;
+}
+
 Evidence gather_evidence(const timeline::Timeline& timeline, std::optional<int> attempt) {
   const std::vector<timeline::JobRun>& runs = timeline.runs();
   if (runs.empty() && !attempt) {

@@ -59,6 +59,9 @@ struct Evidence {
   RunLogs logs;                                   ///< Empty if all ranks have reported their own ends, which says more.
   bool has_only_logs = false;
   analysis::WarpGroups warps;  ///< From GPU core dumps.
+
+  /// The time of the last call of any rank, or zero.
+  [[nodiscard]] model::Time last_call() const;
 };
 
 /// Of the latest run, or of that attempt. Throws UsageError if there is no such attempt.

@@ -57,11 +57,19 @@ std::vector<const RankEvidence*> first_of(std::vector<const RankEvidence*> faile
   return failed;
 }
 
-/// Whether somebody killed the whole job.
-bool are_all_killed(const Evidence& evidence, const std::vector<const RankEvidence*>& first) {
-  return first.size() > 1 && first.size() == evidence.ranks.size() && std::ranges::all_of(first, [](const auto* rank) {
-           return rank->process.end.kind == ProcessEnd::Kind::killed;
-         });
+/// Whether somebody killed the job: either all its ranks, or ranks that had already waited past the timeout.
+bool was_job_killed(const Facts& facts, const std::vector<const RankEvidence*>& first) {
+  const auto is_killed = [](const RankEvidence* rank) { return rank->process.end.kind == ProcessEnd::Kind::killed; };
+  if (!std::ranges::all_of(first, is_killed)) return false;
+  if (first.size() > 1 && first.size() == facts.evidence().ranks.size()) return true;
+  // A killed rank's last dump may be from a pause after which the job went on.
+  const model::Time last_call = facts.evidence().last_call();
+  std::set<int> still;
+  for (const RankEvidence* rank : first) {
+    if (rank->history.dumped_at >= last_call) still.insert(rank->rank);
+  }
+  return std::ranges::any_of(facts.graph().waits,
+                             [&](const Wait& wait) { return wait.has_timed_out && any_rank_in(wait.waiting, still); });
 }
 
 /// DDP compares each rank's model with the first rank's, and raises an error on those that differ.
@@ -78,7 +86,7 @@ void first_to_fail(const Facts& facts, Conclusions& conclusions) {
   const std::vector<const RankEvidence*> failed = failed_ranks(facts, conclusions.has(Finding::Kind::mismatch));
   if (failed.empty()) return;
   const std::vector<const RankEvidence*> first = first_of(failed);
-  if (are_all_killed(facts.evidence(), first)) return;
+  if (was_job_killed(facts, first)) return;
   if (do_all_differ_from_rank_0(facts.evidence(), first)) {
     conclusions.add({.kind = Finding::Kind::mismatch,
                      .culprits = {0},

@@ -49,6 +49,31 @@ TEST(RuleFirstToFail, AJobThatWasKilledWholeHasNoCulprit) {
   EXPECT_EQ(job.outline(), "inconclusive: stopped");
 }
 
+TEST(RuleFirstToFail, KillingSomeRanksOfAJobThatHasTimedOutLeavesAHang) {
+  StagedJob job(3);
+  job.ranks({0, 2}).start().time_out();
+  job.ranks({1, 2}).pause(700'000).end(ends::killed());
+  job.rank(0).pause(700'100).end(ends::terminated());
+  EXPECT_EQ(job.outline(), "hang: idle_rank[1]");
+}
+
+TEST(RuleFirstToFail, ARankThatIsKilledWhileItWaitsForACheckpointHasCrashed) {
+  StagedJob job(3);
+  job.ranks({0, 2}).start();
+  job.rank(2).pause(30'000).end(ends::killed());
+  job.ranks({0, 1}).pause(30'100).end(ends::terminated());
+  EXPECT_EQ(job.outline(), "crash: first_to_fail[2]");
+}
+
+TEST(RuleFirstToFail, ADumpFromATimeoutThatTheJobSurvivedDoesNotHideAKill) {
+  StagedJob job(3);
+  job.rank(2).start().time_out().stand_in("save_checkpoint").pause(700'000).dump_for_the_last_time();
+  job.ranks({0, 1}).pause(710'000).finish().finish().start().pause(100).end(ends::terminated());
+  job.rank(2).pause(10'050).end(ends::killed());
+  EXPECT_EQ(job.outline(), "crash: first_to_fail[2]");
+  EXPECT_TRUE(job.ranks_with_stacks().empty());
+}
+
 TEST(RuleFirstToFail, AHardwareErrorIsEvidenceAgainstTheNode) {
   StagedJob job(2);
   job.rank(1).end(ends::exception(model::ProcessEnd::Fault::hardware));

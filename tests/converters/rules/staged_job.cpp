@@ -65,6 +65,11 @@ StagedRanks& StagedRanks::time_out() {
   return *this;
 }
 
+StagedRanks& StagedRanks::dump_for_the_last_time() {
+  for (const int rank : ranks_) job_.ranks_.at(rank).last_dump = job_.ranks_.at(rank).now;
+  return *this;
+}
+
 StagedRanks& StagedRanks::lose_dump() {
   for (const int rank : ranks_) job_.ranks_.at(rank).has_dump = false;
   return *this;
@@ -140,7 +145,9 @@ diagnosis::RankEvidence StagedJob::evidence_of(int rank) const {
   history.is_whole = true;
   history.timeout_ns = 600'000 * kNsInMs;
   history.last_time = own.now;
-  if (own.end.kind != model::ProcessEnd::Kind::unknown || own.is_frozen) {
+  if (own.last_dump != 0) {
+    history.dumped_at = own.last_dump;
+  } else if (own.end.kind != model::ProcessEnd::Kind::unknown || own.is_frozen) {
     history.dumped_at = own.now;
   } else if (settings_.dump_after_ms) {
     history.dumped_at = std::ranges::max(ranks_, {}, &Rank::now).now + *settings_.dump_after_ms * kNsInMs;
@@ -149,6 +156,7 @@ diagnosis::RankEvidence StagedJob::evidence_of(int rank) const {
   if (own.end.kind == model::ProcessEnd::Kind::unknown && !own.is_frozen)
     evidence.process.dumped_at = history.dumped_at;
   history.has_own_numbers = has_own_numbers;
+  if (settings_.ranks_per_host != 0) evidence.process.host = "host" + std::to_string(rank / settings_.ranks_per_host);
   evidence.process.is_running = settings_.is_alive_on_gpus;
   if (settings_.is_alive_on_gpus) evidence.process.gpus = {"GPU"};
   evidence.group_of_series.resize(history.all_series.size());
@@ -221,5 +229,12 @@ diagnosis::Finding StagedJob::finding(std::string_view rule) const {
 std::set<int> StagedJob::suspects() const { return judge().suspects; }
 
 std::set<int> StagedJob::victims() const { return judge().victims; }
+
+std::set<int> StagedJob::ranks_with_stacks() const {
+  std::set<int> ranks;
+  Judged judged = judge();
+  for (diagnosis::StackGroup& group : judged.stacks) ranks.merge(group.ranks);
+  return ranks;
+}
 
 }  // namespace warptape::test

@@ -58,6 +58,8 @@ class StagedRanks {
   StagedRanks& freeze();
   StagedRanks& time_out();
   StagedRanks& lose_dump();
+  /// They dump now, and not when they end.
+  StagedRanks& dump_for_the_last_time();
   /// A channel of their kernels has been in this scope for as long as the job has stood still.
   StagedRanks& work_in(const std::string& scope);
   StagedRanks& spin_in(const std::string& scope);
@@ -83,6 +85,7 @@ class StagedJob {
     std::string back_end = "nccl";
     bool is_recorded = false;
     bool is_alive_on_gpus = false;
+    int ranks_per_host = 0;  ///< With zero, the hosts are not known.
   };
 
   explicit StagedJob(int ranks) : StagedJob(ranks, {}) {}
@@ -99,6 +102,7 @@ class StagedJob {
   [[nodiscard]] diagnosis::Finding finding(std::string_view rule) const;
   [[nodiscard]] std::set<int> victims() const;
   [[nodiscard]] std::set<int> suspects() const;
+  [[nodiscard]] std::set<int> ranks_with_stacks() const;
 
   // These are copied into the evidence.
   std::vector<int> other_attempts;
@@ -118,6 +122,7 @@ class StagedJob {
   struct Rank {
     std::vector<Entry> entries;
     model::Time now = 1'800'000'000'000'000'000;
+    model::Time last_dump = 0;
     model::ProcessEnd end;
     std::optional<model::ProcessStacks> stacks;
     std::vector<model::GpuHealth> gpu_health;

@@ -39,6 +39,23 @@ TEST(RuleStraggler, IsTheVerdictOfASlowJobThatWasCancelled) {
   EXPECT_EQ(job.outline(), "straggler: straggler[1]");
 }
 
+/// It has no durations, and no times at which collectives ended. Its ranks call every 250 ms, and some 200 ms later.
+std::string outline_with_shifted_calls(const std::vector<int>& shifted, int ranks_per_host) {
+  StagedJob job(8, {.warm_up = 0, .has_timing = false, .back_end = "gloo", .ranks_per_host = ranks_per_host});
+  job.ranks(shifted).pause(200);
+  for (int step = 0; step < 20; ++step) job.all().pause(250).finish();
+  return job.outline();
+}
+
+TEST(RuleStraggler, ARankThatIsAlwaysLateIsToldFromAClockThatIsAheadByItsHost) {
+  for (const int ranks_per_host : {2, 4, 8}) {
+    EXPECT_EQ(outline_with_shifted_calls({0}, ranks_per_host), "straggler: straggler[0]") << ranks_per_host;
+    EXPECT_EQ(outline_with_shifted_calls({5}, ranks_per_host), "straggler: straggler[5]") << ranks_per_host;
+  }
+  EXPECT_EQ(outline_with_shifted_calls({0, 1}, 2), "healthy");
+  EXPECT_EQ(outline_with_shifted_calls({4, 5, 6, 7}, 4), "healthy");
+}
+
 TEST(RuleStraggler, OneLongDelayMakesNoStraggler) {
   StagedJob job(3);
   job.ranks({0, 2}).finish({.duration_ms = 5001});
