@@ -85,7 +85,11 @@ void add_finding(Lines& lines, const Finding& finding, RuleNames rule_names) {
   if (finding.cycle.empty() && !finding.waiting.empty())
     lines.add("    waiting there: {}{}", ranks_text(finding.waiting),
               figure("waited_ns") != 0 ? ", for " + time_text(figure("waited_ns")) : "");
-  if (finding.subject && finding.end) lines.add("    last call: {}", finding.subject->text());
+  if (finding.subject && finding.end) {
+    // A killed rank may have made more calls than it could save.
+    const bool was_killed = finding.end->kind == model::ProcessEnd::Kind::killed;
+    lines.add("    last {}call: {}", was_killed ? "saved " : "", finding.subject->text());
+  }
   if (finding.subject && !finding.subject->stack.empty()) lines.add("    called from {}", finding.subject->line());
   if (finding.last_call)
     lines.add("    last call: {}{}", finding.last_call->text(),
