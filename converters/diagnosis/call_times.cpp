@@ -146,18 +146,28 @@ class CallTimes {
   }
 
   // A rank that is late at every call looks like one whose clock is ahead. But the ranks of a machine have one clock,
-  // so each gets their median offset. The lower median is taken, since a rank can be late but not early.
+  // so an offset above the machine's median is lateness, unless it is the others on that machine that are early.
   void share_offsets_within_machines() {
     std::map<std::string_view, std::vector<Host*>> machines;
+    std::vector<double> all;
     for (size_t member = 0; member < hosts_.size(); ++member) {
       const RankEvidence* const rank = group_.members[member].evidence;
-      if (rank != nullptr && !rank->process.host.empty() && !hosts_[member].resumed.empty())
-        machines[rank->process.host].push_back(&hosts_[member]);
+      if (rank == nullptr || rank->process.host.empty() || hosts_[member].resumed.empty()) continue;
+      machines[rank->process.host].push_back(&hosts_[member]);
+      all.push_back(hosts_[member].offset_ns);
     }
+    std::ranges::sort(all);
     for (std::vector<Host*>& ranks : std::views::values(machines)) {
       std::ranges::sort(ranks, {}, &Host::offset_ns);
-      const double shared = ranks[(ranks.size() - 1) / 2]->offset_ns;
-      for (Host* const rank : ranks) rank->offset_ns = shared;
+      const double usual = all[(all.size() - 1) / 2];
+      const double lower_median = ranks[(ranks.size() - 1) / 2]->offset_ns;
+      const double upper_median = ranks[ranks.size() / 2]->offset_ns;
+      for (Host* const rank : ranks) {
+        const double tolerance = (rank->offset_ns - lower_median) / 4;
+        const auto agree = [&](double one, double other) { return std::abs(one - other) < tolerance; };
+        if (agree(lower_median, usual) || (agree(lower_median, upper_median) && !agree(rank->offset_ns, usual)))
+          rank->offset_ns = lower_median;
+      }
     }
   }
 

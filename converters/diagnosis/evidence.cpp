@@ -177,12 +177,13 @@ void gather_logs(Evidence& evidence, const timeline::Timeline& timeline) {
 
 }  // namespace
 
-model::Time Evidence::last_call() const {
-  model::Time last = 0;
+model::Time Evidence::went_on_until() const {
+  model::Time until = model::kEndOfTime;
   for (const auto& [rank, own] : ranks) {
-    if (!own.history.entries.empty()) last = std::max(last, own.history.entries.back().arrived);
+    if (own.process.end.kind != model::ProcessEnd::Kind::killed)
+      until = std::min(until, own.history.entries.empty() ? 0 : own.history.entries.back().arrived);
   }
-  return last;
+  return until == model::kEndOfTime ? 0 : until;
 }
 
 Evidence gather_evidence(const timeline::Timeline& timeline, std::optional<int> attempt) {

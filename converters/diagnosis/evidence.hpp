@@ -60,8 +60,9 @@ struct Evidence {
   bool has_only_logs = false;
   analysis::WarpGroups warps;  ///< From GPU core dumps.
 
-  /// The time of the last call of any rank, or zero.
-  [[nodiscard]] model::Time last_call() const;
+  /// Every rank that was not killed made a call at this time or later, so what a killed rank saved earlier is out of
+  /// date. One rank's call would not show that, since it may be a reaction to the kill. Zero if there is no such time.
+  [[nodiscard]] model::Time went_on_until() const;
 };
 
 /// Of the latest run, or of that attempt. Throws UsageError if there is no such attempt.

@@ -19,6 +19,7 @@ bool has_broken_off(const RankProcess& process) {
 }
 
 int64_t idle_time_of(const Evidence& evidence, int64_t hang_threshold_ns) {
+  model::Time last_call = 0;
   model::Time last_seen = 0;
   int64_t longest_gap = 0;
   for (const RankEvidence& rank : std::views::values(evidence.ranks)) {
@@ -30,10 +31,12 @@ int64_t idle_time_of(const Evidence& evidence, int64_t hang_threshold_ns) {
   if (last_seen == 0) return 0;
   for (const RankEvidence& rank : std::views::values(evidence.ranks)) {
     const std::vector<HistoryEntry>& entries = rank.history.entries;
-    for (size_t index = 1; index < entries.size(); ++index)
-      longest_gap = std::max(longest_gap, entries[index].arrived - entries[index - 1].arrived);
+    for (size_t index = 0; index < entries.size(); ++index) {
+      last_call = std::max(last_call, entries[index].arrived);
+      if (index != 0) longest_gap = std::max(longest_gap, entries[index].arrived - entries[index - 1].arrived);
+    }
   }
-  const int64_t idle_ns = last_seen - evidence.last_call();
+  const int64_t idle_ns = last_seen - last_call;
   return idle_ns / 2 > longest_gap && idle_ns >= hang_threshold_ns ? idle_ns : 0;
 }
 

@@ -17,11 +17,11 @@ const model::ProcessStacks* current_stacks_of(const RankEvidence& rank) {
 std::vector<StackGroup> group_stacks(const Evidence& evidence) {
   std::vector<StackGroup> groups;
   std::map<std::pair<std::string_view, std::string_view>, size_t> places;
-  const model::Time last_call = evidence.last_call();
+  const model::Time went_on_until = evidence.went_on_until();
   for (const auto& [rank, own] : evidence.ranks) {
     const model::ProcessStacks* const stacks = current_stacks_of(own);
     // A killed rank saves nothing at its end, so its own entries cannot show that it went on after these stacks.
-    if (stacks == nullptr || (own.process.end.kind == model::ProcessEnd::Kind::killed && stacks->time < last_call))
+    if (stacks == nullptr || (own.process.end.kind == model::ProcessEnd::Kind::killed && stacks->time < went_on_until))
       continue;
     std::pair<std::string_view, std::string_view> key(*stacks->threads.front().stack, "");
     if (stacks->activity == model::Activity::waits_for_worker && stacks->busy_worker >= 0)

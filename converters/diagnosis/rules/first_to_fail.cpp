@@ -6,6 +6,7 @@
 #include "diagnosis/crash_findings.hpp"
 #include "diagnosis/end_text.hpp"
 #include "diagnosis/rule_table.hpp"
+#include "model/ranges.hpp"
 
 namespace warptape::diagnosis::rules {
 namespace {
@@ -57,19 +58,26 @@ std::vector<const RankEvidence*> first_of(std::vector<const RankEvidence*> faile
   return failed;
 }
 
-/// Whether somebody killed the job: either all its ranks, or ranks that had already waited past the timeout.
-bool was_job_killed(const Facts& facts, const std::vector<const RankEvidence*>& first) {
-  const auto is_killed = [](const RankEvidence* rank) { return rank->process.end.kind == ProcessEnd::Kind::killed; };
-  if (!std::ranges::all_of(first, is_killed)) return false;
-  if (first.size() > 1 && first.size() == facts.evidence().ranks.size()) return true;
-  // A killed rank's last dump may be from a pause after which the job went on.
-  const model::Time last_call = facts.evidence().last_call();
-  std::set<int> still;
-  for (const RankEvidence* rank : first) {
-    if (rank->history.dumped_at >= last_call) still.insert(rank->rank);
-  }
-  return std::ranges::any_of(facts.graph().waits,
-                             [&](const Wait& wait) { return wait.has_timed_out && any_rank_in(wait.waiting, still); });
+bool is_killed(const RankEvidence* rank) { return rank->process.end.kind == ProcessEnd::Kind::killed; }
+
+/// Whether one of the ranks saw its own wait time out, and the job never went on after that.
+bool had_timed_out(const Facts& facts, const std::vector<const RankEvidence*>& killed) {
+  const model::Time went_on_until = facts.evidence().went_on_until();
+  return std::ranges::any_of(killed, [&](const RankEvidence* rank) {
+    const auto waits = facts.graph().waits_of.find(rank->rank);
+    return waits != facts.graph().waits_of.end() && rank->history.dumped_at >= went_on_until &&
+           std::ranges::any_of(waits->second, [&](size_t index) {
+             return facts.graph().waits[index].entry->arrived <= rank->process.timed_out_at;
+           });
+  });
+}
+
+Finding late_kill_note(const std::vector<const RankEvidence*>& killed) {
+  std::set<int> ranks;
+  for (const RankEvidence* rank : killed) ranks.insert(rank->rank);
+  return {.kind = Finding::Kind::note,
+          .summary = model::ranks_text(ranks) + " died of SIGKILL, after the job had already timed out",
+          .advice = "if nobody killed the job, look in the host's kernel log (dmesg) for a lack of memory"};
 }
 
 /// DDP compares each rank's model with the first rank's, and raises an error on those that differ.
@@ -86,7 +94,14 @@ void first_to_fail(const Facts& facts, Conclusions& conclusions) {
   const std::vector<const RankEvidence*> failed = failed_ranks(facts, conclusions.has(Finding::Kind::mismatch));
   if (failed.empty()) return;
   const std::vector<const RankEvidence*> first = first_of(failed);
-  if (was_job_killed(facts, first)) return;
+  if (std::ranges::all_of(first, is_killed)) {
+    const bool was_killed_whole = first.size() > 1 && first.size() == facts.evidence().ranks.size();
+    if (was_killed_whole) return;
+    if (had_timed_out(facts, first)) {
+      conclusions.add(late_kill_note(first));
+      return;
+    }
+  }
   if (do_all_differ_from_rank_0(facts.evidence(), first)) {
     conclusions.add({.kind = Finding::Kind::mismatch,
                      .culprits = {0},

@@ -1,6 +1,9 @@
 #include "collectors/torch/import_guard.hpp"
 
+#include <sys/types.h>
+
 #include <atomic>
+#include <string_view>
 
 #include "collectors/torch/python_api.hpp"
 
@@ -16,10 +19,20 @@ sys.meta_path.insert(0, type("ImportGuard", (), {"find_spec": find_spec, "__modu
 
 thread_local bool are_imports_forbidden = false;
 
-void* find_spec(void* /*self*/, void* /*arguments*/, void* /*keywords*/) {
-  if (!are_imports_forbidden) return python("Py_BuildValue", "");  // None, so the next finder is asked.
+// The garbage collector may run the job's finalizers on our thread, and their imports must work.
+bool names_part_of_torch(void* arguments) {
+  void* const name = python("PyTuple_GetItem", arguments, ssize_t{0});
+  const char* const text = name != nullptr ? python<const char*>("PyUnicode_AsUTF8AndSize", name, nullptr) : nullptr;
+  python<void>("PyErr_Clear");
+  return text != nullptr && std::string_view(text).starts_with("torch.");
+}
+
+void* find_spec(void* /*self*/, void* arguments, void* /*keywords*/) {
+  // With None, the next finder is asked.
+  if (!are_imports_forbidden || !names_part_of_torch(arguments)) return python("Py_BuildValue", "");
   // PyTorch asks with `hasattr`, which from Python 3.13 prints every other kind of error.
-  python<void>("PyErr_SetString", python_exception("PyExc_AttributeError"), "no imports on Warptape's threads");
+  python<void>("PyErr_SetString", python_exception("PyExc_AttributeError"),
+               "Warptape's threads import no part of torch");
   return nullptr;
 }
 

@@ -7,8 +7,9 @@
 
 namespace warptape::collectors::torch {
 
-/// From now on, a module that is not yet loaded looks like a missing attribute to the calling thread. Other threads
-/// import as before. The interpreter must be running. The first call waits for the GIL, and returns false if it fails.
+/// From now on, a module of PyTorch that is not yet loaded looks like a missing attribute to the calling thread. Other
+/// threads import as before. The interpreter must be running. The first call waits for the GIL, and returns false if it
+/// fails.
 [[nodiscard]] bool forbid_imports_on_this_thread();
 
 }  // namespace warptape::collectors::torch

@@ -54,14 +54,26 @@ TEST(RuleFirstToFail, KillingSomeRanksOfAJobThatHasTimedOutLeavesAHang) {
   job.ranks({0, 2}).start().time_out();
   job.ranks({1, 2}).pause(700'000).end(ends::killed());
   job.rank(0).pause(700'100).end(ends::terminated());
-  EXPECT_EQ(job.outline(), "hang: idle_rank[1]");
+  EXPECT_EQ(job.outline(), "hang: idle_rank[1], first_to_fail");
+  EXPECT_EQ(job.finding("first_to_fail").summary, "ranks 1-2 died of SIGKILL, after the job had already timed out");
+}
+
+TEST(RuleFirstToFail, ACallThatReactsToSuchAKillIsNoProgress) {
+  StagedJob job(3);
+  job.ranks({0, 2}).start().time_out();
+  job.rank(2).pause(700'000).end(ends::killed());
+  job.rank(0).pause(700'000).queue({.name = "barrier"}).pause(90).end(ends::terminated());
+  job.rank(1).pause(700'100).end(ends::terminated());
+  EXPECT_EQ(job.outline(), "hang: idle_rank[1], first_to_fail");
 }
 
 TEST(RuleFirstToFail, ARankThatIsKilledWhileItWaitsForACheckpointHasCrashed) {
   StagedJob job(3);
   job.ranks({0, 2}).start();
   job.rank(2).pause(30'000).end(ends::killed());
-  job.ranks({0, 1}).pause(30'100).end(ends::terminated());
+  // A peer's timeout after the kill changes nothing.
+  job.rank(0).time_out();
+  job.ranks({0, 1}).pause(700'000).end(ends::terminated());
   EXPECT_EQ(job.outline(), "crash: first_to_fail[2]");
 }
 

@@ -56,6 +56,11 @@ TEST(RuleStraggler, ARankThatIsAlwaysLateIsToldFromAClockThatIsAheadByItsHost) {
   EXPECT_EQ(outline_with_shifted_calls({4, 5, 6, 7}, 4), "healthy");
 }
 
+TEST(RuleStraggler, ARankIsNotLateBecauseOthersOnItsHostAreEarly) {
+  EXPECT_EQ(outline_with_shifted_calls({0, 2, 3, 4, 5, 6, 7}, 2), "healthy");
+  EXPECT_EQ(outline_with_shifted_calls({0, 4, 5, 6, 7}, 4), "healthy");
+}
+
 TEST(RuleStraggler, OneLongDelayMakesNoStraggler) {
   StagedJob job(3);
   job.ranks({0, 2}).finish({.duration_ms = 5001});
