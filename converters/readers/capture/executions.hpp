@@ -36,6 +36,8 @@ struct Execution {
   u32 number = 0;       ///< Among the executions of its kernel that are shown.
 
   [[nodiscard]] std::pair<int64_t, u64> key() const { return {start, id}; }
+  /// Whether its own span is partial.
+  [[nodiscard]] bool is_partial() const { return shown.is_partial || may_be_several; }
 };
 
 class Executions {

@@ -27,7 +27,7 @@ std::vector<model::Arg> Overview::args_of(const Execution& execution) const {
   };
   add("channels", uint64_t{execution.channels});
   if (launch.kind == capture::LaunchKind::repeated) add("replay", int64_t{execution.replay});
-  if (execution.shown.is_partial || execution.may_be_several) add("partial", int64_t{1});
+  if (execution.is_partial()) add("partial", int64_t{1});
   if (execution.may_be_several) add("may_be_several", int64_t{1});
   if (execution.shown.first_sample != 0)
     add("block_every", int64_t{1} << detail::kSampleBits * execution.shown.first_sample);
@@ -58,7 +58,7 @@ void Overview::emit_kernels(model::Sink& sink, const model::PagedVector<FlowEnd>
                .unfinished = execution.ticks.unfinished,
                .args = args,
                .flows = flows,
-               .is_partial = execution.shown.is_partial || execution.may_be_several,
+               .is_partial = execution.is_partial(),
                .place = &place});
   }
   emit_skips(sink);
