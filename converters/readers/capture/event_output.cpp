@@ -176,19 +176,16 @@ void EventOutput::span(u32 lane, const WholeEvent& begin, int64_t end, SpanEnd h
                        .work = model::GpuWork::none});
 }
 
-void EventOutput::total(const WholeEvent& event, const Sums& sums) {
+void EventOutput::total(const WholeEvent& event, const Sums& sums, bool is_doubtful) {
   std::vector<model::Arg>& args = context_->args;
   args.clear();
   if (context_->reads_args) {
     model::Texts& texts = context_->catalog.texts;
-    add_arg(texts.intern("count"), int64_t{sums.count});
-    add_arg(texts.intern("total_ns"), sums.ns);
-    add_arg(texts.intern("self_ns"), sums.ns - sums.children_ns);
-    if (sums.bytes != 0) add_arg(texts.intern("bytes"), sums.bytes);
-    if (sums.is_doubtful && !is_partial_) add_arg(texts.intern("partial"), int64_t{1});
+    sums.add_args(args, texts);
+    if (is_doubtful && !is_partial_) add_arg(texts.intern("partial"), int64_t{1});
     add_origin(event);
   }
-  channel_.is_partial |= sums.is_doubtful;
+  channel_.is_partial |= is_doubtful;
   const model::Time time = event.time + context_->wall_offset;
   context_->sink.total({{.row = {channel_.track, 0},
                          .category = category_,
@@ -198,7 +195,7 @@ void EventOutput::total(const WholeEvent& event, const Sums& sums) {
                          .args = args,
                          .inside = {.children_ns = sums.children_ns},
                          .bytes = sums.bytes,
-                         .is_partial = is_partial_ || sums.is_doubtful,
+                         .is_partial = is_partial_ || is_doubtful,
                          .is_wait = event.site->is_wait,
                          .collective = category_ == model::Category::device ? event.collective : nullptr,
                          .share_of_collective = share_of_kernel_,

@@ -4,6 +4,7 @@
 #include "model/lanes.hpp"
 #include "readers/capture/executions.hpp"
 #include "readers/capture/lean_times.hpp"
+#include "readers/capture/total.hpp"
 
 namespace warptape::readers {
 
@@ -57,15 +58,7 @@ class EventOutput {
     const WholeEvent* end_event;  ///< Its fields replace those of the begin.
   };
   void span(u32 lane, const WholeEvent& begin, int64_t end, SpanEnd how, const Surroundings& around = {});
-  /// What a channel in totals mode has added up for one site.
-  struct Sums {
-    u32 count;
-    int64_t ns;
-    int64_t children_ns;
-    uint64_t bytes;
-    bool is_doubtful;
-  };
-  void total(const WholeEvent& event, const Sums& sums);
+  void total(const WholeEvent& event, const Sums& sums, bool is_doubtful);
   void on_collective(u32 group, u32 sequence);
   [[nodiscard]] const model::Text* collective() const { return collective_; }
   void mark(const WholeEvent& event);

@@ -108,10 +108,7 @@ void Pairing::end_channel(bool is_whole) {
 
 void Pairing::take(const capture::Event& event, int64_t time) {
   if (detail::is_control(event.site, Control::continuation)) {
-    if (!pending_ || pending_->payload.known >= pending_words_) return;
-    Payload& payload = pending_->payload;
-    payload.words.at(payload.known++) = static_cast<u32>(event.time);
-    payload.words.at(payload.known++) = event.payload;
+    if (pending_) pending_->payload.extend(event, pending_words_);
     return;
   }
   if (pending_) settle_pending(true);
@@ -137,7 +134,7 @@ void Pairing::take(const capture::Event& event, int64_t time) {
   } else if (detail::is_extension(event.site, detail::Extension::total)) {
     pending_ = {
         &context_->catalog.sites.find(event.payload & detail::kSiteIdMask), kind, now_, {}, output_.collective()};
-    pending_words_ = 2 * std::min(detail::extension_data_of(event.site), detail::kMaxTotalContinuations);
+    pending_words_ = TotalRecord::words_after(event.site);
     total_ticks_ = event.time;
   } else if (event.site != detail::extended_word(detail::Extension::anchor)) {
     ++context_->problems[model::Problem::unknown_records];
@@ -160,7 +157,7 @@ void Pairing::settle_pending(bool whole) {
 // The sums have 32 bits, and none can exceed the channel's age.
 void Pairing::add_total(const WholeEvent& event) {
   if (event.site->error != SiteInfo::Error::none) ++context_->problems[problem_of(event.site->error)];
-  const auto& words = event.payload.words;
+  const TotalRecord total(event.payload);
   const u64 age = total_ticks_ - channel_.opened;
   const double tick_ns =
       age == 0 ? 0
@@ -169,8 +166,8 @@ void Pairing::add_total(const WholeEvent& event) {
   const auto ns_of = [&](u32 ticks) { return std::llround(static_cast<double>(std::min<u64>(ticks, age)) * tick_ns); };
   const bool is_doubtful = age > UINT32_MAX;
   if (is_doubtful) ++context_->problems[model::Problem::totals_in_doubt];
-  output_.total(event, {words[0], ns_of(words[1]), ns_of(std::min(words[1], words[2])),
-                        uint64_t{words[4]} << 32 | words[3], is_doubtful});
+  output_.total(event, {total.count, ns_of(total.ticks), ns_of(std::min(total.ticks, total.inner_ticks)), total.bytes},
+                is_doubtful);
 }
 
 void Pairing::handle(const WholeEvent& event) {

@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <warptape/device/record.hpp>
 
+#include "capture/events.hpp"
 #include "capture/notes.hpp"
 #include "model/trace.hpp"
 
@@ -28,6 +29,14 @@ struct SiteInfo {
 struct Payload {
   std::array<u32, 2 * detail::kMaxFields + 1> words{};
   u32 known = 0;  ///< How many words were read. Fields that need more are left out.
+
+  /// Appends a continuation's two words, unless `most` are known already. Returns whether it did.
+  bool extend(const capture::Event& continuation, u32 most) {
+    if (known >= most) return false;
+    words.at(known++) = static_cast<u32>(continuation.time);
+    words.at(known++) = continuation.payload;
+    return true;
+  }
 
   /// Calls `use(meaning, number)` for each field, with an int64_t, a uint64_t or a double.
   template <class Use>

@@ -46,10 +46,7 @@ void SkippedTotals::add_hidden(u32 device, const capture::Run& run, std::span<co
         add_long_wait(device, channel, *pending, event.time);
       pending = {event, {}};
       if (detail::kind_of(event.site) == detail::Kind::scope_begin) pending->payload = {{event.payload}, 1};
-    } else if (pending && pending->payload.known + 2 <= pending->payload.words.size()) {
-      Payload& payload = pending->payload;
-      payload.words.at(payload.known++) = static_cast<u32>(event.time);
-      payload.words.at(payload.known++) = event.payload;
+    } else if (pending && pending->payload.extend(event, 2 * detail::kMaxFields)) {
       add_if_whole_total(device, channel, *pending);
     }
   }
@@ -59,12 +56,12 @@ void SkippedTotals::add_hidden(u32 device, const capture::Run& run, std::span<co
 void SkippedTotals::add_if_whole_total(u32 device, const capture::Channel& channel, const Pending& record) {
   const auto& [first, payload] = record;
   if (!detail::is_extension(first.site, detail::Extension::total) ||
-      payload.known != 2 * std::min(detail::extension_data_of(first.site), detail::kMaxTotalContinuations))
+      payload.known != TotalRecord::words_after(first.site))
     return;
-  const auto& words = payload.words;
+  const TotalRecord total(payload);
   emit({device, channel.probe, channel.role, first.payload & detail::kSiteIdMask,
-        static_cast<u64>(catalog_.device(device).clock.host_time(first.time)), words[0], words[1], words[2],
-        u64{words[4]} << 32 | words[3]});
+        static_cast<u64>(catalog_.device(device).clock.host_time(first.time)), total.count, total.ticks,
+        total.inner_ticks, total.bytes});
 }
 
 // In totals mode a long wait is a span. To keep only the short ones would lower the mean.
@@ -109,10 +106,8 @@ void SkippedTotals::emit(const capture::RunningTotal& total) {
   model::Texts& texts = catalog_.texts;
   const model::KernelPlace place{total.role != 0 ? catalog_.sites.find(total.role).name : texts.intern(""),
                                  model::KernelPlace::kSkippedLaunches};
-  std::vector<model::Arg> args = {{texts.intern("count"), uint64_t{total.count}},
-                                  {texts.intern("total_ns"), ns},
-                                  {texts.intern("self_ns"), ns - children_ns}};
-  if (total.bytes != 0) args.push_back({texts.intern("bytes"), uint64_t{total.bytes}});
+  std::vector<model::Arg> args;
+  Sums{total.count, ns, children_ns, total.bytes}.add_args(args, texts);
   if (tracks.skips.are_totals_partial) args.push_back({texts.intern("partial"), int64_t{1}});
   if (total.role != 0) args.push_back({texts.intern("role"), place.role});
   args.push_back({texts.intern("source"), site.source});
