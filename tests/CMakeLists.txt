@@ -128,7 +128,7 @@ target_link_options(warptape-tests PRIVATE
   LINKER:--export-dynamic-symbol=cupti*,--export-dynamic-symbol=roctracer_*,--export-dynamic-symbol=hsa_*)
 if(TARGET warptape-cupti)
   target_include_directories(warptape-tests SYSTEM PRIVATE ${WARPTAPE_CUPTI_INCLUDE} ${CUDAToolkit_INCLUDE_DIRS})
-  target_sources(warptape-tests PRIVATE collectors/cupti_test.cpp)
+  target_sources(warptape-tests PRIVATE collectors/cupti_test.cpp collectors/cupti_profiler_test.cpp collectors/fake_cupti.cpp)
 endif()
 if(TARGET warptape-roctracer)
   target_include_directories(warptape-tests SYSTEM PRIVATE ${WARPTAPE_ROCTRACER_INCLUDE})
