@@ -6,7 +6,9 @@ namespace warptape::timeline {
 namespace {
 
 /// The calls of other threads and streams may lie between a kernel and its own call.
-constexpr int kMaxNeighbours = 16;
+constexpr size_t kMaxNeighbours = 16;
+/// The vendor's times are not exactly ours.
+constexpr model::Time kSlackNs = 50'000;
 
 struct CallInLaunch {
   int rank;
@@ -31,6 +33,7 @@ void widen_to_kernel(PlacedCollective& call, const model::Collective& kernel, bo
   call.earliest_start = std::min(call.earliest_start, call.start);
   call.latest_end = std::max({call.latest_end == model::kEndOfTime ? 0 : call.latest_end, call.end, kernel.end});
   call.timing = model::Timing::exact;
+  call.has_kernel = true;
 }
 
 class KernelJoiner {
@@ -72,7 +75,9 @@ class KernelJoiner {
     }
     std::move(left_over).drain([&](const RankTime& each) {
       const PlacedCollective kernel = records_[each.index];
-      if (const std::optional<PlacedCollective> call = earliest_waiting_call(kernel)) join(kernel, *call);
+      std::optional<PlacedCollective> call = narrowly_missed_call(kernel);
+      if (!call) call = earliest_waiting_call(kernel);
+      if (call) join(kernel, *call);
     });
   }
 
@@ -90,25 +95,44 @@ class KernelJoiner {
     return records_[call.index];
   }
 
-  // The GPU has timed both, so the kernel's call is the one that it overlaps best.
-  [[nodiscard]] std::optional<PlacedCollective> overlapped_call(const model::Collective& kernel) const {
+  /// Of the calls with exact times in [first, end) that `may_fit` accepts, the one whose times are nearest the
+  /// kernel's.
+  template <class Predicate>
+  [[nodiscard]] std::optional<PlacedCollective> best_fit(const model::Collective& kernel, size_t first, size_t end,
+                                                         const Predicate& may_fit) const {
     const auto misfit = [&](const model::Collective& call) {
       return std::abs(call.start - kernel.start) / 2 + std::abs(call.end - kernel.end) / 2;
     };
     std::optional<PlacedCollective> best;
-    size_t place = exact_calls_.upper_bound(RankTime::Key(kernel.rank, kernel.end));
-    for (int tries = 0; tries < kMaxNeighbours && place != 0; ++tries) {
-      const PlacedCollective call = records_[exact_calls_[--place].index];
-      if (call.rank == kernel.rank && call.end >= kernel.start && (!best || misfit(call) < misfit(*best))) best = call;
+    for (size_t place = end; place-- > first;) {
+      const PlacedCollective call = records_[exact_calls_[place].index];
+      if (call.rank == kernel.rank && may_fit(call) && (!best || misfit(call) < misfit(*best))) best = call;
     }
     return best;
+  }
+
+  // The GPU has timed both, so the kernel's call is the one that it overlaps best.
+  [[nodiscard]] std::optional<PlacedCollective> overlapped_call(const model::Collective& kernel) const {
+    const size_t end = exact_calls_.upper_bound(RankTime::Key(kernel.rank, kernel.end));
+    return best_fit(kernel, end - std::min(end, kMaxNeighbours), end,
+                    [&](const PlacedCollective& call) { return call.end >= kernel.start; });
+  }
+
+  // The two times were converted from the GPU's clock separately, so a kernel of a few microseconds can miss its own
+  // call. Only calls that no kernel overlaps are offered, or a kernel with no exact call would take its neighbour's.
+  [[nodiscard]] std::optional<PlacedCollective> narrowly_missed_call(const model::Collective& kernel) const {
+    const size_t after = exact_calls_.upper_bound(RankTime::Key(kernel.rank, kernel.end));
+    return best_fit(kernel, after - std::min(after, kMaxNeighbours),
+                    std::min(after + kMaxNeighbours, exact_calls_.size()), [&](const PlacedCollective& call) {
+                      const model::Time clock_error = call.start - call.earliest_start;
+                      const model::Time gap = std::max(call.start - kernel.end, kernel.start - call.end);
+                      return !call.has_kernel && gap - kSlackNs <= clock_error;
+                    });
   }
 
   // A graph's kernels and calls come in the same order, and each call is reported before its kernel starts. So a
   // kernel's call is the earliest of those that are left, unless that call is known to have ended before.
   std::optional<PlacedCollective> earliest_waiting_call(const model::Collective& kernel) {
-    // The vendor's times are not exactly ours.
-    constexpr model::Time kSlackNs = 50'000;
     while (next_waiting_ < calls_.size() &&
            calls_[next_waiting_].key() <= std::pair(kernel.rank, kernel.start + kSlackNs)) {
       const PlacedCollective call = records_[calls_[next_waiting_++].index];

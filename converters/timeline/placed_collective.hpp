@@ -27,6 +27,7 @@ struct PlacedCollective : model::Collective {
   int group_variant = 0;        ///< Tells apart the groups that share a name.
   bool is_hidden = false;       ///< It was joined to another record, or repeats one.
   bool has_call_times = false;  ///< It is a flight entry, and a library call has been joined to it.
+  bool has_kernel = false;      ///< It is a library call, and a kernel has been joined to it.
 
   /// Applies `move` to each time that is known.
   template <class Move>

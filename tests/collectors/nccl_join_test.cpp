@@ -80,6 +80,49 @@ TEST_F(NcclJoins, EachGpuOfAProcessKeepsItsOwnKernels) {
   EXPECT_THAT(described, testing::UnorderedElementsAre("rank 6: AllReduce of 1000 ns", "rank 7: AllReduce of 2000 ns"));
 }
 
+/// Adds a broadcast whose channel runs for 2 µs from `at`.
+void put_broadcast(CollectedSample& sample, u32 id, u64 at) {
+  using capture::Wide;
+  sample.put(at - 100'000, capture::NcclTask{id, id, {Wide::of(0xabc), 0, 2, 1}, id, sample.text("Broadcast")});
+  sample.put(at + 9000, capture::NcclChannelBegin{id, id, 0, Wide::of(CollectedSample::kGpuAhead + at)});
+  sample.put(at + 9001, capture::NcclChannelEnd{id, Wide::of(CollectedSample::kGpuAhead + at + 2000)});
+}
+
+void put_short_kernel(CollectedSample& sample, u32 id, u64 at) {
+  sample.put(at + 200'000, capture::GpuWork{at, at + 4000, id, 0, sample.text("ncclDevKernel_Generic"), 0, 7,
+                                            capture::GpuWork::kIsKernel});
+}
+
+TEST_F(NcclJoins, AShortKernelFindsItsCallThoughTheirClocksDiffer) {
+  for (const int64_t offset : {-40'000, -6000, -1000, 4000, 40'000}) {
+    CollectedSample sample;
+    sample.events.clear();
+    for (u32 id = 1; id <= 3; ++id) {
+      put_broadcast(sample, id, id * CollectedSample::kMs);
+      put_short_kernel(sample, id, id * CollectedSample::kMs + offset);
+    }
+    const Trace trace = trace_of({put("run/rank0.wtape", sample.capture())});
+    ASSERT_EQ(trace.of("collective").size(), 3) << offset;
+    for (const Event& call : trace.of("collective"))
+      EXPECT_EQ(linked_to(trace, call), (Counts{{"Broadcast", 1}, {"ncclDevKernel_Generic", 1}})) << offset;
+  }
+}
+
+TEST_F(NcclJoins, AKernelWithNoCallDoesNotTakeItsNeighboursOrAFarOne) {
+  constexpr u64 kMs = CollectedSample::kMs;
+  CollectedSample sample;
+  sample.events.clear();
+  put_broadcast(sample, 1, kMs);
+  put_short_kernel(sample, 1, kMs - 1000);
+  put_short_kernel(sample, 2, kMs + 6000);
+  put_broadcast(sample, 3, 3 * kMs);
+  put_short_kernel(sample, 4, 4 * kMs);
+  Words names;
+  for (const Event& each : trace_of({put("run/rank0.wtape", sample.capture())}).of("collective"))
+    names.push_back(each.name);
+  EXPECT_EQ(names, (Words{"Broadcast", "ncclDevKernel_Generic", "Broadcast", "ncclDevKernel_Generic"}));
+}
+
 TEST_F(NcclJoins, TheCollectorsOfAProcessTakePyTorchsRank) {
   capture::Notes notes;
   notes.processes = {{.writer = "test", .rank = 5, .host_time = 1, .wall_time = CollectedSample::kStart + 1}};

@@ -16,6 +16,7 @@ class CollectedSample {
  public:
   static constexpr u64 kStart = 1'800'000'000'000'000'000;
   static constexpr u64 kMs = 1'000'000;
+  static constexpr u64 kGpuAhead = 77 * kMs;  ///< Of the host's clock.
 
   CollectedSample() {
     notes_.processes = {{.writer = "test", .wall_time = kStart}};
@@ -63,8 +64,6 @@ class CollectedSample {
   }
 
  private:
-  static constexpr u64 kGpuAhead = 77 * kMs;
-
   void add_launch(u32 launch) {
     using capture::Wide;
     const u64 time = launch * kMs;

@@ -1,5 +1,6 @@
 // At least half of the members have finished an operation, and the rest never did. Those ranks are at fault, unless
-// their kernels are all seen to wait.
+// their kernels are all seen to wait, or another member may have stopped. A member's kernel can end before its host
+// has sent the last data, so a member that stops just then leaves the next ranks of the ring behind.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -19,12 +20,42 @@ bool is_held_up_by_batch(const WaitGraph& graph, const Wait& wait) {
          });
 }
 
+std::set<int> members_without_dump(const Facts& facts, const Wait& wait) {
+  std::set<int> ranks;
+  if (wait.entry->is_p2p) return ranks;
+  for (const Member& member : facts.evidence().groups[wait.group].members) {
+    if (!wait.waiting.contains(member.rank) && !wait.finished.contains(member.rank) &&
+        (member.evidence == nullptr || member.evidence->history.is_cut))
+      ranks.insert(member.rank);
+  }
+  return ranks;
+}
+
+void report(const Facts& facts, const Wait& wait, const std::set<int>& behind, Conclusions& conclusions) {
+  const std::string summary = fmt::format("{} never finished {}, which {} finished", model::ranks_text(behind),
+                                          facts.subject_of(wait).text(), model::ranks_text(wait.finished));
+  const std::set<int> absent = members_without_dump(facts, wait);
+  if (absent.empty()) {
+    conclusions.add_hang(Finding::Kind::never_finished, behind, wait, summary).blames_node = true;
+    return;
+  }
+  conclusions.add_roots(behind);
+  conclusions.mark_not_cleared(behind);
+  Finding& finding = conclusions.add_hang(Finding::Kind::unexplained, {}, wait, summary);
+  finding.suspects = behind;
+  finding.suspects.insert(absent.begin(), absent.end());
+  finding.summary += fmt::format("; {} left no dump, and may have stopped before sending", model::ranks_text(absent));
+  finding.advice = "check whether the process or the host of " + model::ranks_text(absent) + " died";
+}
+
 }  // namespace
 
 void left_behind(const Facts& facts, Conclusions& conclusions) {
   const WaitGraph& graph = facts.graph();
+  const std::set<int> stopped = conclusions.culprits();
   for (const Wait& wait : graph.waits) {
     if (!wait.has_all_members() || !conclusions.needs_cause(wait)) continue;
+    if (any_rank_in(wait.waiting, stopped) || any_rank_in(wait.finished, stopped)) continue;
     const std::set<int> behind = ranks_not_in(wait.waiting, conclusions.roots());
     if (behind.empty() || behind.size() > wait.finished.size() || is_held_up_by_batch(graph, wait)) continue;
     // A wait of unknown age counts only if it holds up other ranks.
@@ -33,11 +64,7 @@ void left_behind(const Facts& facts, Conclusions& conclusions) {
     // On the CPU, ranks that disagree on the root leave the true root waiting too.
     const model::Call& call = wait.rank->history.call_of(*wait.entry);
     if (call.library == model::Library::gloo && call.operation == model::Operation::rooted) continue;
-    conclusions
-        .add_hang(Finding::Kind::never_finished, behind, wait,
-                  fmt::format("{} never finished {}, which {} finished", model::ranks_text(behind),
-                              facts.subject_of(wait).text(), model::ranks_text(wait.finished)))
-        .blames_node = true;
+    report(facts, wait, behind, conclusions);
   }
 }
 

@@ -26,5 +26,26 @@ TEST(RuleLeftBehind, ARankWhoseKernelWaitsIsNotBlamed) {
   EXPECT_EQ(job.outline(), "inconclusive: all_arrived");
 }
 
+TEST(RuleLeftBehind, ARankThatAFrozenPeerLeftWithoutDataOnlyWaits) {
+  for (const bool has_frozen_rank_finished : {false, true}) {
+    StagedJob job(4, {.is_recorded = true});
+    job.ranks({0, 3}).finish().start().time_out();
+    job.rank(2).start().time_out();
+    (has_frozen_rank_finished ? job.rank(1).finish() : job.rank(1).start()).freeze();
+    EXPECT_EQ(job.outline(), "hang: frozen_rank[1]");
+    EXPECT_EQ(job.victims(), (std::set{0, 2, 3}));
+  }
+}
+
+TEST(RuleLeftBehind, AMemberWithNoDumpMayHaveStoppedFirst) {
+  StagedJob job(4);
+  job.ranks({0, 3}).finish().start();
+  job.rank(2).start();
+  job.rank(1).lose_dump();
+  EXPECT_EQ(job.outline(), "inconclusive: left_behind, missing_dumps");
+  EXPECT_EQ(job.suspects(), (std::set{1, 2}));
+  EXPECT_EQ(job.victims(), (std::set{0, 3}));
+}
+
 }  // namespace
 }  // namespace warptape::test
