@@ -91,6 +91,26 @@ void reopen_from(RankEvidence& rank, uint16_t series, const Uncalled& uncalled) 
   rank.has_failed_call = own.library == model::Library::gloo && uncalled.until >= rank.history.dumped_at;
 }
 
+// At a timeout, PyTorch aborts NCCL's communicator, which releases its kernels, and then ends the process. This needs
+// no other member's dump, so it also holds when one is missing, or when every member had called the operation.
+void reopen_aborted_calls(RankEvidence& rank) {
+  constexpr int64_t kMaxAbortNs = 60'000'000'000;
+  RankHistory& history = rank.history;
+  const model::ProcessEnd& end = rank.process.end;
+  if (history.timeout_ns == 0 || !(end.is_failure() || end.kind == Kind::terminated)) return;
+  std::vector<bool> is_aborted(history.all_series.size());
+  for (HistoryEntry& entry : history.entries) {
+    const Series& series = history.all_series[entry.series];
+    if (!entry.is_finished() || series.library == model::Library::gloo) continue;
+    const double length_ns = std::max(entry.duration_ns, entry.seen_after_ns);
+    const bool is_first = !is_aborted[entry.series] && entry.arrived <= rank.process.timed_out_at &&
+                          length_ns >= static_cast<double>(history.timeout_ns) &&
+                          static_cast<double>(end.time - entry.arrived - kMaxAbortNs) <= length_ns;
+    if (is_first) is_aborted[entry.series] = true;
+    if (is_aborted[entry.series]) reopen(entry, is_first && series.is_timed);
+  }
+}
+
 // Gloo raises its error in the function that made the call, which has the collective's name. DDP's gradients are
 // reduced in the backward pass.
 void reopen_call_that_raised(RankEvidence& rank) {
@@ -127,6 +147,7 @@ void reopen_false_ends(Evidence& evidence) {
   drop_calls_of_handlers(evidence);
   std::map<uint32_t, Uncalled> by_group;
   for (RankEvidence& rank : std::views::values(evidence.ranks)) {
+    reopen_aborted_calls(rank);
     const auto entries = std::views::reverse(rank.history.entries);
     const auto last = std::ranges::find_if(entries, &HistoryEntry::is_finished);
     // A rank that went on to exit normally was not held up.

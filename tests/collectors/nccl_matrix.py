@@ -204,7 +204,7 @@ class Matrix:
     def run(self, job, mode, *flags, ranks="processes"):
         folder = tempfile.mkdtemp(prefix=f"nccl-{job}-{mode}-")
         record = [] if MODES[mode] is None else [self.warptape, "record", *MODES[mode], *flags, "-o", folder, "--"]
-        command = ["timeout", "-s", "KILL", "15", *record, sys.executable, __file__, "--job", job, self.library, ranks]
+        command = ["timeout", "-s", "KILL", "60", *record, sys.executable, __file__, "--job", job, self.library, ranks]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         if done.returncode != 0:
             self.check(f"{job} {mode} ends", done.stderr[-600:], "")

@@ -1,5 +1,5 @@
 // The job did not run to its end, and no earlier rule has found why. It is healthy only if it was still making progress
-// when it was dumped, or when it was told to end.
+// when it was dumped, or when all its ranks were told to end.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -61,8 +61,15 @@ void stopped(const Facts& facts, Conclusions& conclusions) {
     if (own.process.end.kind == ProcessEnd::Kind::terminated) terminated.insert(rank);
   }
   if (terminated.empty()) return;
-  conclusions.add_note(fmt::format("the job was making progress when {} {}", model::ranks_text(terminated),
-                                   end_text(evidence.ranks.at(*terminated.begin()).process.end)));
+  const std::string ending =
+      model::ranks_text(terminated) + " " + end_text(evidence.ranks.at(*terminated.begin()).process.end);
+  // A launcher also ends the other ranks when one fails, so only every rank's end shows that the job was cancelled.
+  const std::set<int> absent = ranks_not_in(evidence.world, evidence.ranks);
+  if (absent.empty()) return conclusions.add_note("the job was making progress when " + ending);
+  conclusions.add({.kind = Finding::Kind::unexplained,
+                   .suspects = absent,
+                   .summary = fmt::format("{}, and {} may have failed before that", ending, model::ranks_text(absent)),
+                   .advice = "add every host's files, or give the job's log as one more input"});
 }
 
 }  // namespace warptape::diagnosis::rules

@@ -62,5 +62,31 @@ TEST(FalseEnds, ADumpFromAPauseThatHasEndedReopensNothing) {
   EXPECT_EQ(job.victims(), std::set<int>());
 }
 
+/// These ranks' collective outlasts its timeout. The abort lets it and the next one end, and then kills the ranks.
+void abort_at_timeout(StagedRanks ranks) {
+  ranks.finish({.duration_ms = 605'000}).time_out().finish().end(ends::crash(SIGABRT));
+}
+
+TEST(FalseEnds, AnAbortAtTheTimeoutIsNoCrashThoughTheCulpritLeftNothing) {
+  StagedJob job(3, {.is_recorded = true});
+  abort_at_timeout(job.ranks({0, 1}));
+  job.rank(2).lose_dump();
+  EXPECT_EQ(job.outline(), "hang: no_dump[2]");
+}
+
+TEST(FalseEnds, NorIsItWhenEveryRankHadArrived) {
+  StagedJob job(3, {.is_recorded = true});
+  abort_at_timeout(job.all());
+  EXPECT_EQ(job.outline(), "inconclusive: all_arrived");
+}
+
+TEST(FalseEnds, AnAbortLongAfterAWaitThatEndedIsACrash) {
+  StagedJob job(3, {.is_recorded = true});
+  job.all().finish({.duration_ms = 605'000}).time_out().pause(100'000).finish();
+  job.rank(1).end(ends::crash(SIGABRT));
+  job.ranks({0, 2}).pause(100).end(ends::terminated());
+  EXPECT_EQ(job.outline(), "crash: first_to_fail[1]");
+}
+
 }  // namespace
 }  // namespace warptape::test

@@ -19,6 +19,14 @@ TEST(RuleStopped, OneThatHadLongBeenIdleIsNot) {
   EXPECT_EQ(job.outline(), "inconclusive: stopped");
 }
 
+TEST(RuleStopped, NorIsOneWithARankThatLeftNothing) {
+  StagedJob job(3, {.is_recorded = true});
+  job.ranks({0, 2}).end(ends::terminated());
+  job.rank(1).lose_dump();
+  EXPECT_EQ(job.outline(), "inconclusive: stopped, missing_dumps");
+  EXPECT_EQ(job.suspects(), std::set{1});
+}
+
 TEST(RuleStopped, ALongPauseBeforeANormalExitIsHealthy) {
   StagedJob job(2, {.is_recorded = true});
   job.all().pause(30'000).end(ends::exit(0));
