@@ -91,21 +91,29 @@ void reopen_from(RankEvidence& rank, uint16_t series, const Uncalled& uncalled) 
   rank.has_failed_call = own.library == model::Library::gloo && uncalled.until >= rank.history.dumped_at;
 }
 
-// At a timeout, PyTorch aborts NCCL's communicator, which releases its kernels, and then ends the process. This needs
-// no other member's dump, so it also holds when one is missing, or when every member had called the operation.
-void reopen_aborted_calls(RankEvidence& rank) {
+/// Whether a finished operation outlasted its timeout, and something else shows that an abort ended it: its process
+/// ended soon after, or PyTorch's watchdog stopped counting just before it.
+bool was_aborted(const RankEvidence& rank, const HistoryEntry& entry) {
   constexpr int64_t kMaxAbortNs = 60'000'000'000;
-  RankHistory& history = rank.history;
+  const RankHistory& history = rank.history;
+  const double length_ns = std::max(entry.duration_ns, entry.seen_after_ns);
+  if (history.timeout_ns == 0 || length_ns < static_cast<double>(history.timeout_ns)) return false;
+  const auto status = history.statuses.find(history.all_series[entry.series].local_id);
+  if (!entry.is_p2p && status != history.statuses.end() && status->second.completed == int64_t{entry.sequence} - 1)
+    return true;
   const model::ProcessEnd& end = rank.process.end;
-  if (history.timeout_ns == 0 || !(end.is_failure() || end.kind == Kind::terminated)) return;
-  std::vector<bool> is_aborted(history.all_series.size());
-  for (HistoryEntry& entry : history.entries) {
-    const Series& series = history.all_series[entry.series];
+  return (end.is_failure() || end.kind == Kind::terminated) && entry.arrived <= rank.process.timed_out_at &&
+         static_cast<double>(end.time - entry.arrived - kMaxAbortNs) <= length_ns;
+}
+
+// At a timeout, PyTorch aborts NCCL's communicator, which releases its kernels. Finding that needs no other member's
+// dump, so it also works when one is missing, or when every member had called the operation.
+void reopen_aborted_calls(RankEvidence& rank) {
+  std::vector<bool> is_aborted(rank.history.all_series.size());
+  for (HistoryEntry& entry : rank.history.entries) {
+    const Series& series = rank.history.all_series[entry.series];
     if (!entry.is_finished() || series.library == model::Library::gloo) continue;
-    const double length_ns = std::max(entry.duration_ns, entry.seen_after_ns);
-    const bool is_first = !is_aborted[entry.series] && entry.arrived <= rank.process.timed_out_at &&
-                          length_ns >= static_cast<double>(history.timeout_ns) &&
-                          static_cast<double>(end.time - entry.arrived - kMaxAbortNs) <= length_ns;
+    const bool is_first = !is_aborted[entry.series] && was_aborted(rank, entry);
     if (is_first) is_aborted[entry.series] = true;
     if (is_aborted[entry.series]) reopen(entry, is_first && series.is_timed);
   }

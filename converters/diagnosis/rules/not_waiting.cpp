@@ -13,6 +13,10 @@ void not_waiting(const Facts& facts, Conclusions& conclusions) {
         !own.process.end.is_communication_error())
       idle.insert(rank);
   }
+  // These have queued an operation, which their GPUs have not reached.
+  for (const Wait& wait : graph.waits) {
+    for (const int rank : wait.unstarted) idle.erase(rank);
+  }
   if (!idle.empty())
     conclusions.add_note("in no collective, and not seen to be waited for: " + model::ranks_text(idle));
 }

@@ -10,7 +10,12 @@ namespace warptape::diagnosis::rules {
 void stalled_gpu(const Facts& facts, Conclusions& conclusions) {
   for (const Wait& wait : facts.graph().waits) {
     const std::set<int> stalled = ranks_not_in(wait.unstarted, conclusions.roots());
-    if (stalled.empty() || !conclusions.needs_cause(wait) || !facts.is_hung(wait)) continue;
+    if (stalled.empty() || !facts.is_hung(wait)) continue;
+    // A culprit that broke its connections can leave a peer's GPU in the operation before, which may read as finished.
+    if (!conclusions.needs_cause(wait)) {
+      conclusions.add_roots(stalled);
+      continue;
+    }
     conclusions.add_hang(Finding::Kind::never_arrived, stalled, wait,
                          fmt::format("{} queued {}, but its GPU never reached it", model::ranks_text(stalled),
                                      facts.subject_of(wait).text()));

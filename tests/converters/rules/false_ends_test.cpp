@@ -1,6 +1,8 @@
 // A collective cannot have finished if a member never called it, whatever its recorder says.
 #include <csignal>
+#include <fstream>
 
+#include "converters/diagnose_fixture.hpp"
 #include "converters/rules/staged_job.hpp"
 
 namespace warptape::test {
@@ -86,6 +88,21 @@ TEST(FalseEnds, AnAbortLongAfterAWaitThatEndedIsACrash) {
   job.rank(1).end(ends::crash(SIGABRT));
   job.ranks({0, 2}).pause(100).end(ends::terminated());
   EXPECT_EQ(job.outline(), "crash: first_to_fail[1]");
+}
+
+TEST_F(Diagnose, DumpsAloneShowAnAbortWhereTheWatchdogStoppedCounting) {
+  for (const int counted_by_waiters : {3, 4}) {
+    put_job({{{}}, {{}}, {}});
+    for (const int rank : {0, 1}) {
+      const std::string name = "job/rank_" + std::to_string(rank);
+      json dump = json::parse(std::ifstream(path() + "/" + name));
+      for (json& entry : dump["entries"]) entry.update({{"pg_id", 0}, {"timeout_ms", 20'000}});
+      dump["entries"].back().update({{"retired", false}, {"time_discovered_completed_ns", kEpoch + 25 * kSecond}});
+      dump["pg_status"]["0"] = {{"last_enqueued_collective", 4}, {"last_completed_collective", counted_by_waiters}};
+      put(name, dump.dump());
+    }
+    expect_answer(counted_by_waiters == 3 ? "hang [2]" : "healthy []");
+  }
 }
 
 }  // namespace

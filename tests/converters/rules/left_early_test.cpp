@@ -11,6 +11,14 @@ TEST(RuleLeftEarly, ARankThatExitsNormallyTooSoonIsAtFaultAndASlowerOneIsNot) {
   EXPECT_EQ(job.outline(), "hang: left_early[2], not_waiting");
 }
 
+TEST(RuleLeftEarly, APeerWhoseGpuItHeldUpIsNotAtFault) {
+  StagedJob job(4);
+  job.rank(3).end(ends::exit(0));
+  job.rank(0).queue();
+  job.ranks({1, 2}).start();
+  EXPECT_EQ(job.outline(), "hang: left_early[3]");
+}
+
 TEST(RuleLeftEarly, WithoutAStatusTheLaunchersReactionShowsAFailure) {
   for (const int spread_ms : {0, 900}) {
     StagedJob job(3, {.is_recorded = true});
