@@ -20,13 +20,12 @@ bool is_held_up_by_batch(const WaitGraph& graph, const Wait& wait) {
          });
 }
 
-std::set<int> members_without_dump(const Facts& facts, const Wait& wait) {
+/// The members that left no dump, or one from before they called the operation.
+std::set<int> unseen_members(const Facts& facts, const Wait& wait) {
   std::set<int> ranks;
   if (wait.entry->is_p2p) return ranks;
   for (const Member& member : facts.evidence().groups[wait.group].members) {
-    if (!wait.waiting.contains(member.rank) && !wait.finished.contains(member.rank) &&
-        (member.evidence == nullptr || member.evidence->history.is_cut))
-      ranks.insert(member.rank);
+    if (!wait.waiting.contains(member.rank) && !wait.finished.contains(member.rank)) ranks.insert(member.rank);
   }
   return ranks;
 }
@@ -34,8 +33,8 @@ std::set<int> members_without_dump(const Facts& facts, const Wait& wait) {
 void report(const Facts& facts, const Wait& wait, const std::set<int>& behind, Conclusions& conclusions) {
   const std::string summary = fmt::format("{} never finished {}, which {} finished", model::ranks_text(behind),
                                           facts.subject_of(wait).text(), model::ranks_text(wait.finished));
-  const std::set<int> absent = members_without_dump(facts, wait);
-  if (absent.empty()) {
+  const std::set<int> unseen = unseen_members(facts, wait);
+  if (unseen.empty()) {
     conclusions.add_hang(Finding::Kind::never_finished, behind, wait, summary).blames_node = true;
     return;
   }
@@ -43,9 +42,9 @@ void report(const Facts& facts, const Wait& wait, const std::set<int>& behind, C
   conclusions.mark_not_cleared(behind);
   Finding& finding = conclusions.add_hang(Finding::Kind::unexplained, {}, wait, summary);
   finding.suspects = behind;
-  finding.suspects.insert(absent.begin(), absent.end());
-  finding.summary += fmt::format("; {} left no dump, and may have stopped before sending", model::ranks_text(absent));
-  finding.advice = "check whether the process or the host of " + model::ranks_text(absent) + " died";
+  finding.suspects.insert(unseen.begin(), unseen.end());
+  finding.summary += fmt::format("; no dump shows {} in it, which may have stopped first", model::ranks_text(unseen));
+  finding.advice = "check whether the process or the host of " + model::ranks_text(unseen) + " died";
 }
 
 }  // namespace

@@ -47,5 +47,13 @@ TEST(RuleLeftBehind, AMemberWithNoDumpMayHaveStoppedFirst) {
   EXPECT_EQ(job.victims(), (std::set{0, 3}));
 }
 
+TEST(RuleLeftBehind, SoMayOneWhoseLastDumpIsFromBeforeTheOperation) {
+  StagedJob job(4);
+  job.rank(3).dump_for_the_last_time();
+  job.ranks({0, 2}).finish();
+  job.rank(1).start();
+  EXPECT_EQ(job.suspects(), (std::set{1, 3})) << job.outline();
+}
+
 }  // namespace
 }  // namespace warptape::test
