@@ -92,15 +92,15 @@ void reopen_from(RankEvidence& rank, uint16_t series, const Uncalled& uncalled) 
 }
 
 /// Whether a finished operation outlasted its timeout, and something else shows that an abort ended it: its process
-/// ended soon after, or PyTorch's watchdog stopped counting just before it.
+/// ended soon after, or PyTorch's watchdog stopped counting just before it. One that the watchdog counted did finish.
 bool was_aborted(const RankEvidence& rank, const HistoryEntry& entry) {
   constexpr int64_t kMaxAbortNs = 60'000'000'000;
   const RankHistory& history = rank.history;
   const double length_ns = std::max(entry.duration_ns, entry.seen_after_ns);
   if (history.timeout_ns == 0 || length_ns < static_cast<double>(history.timeout_ns)) return false;
   const auto status = history.statuses.find(history.all_series[entry.series].local_id);
-  if (!entry.is_p2p && status != history.statuses.end() && status->second.completed == int64_t{entry.sequence} - 1)
-    return true;
+  if (!entry.is_p2p && status != history.statuses.end() && status->second.completed >= int64_t{entry.sequence} - 1)
+    return status->second.completed < entry.sequence;
   const model::ProcessEnd& end = rank.process.end;
   return (end.is_failure() || end.kind == Kind::terminated) && entry.arrived <= rank.process.timed_out_at &&
          static_cast<double>(end.time - entry.arrived - kMaxAbortNs) <= length_ns;
@@ -112,7 +112,7 @@ void reopen_aborted_calls(RankEvidence& rank) {
   std::vector<bool> is_aborted(rank.history.all_series.size());
   for (HistoryEntry& entry : rank.history.entries) {
     const Series& series = rank.history.all_series[entry.series];
-    if (!entry.is_finished() || series.library == model::Library::gloo) continue;
+    if (!entry.is_finished() || series.library != model::Library::nccl) continue;
     const bool is_first = !is_aborted[entry.series] && was_aborted(rank, entry);
     if (is_first) is_aborted[entry.series] = true;
     if (is_aborted[entry.series]) reopen(entry, is_first && series.is_timed);

@@ -36,6 +36,10 @@ void widen_to_kernel(PlacedCollective& call, const model::Collective& kernel, bo
   call.has_kernel = true;
 }
 
+model::Time misfit(const model::Collective& kernel, const model::Collective& call) {
+  return std::abs(call.start - kernel.start) / 2 + std::abs(call.end - kernel.end) / 2;
+}
+
 class KernelJoiner {
  public:
   explicit KernelJoiner(Records& records) : records_(records) {
@@ -73,15 +77,23 @@ class KernelJoiner {
         until = std::max(until, kernel.end);
       }
     }
-    std::move(left_over).drain([&](const RankTime& each) {
-      const PlacedCollective kernel = records_[each.index];
-      std::optional<PlacedCollective> call = narrowly_missed_call(kernel);
-      if (!call) call = earliest_waiting_call(kernel);
-      if (call) join(kernel, *call);
-    });
+    join_left_over(std::move(left_over).sorted());
   }
 
  private:
+  void join_left_over(const model::PagedVector<RankTime>& kernels) {
+    for (size_t place = 0; place < kernels.size(); ++place) {
+      const PlacedCollective kernel = records_[kernels[place].index];
+      std::optional<PlacedCollective> call = narrowly_missed_call(kernel);
+      if (call && place + 1 < kernels.size()) {
+        const PlacedCollective next = records_[kernels[place + 1].index];
+        if (next.rank == kernel.rank && misfit(next, *call) < misfit(kernel, *call)) call.reset();
+      }
+      if (!call) call = earliest_waiting_call(kernel);
+      if (call) join(kernel, *call);
+    }
+  }
+
   // A library reports a call just after launching its kernel. The kernels of a graph share one launch, so their launch
   // time tells nothing.
   [[nodiscard]] std::optional<PlacedCollective> next_call(size_t place) const {
@@ -100,13 +112,11 @@ class KernelJoiner {
   template <class Predicate>
   [[nodiscard]] std::optional<PlacedCollective> best_fit(const model::Collective& kernel, size_t first, size_t end,
                                                          const Predicate& may_fit) const {
-    const auto misfit = [&](const model::Collective& call) {
-      return std::abs(call.start - kernel.start) / 2 + std::abs(call.end - kernel.end) / 2;
-    };
     std::optional<PlacedCollective> best;
     for (size_t place = end; place-- > first;) {
       const PlacedCollective call = records_[exact_calls_[place].index];
-      if (call.rank == kernel.rank && may_fit(call) && (!best || misfit(call) < misfit(*best))) best = call;
+      if (call.rank == kernel.rank && may_fit(call) && (!best || misfit(kernel, call) < misfit(kernel, *best)))
+        best = call;
     }
     return best;
   }

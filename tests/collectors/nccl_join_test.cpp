@@ -123,6 +123,19 @@ TEST_F(NcclJoins, AKernelWithNoCallDoesNotTakeItsNeighboursOrAFarOne) {
   EXPECT_EQ(names, (Words{"Broadcast", "ncclDevKernel_Generic", "Broadcast", "ncclDevKernel_Generic"}));
 }
 
+TEST_F(NcclJoins, OfTwoKernelsThatMissACallTheNearerGetsIt) {
+  constexpr u64 kMs = CollectedSample::kMs;
+  CollectedSample sample;
+  sample.events.clear();
+  put_broadcast(sample, 1, kMs);
+  put_short_kernel(sample, 1, kMs - 30'000);
+  put_short_kernel(sample, 2, kMs + 4000);
+  const Trace trace = trace_of({put("run/rank0.wtape", sample.capture())});
+  ASSERT_EQ(trace.of("collective").size(), 2);
+  EXPECT_EQ(trace.of("collective")[0].name, "ncclDevKernel_Generic");
+  EXPECT_EQ(trace.of("collective")[1].end - trace.of("collective")[1].start, 8000);
+}
+
 TEST_F(NcclJoins, TheCollectorsOfAProcessTakePyTorchsRank) {
   capture::Notes notes;
   notes.processes = {{.writer = "test", .rank = 5, .host_time = 1, .wall_time = CollectedSample::kStart + 1}};

@@ -30,6 +30,15 @@ std::set<int> unseen_members(const Facts& facts, const Wait& wait) {
   return ranks;
 }
 
+/// Whether one of the culprits is still in the operation, or finished it and then soon fell silent.
+bool is_held_up_by(const std::set<int>& culprits, const Facts& facts, const Wait& wait) {
+  return any_rank_in(wait.waiting, culprits) || std::ranges::any_of(ranks_in(culprits, wait.finished), [&](int rank) {
+           const RankEvidence& own = facts.evidence().ranks.at(rank);
+           const model::Time alive_until = std::max(own.process.alive_until, own.history.dumped_at);
+           return alive_until != 0 && alive_until - wait.entry->arrived < wait.age_ns / 2;
+         });
+}
+
 void report(const Facts& facts, const Wait& wait, const std::set<int>& behind, Conclusions& conclusions) {
   const std::string summary = fmt::format("{} never finished {}, which {} finished", model::ranks_text(behind),
                                           facts.subject_of(wait).text(), model::ranks_text(wait.finished));
@@ -39,11 +48,12 @@ void report(const Facts& facts, const Wait& wait, const std::set<int>& behind, C
     return;
   }
   conclusions.add_roots(behind);
+  conclusions.add_roots(unseen);
   conclusions.mark_not_cleared(behind);
   Finding& finding = conclusions.add_hang(Finding::Kind::unexplained, {}, wait, summary);
   finding.suspects = behind;
   finding.suspects.insert(unseen.begin(), unseen.end());
-  finding.summary += fmt::format("; no dump shows {} in it, which may have stopped first", model::ranks_text(unseen));
+  finding.summary += fmt::format("; {} may have stopped first, and no dump shows otherwise", model::ranks_text(unseen));
   finding.advice = "check whether the process or the host of " + model::ranks_text(unseen) + " died";
 }
 
@@ -51,10 +61,10 @@ void report(const Facts& facts, const Wait& wait, const std::set<int>& behind, C
 
 void left_behind(const Facts& facts, Conclusions& conclusions) {
   const WaitGraph& graph = facts.graph();
-  const std::set<int> stopped = conclusions.culprits();
+  const std::set<int> earlier_culprits = conclusions.culprits();
   for (const Wait& wait : graph.waits) {
     if (!wait.has_all_members() || !conclusions.needs_cause(wait)) continue;
-    if (any_rank_in(wait.waiting, stopped) || any_rank_in(wait.finished, stopped)) continue;
+    if (is_held_up_by(earlier_culprits, facts, wait)) continue;
     const std::set<int> behind = ranks_not_in(wait.waiting, conclusions.roots());
     if (behind.empty() || behind.size() > wait.finished.size() || is_held_up_by_batch(graph, wait)) continue;
     // A wait of unknown age counts only if it holds up other ranks.

@@ -13,7 +13,7 @@ void not_waiting(const Facts& facts, Conclusions& conclusions) {
         !own.process.end.is_communication_error())
       idle.insert(rank);
   }
-  // These have queued an operation, which their GPUs have not reached.
+  // The rule stalled_gpu reports these: they have queued an operation.
   for (const Wait& wait : graph.waits) {
     for (const int rank : wait.unstarted) idle.erase(rank);
   }

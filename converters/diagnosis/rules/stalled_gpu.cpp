@@ -11,14 +11,15 @@ void stalled_gpu(const Facts& facts, Conclusions& conclusions) {
   for (const Wait& wait : facts.graph().waits) {
     const std::set<int> stalled = ranks_not_in(wait.unstarted, conclusions.roots());
     if (stalled.empty() || !facts.is_hung(wait)) continue;
-    // A culprit that broke its connections can leave a peer's GPU in the operation before, which may read as finished.
-    if (!conclusions.needs_cause(wait)) {
-      conclusions.add_roots(stalled);
+    const std::string summary = fmt::format("{} queued {}, but its GPU never reached it", model::ranks_text(stalled),
+                                            facts.subject_of(wait).text());
+    if (conclusions.needs_cause(wait)) {
+      conclusions.add_hang(Finding::Kind::never_arrived, stalled, wait, summary);
       continue;
     }
-    conclusions.add_hang(Finding::Kind::never_arrived, stalled, wait,
-                         fmt::format("{} queued {}, but its GPU never reached it", model::ranks_text(stalled),
-                                     facts.subject_of(wait).text()));
+    // A culprit that broke its connections can leave a peer's GPU in the operation before, which may read as finished.
+    conclusions.add_roots(stalled);
+    conclusions.add_note(summary + "; the culprit may have held it up");
   }
 }
 

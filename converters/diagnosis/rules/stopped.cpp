@@ -69,7 +69,7 @@ void stopped(const Facts& facts, Conclusions& conclusions) {
   conclusions.add({.kind = Finding::Kind::unexplained,
                    .suspects = absent,
                    .summary = fmt::format("{}, and {} may have failed before that", ending, model::ranks_text(absent)),
-                   .advice = "add every host's files, or give the job's log as one more input"});
+                   .advice = "add every host's files; the launcher's log says whether the job was cancelled"});
 }
 
 }  // namespace warptape::diagnosis::rules

@@ -90,6 +90,14 @@ TEST(FalseEnds, AnAbortLongAfterAWaitThatEndedIsACrash) {
   EXPECT_EQ(job.outline(), "crash: first_to_fail[1]");
 }
 
+TEST(FalseEnds, SoIsOneJustAfterAWaitThatTheWatchdogSawEnd) {
+  StagedJob job(3, {.is_recorded = true});
+  job.all().finish({.duration_ms = 605'000}).time_out().finish().count_completed(5);
+  job.rank(1).end(ends::crash(SIGABRT));
+  job.ranks({0, 2}).pause(100).end(ends::terminated());
+  EXPECT_EQ(job.outline(), "crash: first_to_fail[1]");
+}
+
 TEST_F(Diagnose, DumpsAloneShowAnAbortWhereTheWatchdogStoppedCounting) {
   for (const int counted_by_waiters : {3, 4}) {
     put_job({{{}}, {{}}, {}});

@@ -50,9 +50,18 @@ TEST(RuleLeftBehind, AMemberWithNoDumpMayHaveStoppedFirst) {
 TEST(RuleLeftBehind, SoMayOneWhoseLastDumpIsFromBeforeTheOperation) {
   StagedJob job(4);
   job.rank(3).dump_for_the_last_time();
-  job.ranks({0, 2}).finish();
+  job.ranks({0, 2}).finish().start();
   job.rank(1).start();
   EXPECT_EQ(job.suspects(), (std::set{1, 3})) << job.outline();
+}
+
+TEST(RuleLeftBehind, ACulpritThatFinishedAndStillAnswersClearsNobody) {
+  StagedJob job(4);
+  job.ranks({0, 1, 2}).finish();
+  job.rank(3).start();
+  job.rank(0).queue({.group = "01"});
+  job.rank(1).start({.group = "01"});
+  EXPECT_EQ(job.outline(), "hang: stalled_gpu[0], left_behind[3], not_waiting");
 }
 
 }  // namespace

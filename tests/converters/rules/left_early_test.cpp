@@ -16,7 +16,7 @@ TEST(RuleLeftEarly, APeerWhoseGpuItHeldUpIsNotAtFault) {
   job.rank(3).end(ends::exit(0));
   job.rank(0).queue();
   job.ranks({1, 2}).start();
-  EXPECT_EQ(job.outline(), "hang: left_early[3]");
+  EXPECT_EQ(job.outline(), "hang: left_early[3], stalled_gpu");
 }
 
 TEST(RuleLeftEarly, WithoutAStatusTheLaunchersReactionShowsAFailure) {

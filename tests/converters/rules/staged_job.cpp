@@ -70,6 +70,11 @@ StagedRanks& StagedRanks::dump_for_the_last_time() {
   return *this;
 }
 
+StagedRanks& StagedRanks::count_completed(int count) {
+  for (const int rank : ranks_) job_.ranks_.at(rank).completed = count;
+  return *this;
+}
+
 StagedRanks& StagedRanks::lose_dump() {
   for (const int rank : ranks_) job_.ranks_.at(rank).has_dump = false;
   return *this;
@@ -142,6 +147,7 @@ diagnosis::RankEvidence StagedJob::evidence_of(int rank) const {
     history.calls.push_back(made);
     history.entries.push_back(entry);
   }
+  if (own.completed) history.statuses[diagnosis::Series().local_id].completed = *own.completed;
   history.is_whole = true;
   history.timeout_ns = 600'000 * kNsInMs;
   history.last_time = own.now;

@@ -57,6 +57,8 @@ class StagedRanks {
   /// They show no sign of life from now on.
   StagedRanks& freeze();
   StagedRanks& time_out();
+  /// PyTorch's watchdog has counted this many collectives as completed.
+  StagedRanks& count_completed(int count);
   StagedRanks& lose_dump();
   /// They dump now, and not when they end.
   StagedRanks& dump_for_the_last_time();
@@ -123,6 +125,7 @@ class StagedJob {
     std::vector<Entry> entries;
     model::Time now = 1'800'000'000'000'000'000;
     model::Time last_dump = 0;
+    std::optional<int> completed;
     model::ProcessEnd end;
     std::optional<model::ProcessStacks> stacks;
     std::vector<model::GpuHealth> gpu_health;
