@@ -20,6 +20,8 @@ struct RankEvidence {
 
   /// When it last showed a sign of life.
   [[nodiscard]] model::Time last_seen() const { return std::max(process.seen_until, history.last_time); }
+  /// When the process itself last wrote something. Zero if that is not known.
+  [[nodiscard]] model::Time last_wrote() const { return std::max(process.alive_until, history.dumped_at); }
 };
 
 struct Member {

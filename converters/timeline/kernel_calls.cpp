@@ -107,13 +107,15 @@ class KernelJoiner {
     return records_[call.index];
   }
 
-  /// Of the calls with exact times in [first, end) that `may_fit` accepts, the one whose times are nearest the
-  /// kernel's.
+  /// The call with exact times that `may_fit` accepts and that is nearest the kernel. The candidates are the last few
+  /// to start before the kernel's end, and `later` more.
   template <class Predicate>
-  [[nodiscard]] std::optional<PlacedCollective> best_fit(const model::Collective& kernel, size_t first, size_t end,
+  [[nodiscard]] std::optional<PlacedCollective> best_fit(const model::Collective& kernel, size_t later,
                                                          const Predicate& may_fit) const {
+    const size_t after = exact_calls_.upper_bound(RankTime::Key(kernel.rank, kernel.end));
+    const size_t first = after - std::min(after, kMaxNeighbours);
     std::optional<PlacedCollective> best;
-    for (size_t place = end; place-- > first;) {
+    for (size_t place = std::min(after + later, exact_calls_.size()); place-- > first;) {
       const PlacedCollective call = records_[exact_calls_[place].index];
       if (call.rank == kernel.rank && may_fit(call) && (!best || misfit(kernel, call) < misfit(kernel, *best)))
         best = call;
@@ -123,21 +125,17 @@ class KernelJoiner {
 
   // The GPU has timed both, so the kernel's call is the one that it overlaps best.
   [[nodiscard]] std::optional<PlacedCollective> overlapped_call(const model::Collective& kernel) const {
-    const size_t end = exact_calls_.upper_bound(RankTime::Key(kernel.rank, kernel.end));
-    return best_fit(kernel, end - std::min(end, kMaxNeighbours), end,
-                    [&](const PlacedCollective& call) { return call.end >= kernel.start; });
+    return best_fit(kernel, 0, [&](const PlacedCollective& call) { return call.end >= kernel.start; });
   }
 
   // The two times were converted from the GPU's clock separately, so a kernel of a few microseconds can miss its own
   // call. Only calls that no kernel overlaps are offered, or a kernel with no exact call would take its neighbour's.
   [[nodiscard]] std::optional<PlacedCollective> narrowly_missed_call(const model::Collective& kernel) const {
-    const size_t after = exact_calls_.upper_bound(RankTime::Key(kernel.rank, kernel.end));
-    return best_fit(kernel, after - std::min(after, kMaxNeighbours),
-                    std::min(after + kMaxNeighbours, exact_calls_.size()), [&](const PlacedCollective& call) {
-                      const model::Time clock_error = call.start - call.earliest_start;
-                      const model::Time gap = std::max(call.start - kernel.end, kernel.start - call.end);
-                      return !call.has_kernel && gap - kSlackNs <= clock_error;
-                    });
+    return best_fit(kernel, kMaxNeighbours, [&](const PlacedCollective& call) {
+      const model::Time clock_error = call.start - call.earliest_start;
+      const model::Time gap = std::max(call.start - kernel.end, kernel.start - call.end);
+      return !call.has_kernel && gap - kSlackNs <= clock_error;
+    });
   }
 
   // A graph's kernels and calls come in the same order, and each call is reported before its kernel starts. So a

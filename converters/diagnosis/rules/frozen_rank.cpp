@@ -10,7 +10,7 @@ void frozen_rank(const Facts& facts, Conclusions& conclusions) {
     if (!wait.has_timed_out || !facts.is_overdue(wait) || !conclusions.needs_cause(wait)) continue;
     const auto is_frozen = [&](int rank) {
       const RankEvidence& own = facts.evidence().ranks.at(rank);
-      const model::Time alive_until = std::max(own.process.alive_until, own.history.dumped_at);
+      const model::Time alive_until = own.last_wrote();
       // A rank whose last evidence is an old dump may merely not have answered yet.
       const bool has_heartbeat = own.process.alive_until > own.process.dumped_at;
       return own.process.is_recorded && has_heartbeat && !conclusions.roots().contains(rank) &&

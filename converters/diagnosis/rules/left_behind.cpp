@@ -33,8 +33,7 @@ std::set<int> unseen_members(const Facts& facts, const Wait& wait) {
 /// Whether one of the culprits is still in the operation, or finished it and then soon fell silent.
 bool is_held_up_by(const std::set<int>& culprits, const Facts& facts, const Wait& wait) {
   return any_rank_in(wait.waiting, culprits) || std::ranges::any_of(ranks_in(culprits, wait.finished), [&](int rank) {
-           const RankEvidence& own = facts.evidence().ranks.at(rank);
-           const model::Time alive_until = std::max(own.process.alive_until, own.history.dumped_at);
+           const model::Time alive_until = facts.evidence().ranks.at(rank).last_wrote();
            return alive_until != 0 && alive_until - wait.entry->arrived < wait.age_ns / 2;
          });
 }
