@@ -9,9 +9,10 @@ namespace {
 using model::ProcessEnd;
 
 bool has_broken_off(const RankProcess& process) {
-  // `record` has the job dump just before it passes on SIGTERM.
+  // `record` has the job dump just before it passes on SIGTERM. The dumps at a timeout are no such sign.
   constexpr int64_t kJustNs = 5'000'000'000;
-  const bool was_just_dumped = process.dumped_at != 0 && process.seen_until - process.dumped_at < kJustNs;
+  const bool was_just_dumped =
+      process.dumped_at - process.timed_out_at > kJustNs && process.seen_until - process.dumped_at < kJustNs;
   if (process.end.kind == ProcessEnd::Kind::vanished) return !(was_just_dumped && process.is_recorded);
   if (process.end.kind == ProcessEnd::Kind::unknown)
     return process.seen_until != 0 && !process.is_running && !was_just_dumped;

@@ -23,9 +23,10 @@ enum class DumpTrigger {
   idle,       ///< A process of the job has stood still for the timeout, outside any collective.
   failure,    ///< A process of the job is exiting with an uncaught exception.
   gpu_core,   ///< The process is about to ask the driver for a GPU core dump, which ends it.
+  pause,      ///< `warptape watch` saw the job pause. It may well go on, so the dump must cost the trace nothing.
 };
-constexpr std::array<std::string_view, 10> kDumpTriggerNames = {
-    "unknown", "request", "signal", "timeout", "error", "exit", "black_box", "idle", "failure", "gpu_core"};
+constexpr std::array<std::string_view, 11> kDumpTriggerNames = {
+    "unknown", "request", "signal", "timeout", "error", "exit", "black_box", "idle", "failure", "gpu_core", "pause"};
 
 /// Why a dump is written: `trigger` is for programs, and `text` is for people.
 struct DumpCause {

@@ -60,11 +60,11 @@ capture::Answer Dumper::dump(const capture::DumpCause& cause, const PoolSnapshot
   return {0, fs::path(path).filename(), fmt::format("{}", fmt::join(errors, "; "))};
 }
 
-Dumper::PoolSnapshots Dumper::take_snapshots() const {
+Dumper::PoolSnapshots Dumper::take_snapshots(capture::DumpTrigger trigger) const {
   std::unique_lock lock(mutex_);
-  const std::function<void()> before_snapshot = before_snapshot_;
+  const BeforeSnapshot before_snapshot = before_snapshot_;
   lock.unlock();
-  if (before_snapshot) before_snapshot();
+  if (before_snapshot) before_snapshot(trigger);
   PoolSnapshots pools{device_contexts_()};
   // Each GPU may need a second process, so they are read side by side.
   std::vector<std::future<DeviceContext::Image>> pending;
@@ -126,7 +126,7 @@ void Dumper::omit_pickles() {
   set_writer([](int /*rank*/, std::string_view /*pickle*/) {});
 }
 
-void Dumper::set_before_snapshot(std::function<void()> before_snapshot) {
+void Dumper::set_before_snapshot(BeforeSnapshot before_snapshot) {
   const std::lock_guard lock(mutex_);
   before_snapshot_ = std::move(before_snapshot);
 }

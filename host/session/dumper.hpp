@@ -8,6 +8,7 @@ namespace warptape::runtime {
 
 class Dumper {
  public:
+  using BeforeSnapshot = std::function<void(capture::DumpTrigger)>;
   using DeviceContexts = std::function<std::vector<std::shared_ptr<DeviceContext>>()>;
 
   Dumper(capture::Process process, const Settings& settings, flight::Recorder& recorder, flight::Tracker& tracker,
@@ -27,9 +28,9 @@ class Dumper {
   void set_writer(FlightWriter writer);
   void omit_pickles();
   /// The function runs at the start of each take_snapshots().
-  void set_before_snapshot(std::function<void()> before_snapshot);
+  void set_before_snapshot(BeforeSnapshot before_snapshot);
   /// Also brings the states of the flight entries up to date.
-  [[nodiscard]] PoolSnapshots take_snapshots() const;
+  [[nodiscard]] PoolSnapshots take_snapshots(capture::DumpTrigger trigger) const;
   [[nodiscard]] std::string last_path() const;
   [[nodiscard]] std::vector<std::shared_ptr<DeviceContext>> device_contexts() const { return device_contexts_(); }
 
@@ -47,7 +48,7 @@ class Dumper {
   mutable std::mutex mutex_;
   std::shared_ptr<const FlightWriter> writer_;
   std::string last_path_;
-  std::function<void()> before_snapshot_;
+  BeforeSnapshot before_snapshot_;
 };
 
 }  // namespace warptape::runtime

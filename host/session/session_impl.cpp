@@ -286,7 +286,7 @@ std::string SessionImpl::dump(capture::DumpTrigger trigger, std::string_view cau
 }
 
 std::string SessionImpl::flight_dump(const FlightDumpOptions& options) {
-  const std::string error = dumper_.take_snapshots().error;
+  const std::string error = dumper_.take_snapshots(capture::DumpTrigger::request).error;
   return flight::Report(recorder_, process_, error).torch_dump(options);
 }
 

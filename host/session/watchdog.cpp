@@ -71,7 +71,7 @@ Duration Watchdog::step(PeriodicThread::Reason reason) {
 
 capture::Answer Watchdog::dump_now(const capture::DumpCause& cause) {
   ++dumps_;
-  return dumper_.dump(cause, dumper_.take_snapshots());
+  return dumper_.dump(cause, dumper_.take_snapshots(cause.trigger));
 }
 
 void Watchdog::announce(const capture::Answer& answer, const std::string& why) const {
@@ -108,7 +108,7 @@ void Watchdog::check_timeouts() {
   // A large ring is searched less often.
   next_scan_ = began + std::min<u64>(500 * (platform::now() - began), 1'000'000'000);
   if (!suspects) return;
-  const Dumper::PoolSnapshots pools = dumper_.take_snapshots();
+  const Dumper::PoolSnapshots pools = dumper_.take_snapshots(DumpTrigger::timeout);
   const std::optional<capture::LoggedEntry> entry = recorder_.overdue_after(last_timed_out_);
   if (!entry) return;
   last_timed_out_ = recorder_.session_log().entries().last_id();
@@ -161,9 +161,10 @@ void Watchdog::answer_requests() {
 }
 
 void Watchdog::answer_with_dump(const std::vector<capture::Request>& requests) {
-  // One dump answers them all. A timeout says the most about the job, so it is the cause that is kept.
-  const auto alarm = std::ranges::find(requests, DumpTrigger::timeout, &capture::Request::trigger);
-  const capture::Request& chosen = alarm != requests.end() ? *alarm : requests.front();
+  // One dump answers them all. A timeout says the most about the job, and a pause the least.
+  const capture::Request& chosen = *std::ranges::max_element(requests, {}, [](const capture::Request& request) {
+    return std::pair(request.trigger == DumpTrigger::timeout, request.trigger != DumpTrigger::pause);
+  });
   answer_all(requests, dump_now({chosen.trigger, std::string(capture::clipped(chosen.cause))}));
 }
 

@@ -76,6 +76,19 @@ def dump_in_a_hang(folder):
     return f"{seconds:.2f} s"
 
 
+def watched_pause(folder):
+    code = "torch.cuda._sleep(15 * 10**9); x.add_(1); print('pauses'); torch.cuda.synchronize()"
+    job = start(folder, python(TENSOR + code))
+    assert job.stdout.readline() == "pauses\n"
+    subprocess.run([PROGRAMS / "warptape", "watch", "--once", folder], check=False, timeout=20, capture_output=True)
+    assert job.poll() is None and list(Path(folder).glob("*.dump1.wtape")), "there was no dump during the kernel"
+    job.communicate(timeout=60)
+    rows, problems = stats(folder)
+    spins = next(row for name, row in rows.items() if "spin_kernel" in name)
+    assert spins["count"] == 2 and spins["total_ns"] > 5e9 and not problems, (spins, problems)
+    return f"{spins['total_ns'] / 1e9:.2f} s"
+
+
 # The job profiles twice. Each profile has 300 eager kernels, 100 from a graph, and one that spins for some 10 ms.
 PROFILE = """
 import json, os
@@ -191,4 +204,4 @@ with ThreadPoolExecutor() as pool:
     checks += [profiler_starts_behind_a_running_kernel, profiler_finalizes_cupti]
     passed = all(list(pool.map(attempt, checks)))
 # A kernel that hangs would take its share of the GPU from the others.
-sys.exit(0 if attempt(dump_in_a_hang) and passed else 1)
+sys.exit(0 if all([attempt(dump_in_a_hang), attempt(watched_pause), passed]) else 1)

@@ -108,6 +108,19 @@ TEST_F(Cupti, ADumpForcesOutAKernelThatHangs) {
   EXPECT_TRUE(convert({path()}).only("stuck").unfinished());
 }
 
+TEST_F(Cupti, TheDumpOfAWatchedPauseLeavesARunningKernelItsTimes) {
+  run_host([&] {
+    FakeCupti& cuda = load();
+    cuda.launch("slow", 0);
+    run_warptape({"watch", "--once", path()});
+    EXPECT_THAT(files_in(path(), ".dump1.wtape"), testing::SizeIs(1));
+    cuda.end_last_kernel(500);
+  });
+  const nlohmann::json stats = stats_of({path()});
+  EXPECT_EQ(row_of(stats, "slow").at("total_ns"), 500);
+  EXPECT_THAT(stats.at("problems"), testing::IsEmpty());
+}
+
 TEST_F(Cupti, GivesWayToAnotherProfilerWithOneMessage) {
   run_host(
       [] {

@@ -43,6 +43,15 @@ struct FakeCupti {
     if (kinds.contains(kernel.kind)) report(kernel);
   }
 
+  /// A record that has been forced out stays as it was.
+  void end_last_kernel(u64 length) {
+    const std::lock_guard lock(mutex);
+    if (buffer == nullptr) return;
+    auto& kernel = *reinterpret_cast<CUpti_ActivityKernel9*>(buffer + used - kRecordBytes);
+    kernel.start = now();
+    kernel.end = kernel.start + length;
+  }
+
   u32 version = CUPTI_API_VERSION;
   bool is_taken = false;
   bool ignores_single_functions = false;

@@ -14,7 +14,7 @@ class MarkingCollector final : public collectors::Collector {
     auto channel = session->host_probe().open();
     WARPTAPE_MARK(channel, "start");
   }
-  void flush() override {
+  void flush(capture::DumpTrigger /*trigger*/) override {
     auto channel = session->host_probe().open();
     WARPTAPE_MARK(channel, "flush");
     if (flush_throws) throw std::runtime_error("planted");

@@ -24,13 +24,19 @@ TEST_F(Diagnose, RealJobsGetTheirCulpritsFromPickleAndJson) {
 TEST_F(Diagnose, SimulatedJobsGetTheirCulprits) {
   for (uint64_t seed = 0; seed < 24; ++seed) {
     const std::string folder = std::to_string(seed);
-    const simulator::Answer answer = simulator::run(simulator::random_case(seed), [&](int rank, std::string_view dump) {
+    const simulator::Case job = simulator::random_case(seed);
+    const simulator::Answer answer = simulator::run(job, [&](int rank, std::string_view dump) {
       put(folder + "/rank_" + std::to_string(rank), std::string(dump));
     });
-    const std::string found = answer_in(diagnosis_of({path(folder)}));
-    // Dumps of a running job that do not say when they were made may be no evidence that it is well.
-    if (simulator::random_case(seed).mid_run && found == "inconclusive []") continue;
-    EXPECT_EQ(found, answer.verdict + ' ' + json(answer.culprits).dump()) << answer.description;
+    const json diagnosis = diagnosis_of({path(folder)});
+    const std::string found = answer_in(diagnosis);
+    // Dumps that do not say when they were made may show neither that a job is well, nor that it has stopped.
+    if (job.mid_run && found == "inconclusive []") continue;
+    if (job.fault == simulator::Fault::dies && !job.timing && found == "inconclusive []") {
+      EXPECT_EQ(diagnosis.at("suspects"), json(answer.culprits)) << answer.description;
+    } else {
+      EXPECT_EQ(found, answer.verdict + ' ' + json(answer.culprits).dump()) << answer.description;
+    }
   }
 }
 
@@ -100,7 +106,7 @@ TEST_F(Diagnose, AnAbsentDumpIsAtFaultOnlyIfNobodyElseIsAndAnEmptyOneIsSuspect) 
   expect_answer("hang [1]");
 }
 
-TEST_F(Diagnose, AHangOfUnknownAgeAsksForASecondDump) {
+TEST_F(Diagnose, ARankWithNoDumpIsOnlyASuspectUntilSomethingShowsThatTheJobStopped) {
   put_job({{stuck("0")}, {stuck("0")}, {stuck("0")}});
   std::filesystem::remove(path("job/rank_2"));
   EXPECT_THAT(expect_answer("hang [2]").dump(), testing::Not(HasSubstr("dump it again")));
@@ -109,7 +115,8 @@ TEST_F(Diagnose, AHangOfUnknownAgeAsksForASecondDump) {
     dump["entries"].back().update({{"state", "scheduled"}, {"retired", false}});
     put(name, dump.dump());
   }
-  EXPECT_THAT(expect_answer("hang [2]").dump(), HasSubstr("dump it again"));
+  EXPECT_THAT(expect_answer("inconclusive []").dump(), HasSubstr("dump it again"));
+  EXPECT_EQ(diagnosis_of({path()}).at("suspects").dump(), "[2]");
 }
 
 TEST_F(Diagnose, TheMinorityOfAMismatchIsAtFault) {

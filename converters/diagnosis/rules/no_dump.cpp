@@ -76,9 +76,23 @@ std::map<const Wait*, std::set<int>> choose_absent_culprits(const Facts& facts, 
   return blamed;
 }
 
+/// The absent ranks may have arrived too, so the shape of the waits alone does not show that the job has stopped.
+bool is_known_to_have_stopped(const Facts& facts, const Conclusions& conclusions) {
+  const Evidence& evidence = facts.evidence();
+  const model::JobLog& log = evidence.logs.joined;
+  const auto has_failed = [&](const Wait& wait) {
+    return facts.is_overdue(wait) ||
+           (!log.went_on && std::ranges::count(log.calls, wait.entry->sequence, &model::LoggedCall::sequence) != 0);
+  };
+  const auto has_faulted = [](const analysis::WarpGroup& group) { return group.state.fault != model::WarpFault::none; };
+  return conclusions.has_stopped() || facts.stop().is_certain || std::ranges::any_of(facts.graph().waits, has_failed) ||
+         std::ranges::any_of(evidence.warps.groups, has_faulted);
+}
+
 }  // namespace
 
 void no_dump(const Facts& facts, Conclusions& conclusions) {
+  const bool has_stopped = is_known_to_have_stopped(facts, conclusions);
   for (const auto& [wait, ranks] : choose_absent_culprits(facts, conclusions.roots())) {
     if (!facts.is_hung(*wait)) continue;
     // A dump that exists and could not be read is no evidence against its rank.
@@ -91,9 +105,21 @@ void no_dump(const Facts& facts, Conclusions& conclusions) {
                        .advice = "see the warnings, and copy the file again"});
       continue;
     }
-    conclusions.add_hang(Finding::Kind::no_dump, ranks, *wait,
-                         fmt::format("{} wrote no dump, or only part of one, and {} lacks no other rank",
-                                     model::ranks_text(ranks), facts.subject_of(*wait).text()));
+    const std::string summary = fmt::format("{} wrote no dump, or only part of one, and {} lacks no other rank",
+                                            model::ranks_text(ranks), facts.subject_of(*wait).text());
+    if (has_stopped) {
+      conclusions.add_hang(Finding::Kind::no_dump, ranks, *wait, summary);
+      continue;
+    }
+    conclusions.mark_explained(*wait);
+    conclusions.add({.kind = Finding::Kind::unexplained,
+                     .suspects = ranks,
+                     .summary = summary + ", but the dumps do not show that the job had stopped",
+                     .subject = facts.subject_of(*wait),
+                     .waiting = wait->waiting,
+                     .advice = fmt::format("if the job timed out, the fault is with {}, and adding the job's log "
+                                           "confirms that; if the job runs, dump it again",
+                                           model::ranks_text(ranks))});
   }
 }
 

@@ -121,8 +121,11 @@ WatchVerdict verdict_of_progress(const JobStatus& status) {
 
 WatchVerdict verdict_of_dumps(const std::filesystem::path& folder, std::vector<DumpTarget> sessions,
                               const JobStatus& status) try {
+  // A rank that has died on another host is only silent.
+  const bool may_have_failed = status.is_past_timeout() || !status.dead.empty() || !status.silent.empty();
   // A session looks for requests at least every 2 s, and its dump may wait almost as long for PyTorch and the stacks.
-  request_dumps(sessions, std::chrono::seconds(5) + std::chrono::milliseconds(sessions.size()));
+  request_dumps(sessions, std::chrono::seconds(5) + std::chrono::milliseconds(sessions.size()),
+                may_have_failed ? capture::DumpTrigger::request : capture::DumpTrigger::pause);
   sessions = {};
   model::Texts texts;
   const uint64_t newest = collectives_to_read(status);

@@ -47,9 +47,11 @@ void ActivityLog::start(CollectorSession& session) {
   if (session.is_open()) spool_ = std::make_unique<Spool>(session, latch_);
 }
 
-void ActivityLog::flush() {
+void ActivityLog::flush(capture::DumpTrigger trigger) {
   constexpr std::chrono::milliseconds kTimeout{400};
-  if (runtime::PeriodicThread* const flusher = flusher_; flusher != nullptr && !flusher->flush(runtime::in(kTimeout)))
+  // Work that is forced out never gets its times, so after a mere pause it stays with the vendor's library.
+  runtime::PeriodicThread* const flusher = trigger == capture::DumpTrigger::pause ? nullptr : flusher_.load();
+  if (flusher != nullptr && !flusher->flush(runtime::in(kTimeout)))
     runtime::warn("the dump lacks the newest kernels, since the GPU's tracing library does not answer");
   const runtime::Deadline deadline = runtime::in(kTimeout);
   if (spool_->flush(deadline)) session_->wait_for_blocks(deadline);

@@ -24,7 +24,7 @@ class ActivityLog final : public Collector {
   static ActivityLevel level() noexcept;
 
   void start(CollectorSession& session) override;
-  void flush() override;
+  void flush(capture::DumpTrigger trigger) override;
   void stop() override;
 
   /// Only the first call runs `attach`. If that throws, one message says what is left out, and ranges are still

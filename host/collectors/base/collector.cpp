@@ -12,7 +12,9 @@ namespace {
 std::atomic<Collector*> running_collector = nullptr;
 std::atomic<int> collectors_process = 0;
 
-void flush_collector(Collector& collector) noexcept try { collector.flush(); } catch (const std::exception& error) {
+void flush_collector(Collector& collector, capture::DumpTrigger trigger) noexcept try {
+  collector.flush(trigger);
+} catch (const std::exception& error) {
   runtime::warn("the dump may lack a collector's newest records: ", error.what());
 }
 
@@ -29,8 +31,8 @@ void start_collector(Collector& collector, std::string_view name, const Collecto
   runtime::SessionImpl* const impl = session.impl();
   if (impl == nullptr) return;
   impl->attempt([&] {
-    impl->dumper().set_before_snapshot([&collector, impl] {
-      flush_collector(collector);
+    impl->dumper().set_before_snapshot([&collector, impl](capture::DumpTrigger trigger) {
+      flush_collector(collector, trigger);
       // New names usually reach the session log with the next launch, but a collector makes no launches.
       impl->attempt([&] { impl->capture_writer().note_new_sites(); });
     });

@@ -26,7 +26,7 @@ class Collector {
 
   /// Called before each dump, on the session's own thread. Records whatever the collector still holds back.
   /// It must not wait without a timeout, because the job may be hung.
-  virtual void flush() {}
+  virtual void flush(capture::DumpTrigger /*trigger*/) {}
 
   /// Called once when the process exits, before the session closes. A forked child does not call it.
   virtual void stop() {}

@@ -80,7 +80,7 @@ void Tracer::start(CollectorSession& session) {
   tasks_ = std::make_unique<TaskLog>(session, handles_, communicators_, quirks_, has_channels_);
 }
 
-void Tracer::flush() {
+void Tracer::flush(capture::DumpTrigger /*trigger*/) {
   tasks_->markers().flush();
   write_states(operations_.states());
 }

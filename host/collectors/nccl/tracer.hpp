@@ -17,7 +17,7 @@ class Tracer final : public collectors::Collector {
   explicit Tracer(const InitArguments& first);
 
   void start(collectors::CollectorSession& session) override;
-  void flush() override;
+  void flush(capture::DumpTrigger trigger) override;
   void stop() override;
   std::optional<capture::DumpCause> find_stall() override;
   capture::Progress progress(bool with_groups) override;

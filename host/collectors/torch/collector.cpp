@@ -131,7 +131,7 @@ class TorchFollower final : public Collector {
     }
   }
 
-  void flush() override {
+  void flush(capture::DumpTrigger /*trigger*/) override {
     const std::lock_guard lock(mutex_);
     if (has_ended_) return;
     if (reporter_ != nullptr) reporter_->save_stacks();

@@ -1,3 +1,6 @@
+#include <regex>
+
+#include "converters/rules/logged_job.hpp"
 #include "converters/rules/staged_job.hpp"
 
 namespace warptape::test {
@@ -8,6 +11,34 @@ TEST(RuleNoDump, BlamesTheOnlyRankThatACollectiveLacks) {
   job.all().start();
   job.rank(2).lose_dump();
   EXPECT_EQ(job.outline(), "hang: no_dump[2]");
+}
+
+TEST(RuleNoDump, InAWaitOfUnknownAgeItTakesAnotherSignThatTheJobHasStopped) {
+  StagedJob job(3, {.dump_after_ms = std::nullopt, .has_timing = false});
+  job.all().queue();
+  job.rank(2).lose_dump();
+  EXPECT_EQ(job.outline(), "inconclusive: no_dump, missing_dumps");
+  EXPECT_EQ(job.suspects(), std::set{2});
+
+  StagedJob timed_out = job;
+  timed_out.rank(0).time_out();
+  EXPECT_EQ(timed_out.outline(), "hang: no_dump[2]");
+  // A kernel may fault because its peer has died.
+  job.rank(0).leave_core(model::WarpFault::illegal_address);
+  EXPECT_EQ(job.outline(), "hang: no_dump[2]");
+}
+
+using RuleNoDumpWithLog = LoggedJob;
+
+TEST_F(RuleNoDumpWithLog, ALoggedTimeoutIsSuchASign) {
+  put_dumps("nccl_missing_rank");
+  std::filesystem::remove(path("nccl_trace_rank_2"));
+  EXPECT_EQ(verdict_on(path()), "inconclusive [] [2]");
+  const std::string undated = std::regex_replace(lines::times_out(0), std::regex("E321 "), "");
+  put("job.log", undated);
+  EXPECT_EQ(verdict_on(path()), "inconclusive [] [2]") << "the log is of a collective in which no dump waits";
+  put("job.log", std::regex_replace(undated, std::regex("(SeqNum=|id: )10"), "$017"));
+  EXPECT_EQ(verdict_on(path()), "hang [2]");
 }
 
 TEST(RuleNoDump, ARankThatCouldBeWaitingForTheCulpritIsNotBlamed) {

@@ -120,12 +120,10 @@ StagedRanks StagedJob::all() {
 
 diagnosis::RankEvidence StagedJob::evidence_of(int rank) const {
   const Rank& own = ranks_.at(rank);
-  diagnosis::RankEvidence evidence{.rank = rank,
-                                   .process = {.gpu_health = own.gpu_health,
-                                               .end = own.end,
-                                               .stacks = own.stacks,
-                                               .is_recorded = settings_.is_recorded,
-                                               .timed_out_at = own.has_timed_out ? model::kEndOfTime : 0}};
+  diagnosis::RankEvidence evidence{
+      .rank = rank,
+      .process = {
+          .gpu_health = own.gpu_health, .end = own.end, .stacks = own.stacks, .is_recorded = settings_.is_recorded}};
   diagnosis::RankHistory& history = evidence.history;
   std::map<std::pair<std::string, bool>, uint32_t> counts;
   for (const auto& [call, progress, time] : own.entries) {
@@ -158,6 +156,7 @@ diagnosis::RankEvidence StagedJob::evidence_of(int rank) const {
   } else if (settings_.dump_after_ms) {
     history.dumped_at = std::ranges::max(ranks_, {}, &Rank::now).now + *settings_.dump_after_ms * kNsInMs;
   }
+  if (own.has_timed_out) evidence.process.timed_out_at = std::max(history.dumped_at, own.now);
   evidence.process.seen_until = evidence.process.alive_until = history.dumped_at;
   if (own.end.kind == model::ProcessEnd::Kind::unknown && !own.is_frozen)
     evidence.process.dumped_at = history.dumped_at;

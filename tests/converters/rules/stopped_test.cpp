@@ -27,6 +27,13 @@ TEST(RuleStopped, NorIsOneWithARankThatLeftNothing) {
   EXPECT_EQ(job.suspects(), std::set{1});
 }
 
+TEST(RuleStopped, NorIsOneThatBrokeOffJustAfterATimeoutsDump) {
+  StagedJob job(2, {.dump_after_ms = 100, .is_recorded = true});
+  EXPECT_EQ(job.outline(), "healthy");
+  job.all().time_out();
+  EXPECT_EQ(job.outline(), "inconclusive: stopped");
+}
+
 TEST(RuleStopped, ALongPauseBeforeANormalExitIsHealthy) {
   StagedJob job(2, {.is_recorded = true});
   job.all().pause(30'000).end(ends::exit(0));
