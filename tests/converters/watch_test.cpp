@@ -4,6 +4,8 @@
 #include "capture/process_report.hpp"
 #include "diagnosis/diagnosis.hpp"
 #include "launcher/diagnosis_input.hpp"
+#include "launcher/watch/usual_pause.hpp"
+#include "readers/live_folders.hpp"
 #include "support/crash_fixture.hpp"
 #include "support/inputs.hpp"
 #include "support/property.hpp"
@@ -171,6 +173,32 @@ TEST_F(WatchCommand, TheSlurmRecipeSubmitsAgainWithoutTheBadNodes) {
             "sbatch --dependency=afterany:7 --exclude=a,b,c job.sbatch 2\nscancel 7 1\n");
   EXPECT_THAT(resubmit(R"({"slurm_exclude": ""})", "1"), testing::HasSubstr("--exclude=a job.sbatch"));
   EXPECT_EQ(resubmit(R"({"slurm_exclude": "b"})", "3"), "scancel 7 3\n");
+}
+
+TEST_F(WatchCommand, AFolderIsReadAgainIfADumpWentMeanwhile) {
+  put("rank0.dump2.wtape", "");
+  put("rank0.dump3.wtape", "");
+  int reads = 0;
+  readers::read_live_folders({path()}, [&] {
+    std::filesystem::remove(path(++reads == 1 ? "rank0.dump2.wtape" : "rank0.dump3.wtape"));
+    if (reads == 1) throw std::runtime_error("it has gone");
+  });
+  EXPECT_EQ(reads, 3);
+
+  const auto fail = [&] { throw std::runtime_error(std::to_string(++reads)); };
+  EXPECT_THAT([&] { readers::read_live_folders({path()}, fail); }, testing::ThrowsMessage<std::runtime_error>("4"));
+}
+
+TEST(UsualPause, ThoseOfAJobsStartAreForgottenAndThoseOfItsStepsAreNot) {
+  launcher::UsualPause usual;
+  const auto add = [&](std::initializer_list<double> pauses) {
+    for (const double pause : pauses) usual.add(launcher::Seconds(pause), launcher::Seconds(1));
+    return usual.length().count();
+  };
+  EXPECT_EQ(add({9, 7, 1, 8, 1, 1}), 7);
+  EXPECT_EQ(add({1, 1, 1}), 1);
+  EXPECT_EQ(add({30, 1, 1, 1, 1, 1, 30}), 1);
+  EXPECT_EQ(add({30, 1, 1, 1, 1, 1}), 30);
 }
 
 TEST(Heartbeats, OneAlwaysFitsAndIsReadBackOrNotAtAllIfItIsDamaged) {

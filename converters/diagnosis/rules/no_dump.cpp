@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "diagnosis/reach.hpp"
@@ -89,37 +90,56 @@ bool is_known_to_have_stopped(const Facts& facts, const Conclusions& conclusions
          std::ranges::any_of(evidence.warps.groups, has_faulted);
 }
 
+/// The ranks that may be at fault in place of `ranks`. Those could be waiting, unseen, for another rank that left no
+/// dump, or for a peer that is in no operation. And ranks that are still in what most have finished may have been left
+/// behind.
+std::set<int> rivals_of(const std::set<int>& ranks, const Wait& wait, const Facts& facts, const std::set<int>& blamed) {
+  const std::set<int> absent = ranks_not_in(facts.evidence().world, facts.evidence().ranks);
+  if (is_on_lost_host(absent, *ranks.begin())) return {};
+  std::set<int> rivals = ranks_not_in(group_peers_of(ranks, facts), facts.graph().waits_of);
+  for (const Wait* other : waits_for_absent_ranks(facts.graph(), blamed))
+    rivals.insert(other->absent.begin(), other->absent.end());
+  if (wait.waiting.size() <= wait.finished.size()) rivals.insert(wait.waiting.begin(), wait.waiting.end());
+  return ranks_not_in(rivals, blamed);
+}
+
 }  // namespace
 
 void no_dump(const Facts& facts, Conclusions& conclusions) {
   const bool has_stopped = is_known_to_have_stopped(facts, conclusions);
-  for (const auto& [wait, ranks] : choose_absent_culprits(facts, conclusions.roots())) {
+  const std::map<const Wait*, std::set<int>> chosen = choose_absent_culprits(facts, conclusions.roots());
+  std::set<int> blamed = conclusions.roots();
+  for (const std::set<int>& ranks : std::views::values(chosen)) blamed.insert(ranks.begin(), ranks.end());
+
+  for (const auto& [wait, ranks] : chosen) {
     if (!facts.is_hung(*wait)) continue;
+    const std::string names = model::ranks_text(ranks);
+    const Subject subject = facts.subject_of(*wait);
+    Finding doubt{.kind = Finding::Kind::unexplained,
+                  .suspects = ranks,
+                  .summary = fmt::format("{} wrote no dump, or only part of one, and {} lacks no other rank", names,
+                                         subject.text()),
+                  .subject = subject,
+                  .waiting = wait->waiting};
     // A dump that exists and could not be read is no evidence against its rank.
     if (const std::set<int> unread = ranks_in(ranks, facts.evidence().unread_ranks); !unread.empty()) {
-      conclusions.mark_explained(*wait);
-      conclusions.add({.kind = Finding::Kind::unexplained,
-                       .suspects = ranks,
-                       .summary = fmt::format("{} waits, and the dump of {} could not be read",
-                                              facts.subject_of(*wait).text(), model::ranks_text(unread)),
-                       .advice = "see the warnings, and copy the file again"});
-      continue;
-    }
-    const std::string summary = fmt::format("{} wrote no dump, or only part of one, and {} lacks no other rank",
-                                            model::ranks_text(ranks), facts.subject_of(*wait).text());
-    if (has_stopped) {
-      conclusions.add_hang(Finding::Kind::no_dump, ranks, *wait, summary);
+      doubt.summary =
+          fmt::format("{} waits, and the dump of {} could not be read", subject.text(), model::ranks_text(unread));
+      doubt.advice = "see the warnings, and copy the file again";
+    } else if (const std::set<int> rivals = rivals_of(ranks, *wait, facts, blamed); !rivals.empty()) {
+      doubt.suspects.insert(rivals.begin(), rivals.end());
+      doubt.summary += fmt::format(", but {} may have stopped first", model::ranks_text(rivals));
+      doubt.advice = "add the job's log, or check whether the process or the host of " + names + " died";
+    } else if (!has_stopped) {
+      doubt.summary += ", but the dumps do not show that the job had stopped";
+      doubt.advice = "if the job timed out, the fault is with " + names +
+                     ", and adding the job's log confirms that; if the job runs, dump it again";
+    } else {
+      conclusions.add_hang(Finding::Kind::no_dump, ranks, *wait, doubt.summary);
       continue;
     }
     conclusions.mark_explained(*wait);
-    conclusions.add({.kind = Finding::Kind::unexplained,
-                     .suspects = ranks,
-                     .summary = summary + ", but the dumps do not show that the job had stopped",
-                     .subject = facts.subject_of(*wait),
-                     .waiting = wait->waiting,
-                     .advice = fmt::format("if the job timed out, the fault is with {}, and adding the job's log "
-                                           "confirms that; if the job runs, dump it again",
-                                           model::ranks_text(ranks))});
+    conclusions.add(std::move(doubt));
   }
 }
 

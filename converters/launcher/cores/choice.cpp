@@ -6,6 +6,7 @@
 #include "diagnosis/diagnosis.hpp"
 #include "diagnosis/rank_sets.hpp"
 #include "launcher/diagnosis_input.hpp"
+#include "readers/live_folders.hpp"
 #include "writers/console.hpp"
 
 namespace warptape::launcher {
@@ -60,14 +61,20 @@ std::set<int> choose_core_ranks(const std::vector<DumpTarget>& sessions, const s
     live.push_back(&each);
     alive.insert(each.process.rank);
   }
-  model::Texts texts;
-  const timeline::Timeline timeline = open_for_diagnosis({folders.begin(), folders.end()}, texts);
-  if (!are_of_one_job(live, timeline)) {
+  const std::vector<std::filesystem::path> inputs(folders.begin(), folders.end());
+  bool is_one_job = false;
+  std::set<int> chosen = wanted;
+  readers::read_live_folders(inputs, [&] {
+    model::Texts texts;
+    const timeline::Timeline timeline = open_for_diagnosis(inputs, texts);
+    is_one_job = are_of_one_job(live, timeline);
+    if (is_one_job && wanted.empty())
+      chosen = ranks_to_look_at(diagnosis::diagnose(timeline, {.finds_path = false}), alive);
+  });
+  if (!is_one_job) {
     writers::say("no GPU core dump is taken, since several jobs are running there; give `dump --core` process ids");
     return {};
   }
-  if (!wanted.empty()) return wanted;
-  std::set<int> chosen = ranks_to_look_at(diagnosis::diagnose(timeline, {.finds_path = false}), alive);
   if (chosen.empty())
     writers::say("no GPU core dump is taken, since no live rank is seen to hang; --core-ranks takes one anyway");
   return chosen;

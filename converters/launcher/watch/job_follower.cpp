@@ -33,12 +33,8 @@ Seconds JobFollower::period() const { return Seconds(std::max(1.0, static_cast<d
 
 Seconds JobFollower::silence_limit() const { return Seconds(2) + 3 * period(); }
 
-// A pause counts as usual once it has come three times, so that one checkpoint does not delay the next verdict.
 Seconds JobFollower::stall_limit() const {
-  std::vector<Seconds> pauses(pauses_.begin(), pauses_.end());
-  std::ranges::sort(pauses, std::greater());
-  const Seconds usual = pauses.empty() ? Seconds() : pauses[std::min<size_t>(2, pauses.size() - 1)];
-  return std::max({kMinStall, silence_limit(), 3 * (usual - period())});
+  return std::max({kMinStall, silence_limit(), 3 * (usual_pause_.length() - period())});
 }
 
 bool JobFollower::awaits_answers(Seconds now) const {
@@ -133,7 +129,7 @@ void JobFollower::join_run(Session& session, Seconds now) {
       return is_other || (each.second->state != State::beating && each.second->state != State::unheard);
     });
     last_progress_.reset();
-    pauses_.clear();
+    usual_pause_ = {};
     for (Group& group : groups_) group.recent_calls.clear();
   }
   session.is_of_run = true;
@@ -220,14 +216,12 @@ std::vector<GroupRate> JobFollower::rate_groups(Seconds now) {
 }
 
 JobStatus JobFollower::poll(Seconds now) {
-  constexpr size_t kMaxPauses = 256;
   const std::optional<Seconds> before = last_progress_;
   const uint64_t run_before = run_;
   for (Session& session : std::views::values(sessions_)) listen(session, now);
   if (now >= next_search_) find_sessions(now);
   if (run_ == run_before && before && last_progress_ > before)
-    pauses_.push_back(last_progress_.value_or(now) - *before);
-  if (pauses_.size() > kMaxPauses) pauses_.pop_front();
+    usual_pause_.add(last_progress_.value_or(now) - *before, period());
 
   JobStatus status{.run = run_, .job = job_, .attempt = attempt_, .last_progress = last_progress_.value_or(now)};
   status.has_open_session = std::ranges::any_of(std::views::values(sessions_), [](const Session& session) {

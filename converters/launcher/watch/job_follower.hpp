@@ -9,6 +9,7 @@
 #include "capture/heartbeat.hpp"
 #include "launcher/dump_request.hpp"
 #include "launcher/watch/job_status.hpp"
+#include "launcher/watch/usual_pause.hpp"
 
 namespace warptape::launcher {
 
@@ -74,7 +75,7 @@ class JobFollower {
   int64_t run_start_ = 0;                     ///< Of its first session, on that one's wall clock.
   std::multimap<int, const Session*> ranks_;  ///< The run's sessions.
   std::optional<Seconds> last_progress_;
-  std::deque<Seconds> pauses_;
+  UsualPause usual_pause_;
   std::vector<Group> groups_;
   std::map<std::string, uint32_t> group_numbers_;
 };

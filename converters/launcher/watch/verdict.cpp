@@ -6,6 +6,7 @@
 
 #include "launcher/diagnosis_input.hpp"
 #include "model/ranges.hpp"
+#include "readers/live_folders.hpp"
 #include "writers/diagnosis_report.hpp"
 #include "writers/json_text.hpp"
 
@@ -110,6 +111,19 @@ Finding note_on_unread_history(uint64_t newest) {
           .rule = kOwnRule};
 }
 
+WatchVerdict verdict_of_folder(const std::filesystem::path& folder, const JobStatus& status) {
+  model::Texts texts;
+  const uint64_t newest = collectives_to_read(status);
+  const timeline::Timeline timeline = open_for_diagnosis({folder}, texts, newest);
+  Diagnosis diagnosis = diagnosis::diagnose(timeline, {.finds_path = false});
+  if (diagnosis.verdict > Verdict::hang && has_shortened_log(timeline))
+    diagnosis.findings.push_back(note_on_unread_history(newest));
+  if (diagnosis.verdict == Verdict::healthy && status.run != 0 && !status.has_ended())
+    return watch_verdict_of(from_heartbeats(status, unexplained_stop(status, "the dumps show no fault")), status,
+                            false);
+  return watch_verdict_of(diagnosis, status, confirms(diagnosis, status));
+}
+
 }  // namespace
 
 WatchVerdict verdict_of_progress(const JobStatus& status) {
@@ -127,16 +141,9 @@ WatchVerdict verdict_of_dumps(const std::filesystem::path& folder, std::vector<D
   request_dumps(sessions, std::chrono::seconds(5) + std::chrono::milliseconds(sessions.size()),
                 may_have_failed ? capture::DumpTrigger::request : capture::DumpTrigger::pause);
   sessions = {};
-  model::Texts texts;
-  const uint64_t newest = collectives_to_read(status);
-  const timeline::Timeline timeline = open_for_diagnosis({folder}, texts, newest);
-  Diagnosis diagnosis = diagnosis::diagnose(timeline, {.finds_path = false});
-  if (diagnosis.verdict > Verdict::hang && has_shortened_log(timeline))
-    diagnosis.findings.push_back(note_on_unread_history(newest));
-  if (diagnosis.verdict == Verdict::healthy && status.run != 0 && !status.has_ended())
-    return watch_verdict_of(from_heartbeats(status, unexplained_stop(status, "the dumps show no fault")), status,
-                            false);
-  return watch_verdict_of(diagnosis, status, confirms(diagnosis, status));
+  WatchVerdict verdict;
+  readers::read_live_folders({folder}, [&] { verdict = verdict_of_folder(folder, status); });
+  return verdict;
 } catch (const std::runtime_error& error) {
   const std::string why = fmt::format("there is nothing to diagnose: {}", error.what());
   Finding finding = unexplained_stop(status, why);

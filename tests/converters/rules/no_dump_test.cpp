@@ -49,6 +49,23 @@ TEST(RuleNoDump, ARankThatCouldBeWaitingForTheCulpritIsNotBlamed) {
   EXPECT_EQ(job.outline(), "hang: idle_rank[1], missing_dumps");
 }
 
+TEST(RuleNoDump, ARankThatCouldBeWaitingForAnIdlePeerIsOnlyASuspect) {
+  StagedJob job(3);
+  job.rank(2).start({.name = "recv 2<-1"});
+  job.rank(1).lose_dump();
+  EXPECT_EQ(job.outline(), "inconclusive: no_dump, missing_dumps");
+  EXPECT_EQ(job.suspects(), (std::set{0, 1}));
+}
+
+TEST(RuleNoDump, TheRanksOfALostHostDoNotClearEachOther) {
+  StagedJob job(8);
+  job.rank(0).start({.group = "05"});
+  job.ranks({5, 6, 7}).start({.group = "567"}).lose_dump();
+  job.ranks({1, 2}).start({.group = "012"});
+  job.ranks({3, 4}).start({.group = "034"});
+  EXPECT_EQ(job.outline(), "hang: no_dump[5], missing_dumps");
+}
+
 TEST(RuleNoDump, ARankThatSharesNoGroupWithTheCulpritIsASecondCulprit) {
   StagedJob job(5);
   job.rank(0).start({.group = "01"});
