@@ -13,6 +13,9 @@
 namespace warptape::diagnosis::rules {
 namespace {
 
+/// With more causes than this, a search behind each would take long and clear few ranks.
+constexpr size_t kMaxCauses = 64;
+
 /// The ranks that share a group with a blocked rank, and so could be blocked too. The group of all ranks counts only if
 /// it carries sends and receives: its collectives are few, and come at the end of a step.
 std::set<int> group_peers_of(const std::set<int>& blocked, const Facts& facts) {
@@ -54,8 +57,6 @@ std::map<const Wait*, std::set<int>> choose_absent_culprits(const Facts& facts, 
   for (const Wait& wait : graph.waits) absent.insert(wait.absent.begin(), wait.absent.end());
   if (absent.empty()) return {};
 
-  // With more causes than this, a search behind each would take long and clear few ranks.
-  constexpr size_t kMaxCauses = 64;
   const Reach reach(graph, roots);
   std::map<const Wait*, std::set<int>> blamed;
   std::set<int> causes;
@@ -82,8 +83,11 @@ bool is_known_to_have_stopped(const Facts& facts, const Conclusions& conclusions
   const Evidence& evidence = facts.evidence();
   const model::JobLog& log = evidence.logs.joined;
   const auto has_failed = [&](const Wait& wait) {
-    return facts.is_overdue(wait) ||
-           (!log.went_on && std::ranges::count(log.calls, wait.entry->sequence, &model::LoggedCall::sequence) != 0);
+    const auto is_of_wait = [&](const model::LoggedCall& call) {
+      return call.sequence == wait.entry->sequence &&
+             (call.group.name.empty() || call.group.name == evidence.groups[wait.group].name);
+    };
+    return facts.is_overdue(wait) || (!log.went_on && std::ranges::any_of(log.calls, is_of_wait));
   };
   const auto has_faulted = [](const analysis::WarpGroup& group) { return group.state.fault != model::WarpFault::none; };
   return conclusions.has_stopped() || facts.stop().is_certain || std::ranges::any_of(facts.graph().waits, has_failed) ||
@@ -113,27 +117,26 @@ void no_dump(const Facts& facts, Conclusions& conclusions) {
 
   for (const auto& [wait, ranks] : chosen) {
     if (!facts.is_hung(*wait)) continue;
-    const std::string names = model::ranks_text(ranks);
     const Subject subject = facts.subject_of(*wait);
     Finding doubt{.kind = Finding::Kind::unexplained,
                   .suspects = ranks,
-                  .summary = fmt::format("{} wrote no dump, or only part of one, and {} lacks no other rank", names,
-                                         subject.text()),
+                  .summary = fmt::format("{} wrote no dump, or only part of one, and {} lacks no other rank",
+                                         model::ranks_text(ranks), subject.text()),
                   .subject = subject,
                   .waiting = wait->waiting};
+    const std::set<int> rivals = chosen.size() <= kMaxCauses ? rivals_of(ranks, *wait, facts, blamed) : std::set<int>();
     // A dump that exists and could not be read is no evidence against its rank.
     if (const std::set<int> unread = ranks_in(ranks, facts.evidence().unread_ranks); !unread.empty()) {
       doubt.summary =
           fmt::format("{} waits, and the dump of {} could not be read", subject.text(), model::ranks_text(unread));
       doubt.advice = "see the warnings, and copy the file again";
-    } else if (const std::set<int> rivals = rivals_of(ranks, *wait, facts, blamed); !rivals.empty()) {
+    } else if (!rivals.empty()) {
       doubt.suspects.insert(rivals.begin(), rivals.end());
       doubt.summary += fmt::format(", but {} may have stopped first", model::ranks_text(rivals));
-      doubt.advice = "add the job's log, or check whether the process or the host of " + names + " died";
+      doubt.advice = "check whether the process or the host of one of these ranks died";
     } else if (!has_stopped) {
       doubt.summary += ", but the dumps do not show that the job had stopped";
-      doubt.advice = "if the job timed out, the fault is with " + names +
-                     ", and adding the job's log confirms that; if the job runs, dump it again";
+      doubt.advice = "add the job's log, which shows whether it timed out; if the job runs, dump it again";
     } else {
       conclusions.add_hang(Finding::Kind::no_dump, ranks, *wait, doubt.summary);
       continue;

@@ -37,7 +37,10 @@ TEST_F(RuleNoDumpWithLog, ALoggedTimeoutIsSuchASign) {
   const std::string undated = std::regex_replace(lines::times_out(0), std::regex("E321 "), "");
   put("job.log", undated);
   EXPECT_EQ(verdict_on(path()), "inconclusive [] [2]") << "the log is of a collective in which no dump waits";
-  put("job.log", std::regex_replace(undated, std::regex("(SeqNum=|id: )10"), "$017"));
+  const std::string of_wait = std::regex_replace(undated, std::regex("(SeqNum=|id: )10"), "$017");
+  put("job.log", std::regex_replace(of_wait, std::regex(R"(0\(default_pg\))"), "3"));
+  EXPECT_EQ(verdict_on(path()), "inconclusive [] [2]") << "the log is of another group";
+  put("job.log", of_wait);
   EXPECT_EQ(verdict_on(path()), "hang [2]");
 }
 
