@@ -135,6 +135,17 @@ void reopen_call_that_raised(RankEvidence& rank) {
   }
 }
 
+/// From PyTorch 2.16, a Gloo call that has failed stays unfinished. It is the likely cause if its rank then exited with
+/// an error status, and left no uncaught exception that would say otherwise.
+bool has_exited_in_gloo_call(const RankEvidence& rank) {
+  const model::ProcessEnd& end = rank.process.end;
+  if (end.kind != Kind::exited || !end.is_failure() || rank.history.entries.empty()) return false;
+  const HistoryEntry& last = rank.history.entries.back();
+  const model::Call& call = rank.history.call_of(last);
+  return last.hides_start && !last.is_finished() && call.library == model::Library::gloo && call.synchronizes() &&
+         was_saved_at_exit(rank);
+}
+
 // Once a job has failed, a handler of SIGTERM may still make calls. They do not show where its rank stood.
 void drop_calls_of_handlers(Evidence& evidence) {
   model::Time failed = model::kEndOfTime;
@@ -154,17 +165,27 @@ void drop_calls_of_handlers(Evidence& evidence) {
 void reopen_false_ends(Evidence& evidence) {
   drop_calls_of_handlers(evidence);
   std::map<uint32_t, Uncalled> by_group;
+  const auto uncalled_of = [&](const RankEvidence& rank, const HistoryEntry& entry) -> const Uncalled& {
+    const auto [known, is_new] = by_group.try_emplace(rank.group_of_series[entry.series]);
+    if (is_new) known->second = first_uncalled_in(evidence.groups[known->first]);
+    return known->second;
+  };
   for (RankEvidence& rank : std::views::values(evidence.ranks)) {
     reopen_aborted_calls(rank);
     const auto entries = std::views::reverse(rank.history.entries);
     const auto last = std::ranges::find_if(entries, &HistoryEntry::is_finished);
     // A rank that went on to exit normally was not held up.
     if (last == entries.end() || last->is_p2p || rank.process.end.is_normal()) continue;
-    const auto [known, is_new] = by_group.try_emplace(rank.group_of_series[last->series]);
-    if (is_new) known->second = first_uncalled_in(evidence.groups[known->first]);
-    if (last->sequence >= known->second.sequence) reopen_from(rank, last->series, known->second);
+    const Uncalled& uncalled = uncalled_of(rank, *last);
+    if (last->sequence >= uncalled.sequence) reopen_from(rank, last->series, uncalled);
   }
-  for (RankEvidence& rank : std::views::values(evidence.ranks)) reopen_call_that_raised(rank);
+  for (RankEvidence& rank : std::views::values(evidence.ranks)) {
+    reopen_call_that_raised(rank);
+    if (!has_exited_in_gloo_call(rank)) continue;
+    const HistoryEntry& last = rank.history.entries.back();
+    const Uncalled& uncalled = uncalled_of(rank, last);
+    if (last.sequence >= uncalled.sequence && uncalled.until >= rank.process.end.time) rank.has_failed_call = true;
+  }
 }
 
 }  // namespace warptape::diagnosis

@@ -12,6 +12,13 @@ TEST(RuleClosedEarly, TheRankThatNeverMadeTheCallIsAtFaultThoughItsVictimsExitFi
   EXPECT_EQ(job.outline(), "crash: closed_early[1]");
 }
 
+TEST(RuleClosedEarly, TheNewerRecorderLeavesTheFailedCallUnfinished) {
+  StagedJob job(3, {.has_timing = false, .back_end = "gloo", .is_recorded = true, .is_from_hook = true});
+  job.ranks({0, 2}).queue().pause(500).end(ends::exit(1));
+  job.rank(1).pause(700).end(ends::terminated());
+  EXPECT_EQ(job.outline(), "crash: closed_early[1]");
+}
+
 TEST(RuleClosedEarly, ItsOwnStatusCountsIfItExitsToo) {
   StagedJob job = gloo_job();
   job.ranks({0, 2}).finish().pause(500).end(ends::exit(1));

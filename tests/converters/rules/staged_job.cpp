@@ -139,6 +139,7 @@ diagnosis::RankEvidence StagedJob::evidence_of(int rank) const {
                                   .series = static_cast<uint16_t>(series),
                                   .progress = progress};
     entry.is_p2p = made->is_p2p();
+    entry.hides_start = settings_.is_from_hook;
     if (entry.is_finished() && settings_.has_timing) entry.duration_ns = static_cast<float>(call.duration_ms * kNsInMs);
     if (call.surplus != 0)
       history.surpluses.push_back({{entry.series, entry.sequence}, static_cast<uint64_t>(call.surplus)});

@@ -87,7 +87,8 @@ class StagedJob {
     std::string back_end = "nccl";
     bool is_recorded = false;
     bool is_alive_on_gpus = false;
-    int ranks_per_host = 0;  ///< With zero, the hosts are not known.
+    int ranks_per_host = 0;     ///< With zero, the hosts are not known.
+    bool is_from_hook = false;  ///< The entries are those of PyTorch's newer recorder.
   };
 
   explicit StagedJob(int ranks) : StagedJob(ranks, {}) {}
