@@ -80,6 +80,10 @@ TEST_F(FailingJob, ARankCatchesItsErrorAndItsVictimExitsFirst) {
   expect_end("caught", "crash: rank 1 of 2", "rank 1 left the group before all_reduce number 4");
 }
 
+TEST_F(FailingJob, ARankExitsDuringACallThatASlowPeerHasYetToMake) {
+  expect_end("asynchronous", "crash: rank 1 of 2", "rank 1 exited with status 1");
+}
+
 TEST_F(FailingJob, ARankLeavesWithNoExitHandlers) {
   expect_end("vanish", "hang: rank 1 of 2", "rank 1 exited with status 0");
 }

@@ -39,6 +39,13 @@ def fail_beside_a_thread() -> None:
     check_sample()
 
 
+def fail_in_a_call() -> None:
+    # With a reference left, the group does not wait for the call at exit.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(dist.group.WORLD))
+    dist.all_reduce(torch.ones(8), async_op=True)
+    sys.exit(1)
+
+
 class SlowToFree:
     def __del__(self, write=os.write, sleep=time.sleep) -> None:
         sleep(3)
@@ -60,6 +67,7 @@ FAULTS = {
     "raise": check_sample,
     "caught": check_sample,
     "wrapped": check_sample,
+    "asynchronous": fail_in_a_call,
     "vanish": lambda: os._exit(0),
     "size": lambda: dist.all_reduce(torch.ones(64)),
     "raise_and_stay": fail_beside_a_thread,
@@ -87,6 +95,8 @@ def train() -> None:
         if step == LATE + 3 and IS_FAULTY:
             print("at the fault", flush=True)
             FAULTS.get(FAULT, lambda: None)()
+        elif step == 3 and FAULT == "asynchronous":
+            time.sleep(100)
         dist.all_reduce(batch)
         time.sleep(0.01)
     dist.destroy_process_group()

@@ -77,6 +77,15 @@ TEST_F(RecordedJob, GlooGivesEachCollectiveOnceWithItsStack) {
     EXPECT_EQ(std::pair(each.job, each.attempt), std::pair(std::string("the job"), 3));
 }
 
+TEST_F(RecordedJob, GloosLastCollectiveInADestroyedGroupIsFinished) {
+  const Outcome outcome = record_gloo({"--flight"}, "regroup", 0).wait();
+  ASSERT_EQ(outcome.status, 0) << outcome.errors;
+  const Trace trace = trace_of({path("out")});
+  EXPECT_EQ(trace.of("collective").size(), 42);
+  for (const Event& each : trace.of("collective")) EXPECT_FALSE(each.unfinished());
+  EXPECT_EQ(run_warptape({"diagnose", path("out")}).status, 0);
+}
+
 TEST_F(RecordedJob, GlooDumpsInAStallAndOnRequestWithTheGilHeld) {
   Program job = record_gloo({"--flight", "--timeout", "1s"}, "hold_gil", 5);
   EXPECT_TRUE(job.says("rank 1 is stuck"));

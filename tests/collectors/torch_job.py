@@ -24,6 +24,11 @@ def train(rank: int, meeting: str, fault: str, steps: int) -> None:
         for work in dist.batch_isend_irecv(transfers):
             work.wait()
         time.sleep(4)
+    elif fault == "regroup":
+        for _ in range(20):
+            group = dist.new_group()
+            dist.all_reduce(torch.ones(256), group=group)
+            dist.destroy_process_group(group)
     elif fault == "watch_imports":
         before = set(sys.modules)
         print(f"rank {rank} waits for a dump", flush=True)

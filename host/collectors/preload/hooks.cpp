@@ -32,17 +32,21 @@ void* load_collector(const char* name, const char* entry) {
   return found;
 }
 
-void notice_torch(const char* backend) {
-  static std::atomic<bool> has_failed = false;
-  if (has_failed) return;
+std::atomic<bool> is_torch_collector_off = false;
+
+template <class... Arguments>
+void call_torch_collector(const char* entry, Arguments... arguments) {
+  if (is_torch_collector_off) return;
   const int error = errno;
-  if (void* const follow = load_collector("torch", "warptape_follow_torch")) {
-    reinterpret_cast<void (*)(const char*)>(follow)(backend);
+  if (void* const function = load_collector("torch", entry)) {
+    reinterpret_cast<void (*)(Arguments...)>(function)(arguments...);
   } else {
-    has_failed = true;
+    is_torch_collector_off = true;
   }
   errno = error;
 }
+
+void notice_torch(const char* backend) { call_torch_collector("warptape_follow_torch", backend); }
 
 /// `record` sets the older name of the buffer size for PyTorch 2.7, which reads it through libc. Newer versions would
 /// warn about that name, so it is hidden from them.
@@ -134,6 +138,17 @@ bool torch_records_natively(const Text& backend) {
   void* const real = real_function("libtorch_cpu.so", WARPTAPE_TORCH_RECORDS_NATIVELY, __builtin_return_address(0));
   notice_torch(backend.characters);
   return real != nullptr && reinterpret_cast<bool (*)(const Text&)>(real)(backend);
+}
+
+// destroy_process_group() calls this. The hook then forgets the collectives whose ends it has not seen yet.
+#define WARPTAPE_TORCH_REMOVE_HOOK "_ZN4c10d18FlightRecorderHook6removeEv"
+// NOLINTNEXTLINE(misc-use-internal-linkage): PyTorch calls it.
+[[gnu::visibility("default")]] void torch_remove_hook(void* hook) asm(WARPTAPE_TORCH_REMOVE_HOOK);
+
+void torch_remove_hook(void* hook) {
+  void* const real = real_function("libtorch_cpu.so", WARPTAPE_TORCH_REMOVE_HOOK, __builtin_return_address(0));
+  call_torch_collector("warptape_leave_torch_group");
+  if (real != nullptr) reinterpret_cast<void (*)(void*)>(real)(hook);
 }
 
 // Every version registers every group, even when it records nothing. Exceptions from the real function pass through.

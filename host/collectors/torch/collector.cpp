@@ -12,6 +12,7 @@
 #include "capture/file.hpp"
 #include "collectors/torch/detached_call.hpp"
 #include "collectors/torch/end_signals.hpp"
+#include "collectors/torch/gloo_results.hpp"
 #include "collectors/torch/import_guard.hpp"
 #include "collectors/torch/interpreter.hpp"
 #include "collectors/torch/process_reporter.hpp"
@@ -23,6 +24,9 @@ namespace warptape::collectors::torch {
 namespace {
 
 using std::chrono::milliseconds;
+
+/// PyTorch's entries have the system's time.
+int64_t system_time() { return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count(); }
 
 /// Adds the keys that tell a reader the run and the time of the dump. The pickle's dictionary is on the top of the
 /// stack at its STOP opcode, so more opcodes can be inserted there.
@@ -37,8 +41,7 @@ std::string with_identity(std::string pickle, nlohmann::json origin) {
     add_number("X", text.size(), 4);
     pickle += text;
   };
-  // PyTorch's entries have the system's time.
-  origin["time"] = std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+  origin["time"] = system_time();
   add_text("warptape");
   pickle += "}(";
   for (const auto& [key, value] : origin.get_ref<const nlohmann::json::object_t&>()) {
@@ -94,7 +97,7 @@ class TorchFollower final : public Collector {
   void follow(std::optional<Backend> backend, bool has_group) {
     // The job's threads come here for each group, and must not wait for a dump that holds the mutex.
     if (has_group) has_group_ = true;
-    const unsigned bit = backend ? 2U << static_cast<unsigned>(*backend) : 1U;
+    const unsigned bit = backend ? bit_of(*backend) : 1U;
     if ((noticed_.fetch_or(bit | 1U) & bit) != 0) return;
     const std::lock_guard lock(mutex_);
     if (has_ended_) return;
@@ -120,8 +123,15 @@ class TorchFollower final : public Collector {
     }).detach();
   }
 
+  /// Called on the job's thread, just before PyTorch stops recording a group that the job destroys.
+  void leave_group() {
+    wait_for_gloo();
+    left_group_at_ = system_time();
+  }
+
   void start(CollectorSession& session) override {
     session_ = &session;
+    is_saving_ = session.is_open();
     if (!session.is_open() || !has_python_) return;
     try {
       reporter_ = new ProcessReporter(session.process(), settings_.timeout);
@@ -182,6 +192,12 @@ class TorchFollower final : public Collector {
   }
 
  private:
+  static unsigned bit_of(Backend backend) { return 2U << static_cast<unsigned>(backend); }
+
+  void wait_for_gloo() {
+    if ((noticed_ & bit_of(Backend::gloo)) != 0 && is_saving_) gloo_results_.wait();
+  }
+
   // The extension has no digit, since the last number in a dump's name is taken as its rank. Few jobs use more than one
   // of NCCL's back ends.
   [[nodiscard]] std::string extension_for(Backend backend) const {
@@ -213,6 +229,7 @@ class TorchFollower final : public Collector {
   }
 
   void leave_python() {
+    wait_for_gloo();
     end();
     if (reporter_ != nullptr) reporter_->add({.event = capture::ProcessEvent::Kind::script_end});
     if (others_have_noticed_) std::this_thread::sleep_until(*others_have_noticed_);
@@ -249,6 +266,7 @@ class TorchFollower final : public Collector {
   // After this, the interpreter would kill any thread that asks for the GIL, so no such thread is started.
   void end(bool python_lives = true) {
     const EndSignalRelease nothing_left_to_save;
+    is_saving_ = false;
     std::unique_lock lock(mutex_);
     if (std::exchange(has_ended_, true) || session_ == nullptr || !session_->is_open()) return;
     has_python_ = has_python_ && python_lives;
@@ -310,10 +328,12 @@ class TorchFollower final : public Collector {
   }
 
   std::function<void()> writing(FollowedBackend& backend, bool with_stacks, u64 first_version) const {
-    return [&backend, with_stacks, first_version, &session = *session_] {
+    return [this, &backend, with_stacks, first_version, &session = *session_] {
       const bool can_have_stacks = with_stacks && forbid_imports_on_this_thread();
       for (u64 version = first_version;;) {
-        const std::string pickle = with_identity(backend.recorder->pickle(can_have_stacks), session.dump_origin());
+        nlohmann::json origin = session.dump_origin();
+        if (const int64_t time = left_group_at_; time != 0) origin["left_group"] = time;
+        const std::string pickle = with_identity(backend.recorder->pickle(can_have_stacks), std::move(origin));
         const std::lock_guard lock(backend.file_mutex);
         if (pickle.find("profiling_name") == std::string::npos) {
           backend.empty_pickle = pickle;
@@ -335,6 +355,9 @@ class TorchFollower final : public Collector {
   std::atomic<unsigned> noticed_ = 0;  ///< A bit for any group, and then one for each back end.
 
   std::atomic<bool> has_group_ = false;
+  std::atomic<bool> is_saving_ = false;  ///< The session is open, and the last entries have not been saved yet.
+  std::atomic<int64_t> left_group_at_ = 0;
+  GlooResults gloo_results_;
 
   std::mutex mutex_;  ///< Every wait for PyTorch or Python under this mutex has a timeout.
   CollectorSession* session_ = nullptr;
@@ -360,4 +383,9 @@ extern "C" __attribute__((visibility("default"))) void warptape_follow_torch(con
     torch::TorchFollower::of_this_process().follow(torch::backend_named(backend != nullptr ? backend : ""),
                                                    backend != nullptr);
   });
+}
+
+extern "C" __attribute__((visibility("default"))) void warptape_leave_torch_group() noexcept {
+  warptape::runtime::ErrorLatch().guard(
+      [] { warptape::collectors::torch::TorchFollower::of_this_process().leave_group(); });
 }

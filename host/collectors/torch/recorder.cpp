@@ -35,9 +35,9 @@ std::optional<TorchRecorder> find_nccl_recorder() {
                            relax_capture_mode();
                            return dump(true, with_stacks, false);
                          },
-                         [json](bool with_entries) {
-                           if (with_entries) relax_capture_mode();
-                           return json(with_entries, false);
+                         [json](Entries entries) {
+                           if (entries != Entries::none) relax_capture_mode();
+                           return json(entries != Entries::none, entries == Entries::active);
                          }};
   }
   return std::nullopt;
@@ -49,7 +49,7 @@ std::optional<TorchRecorder> find_gloo_recorder() {
   auto* const json = exported<std::string(bool, bool)>(kCpuLibrary, "_ZN4c10d18dump_fr_trace_jsonB5cxx11Ebb");
   if (dump == nullptr || json == nullptr) return std::nullopt;
   return TorchRecorder{[dump](bool with_stacks) { return dump(true, with_stacks, false); },
-                       [json](bool with_entries) { return json(with_entries, false); }};
+                       [json](Entries entries) { return json(entries != Entries::none, entries == Entries::active); }};
 }
 
 /// For versions that keep a recorder for each back end. These recorders hold no GPU events.
@@ -59,8 +59,9 @@ std::optional<TorchRecorder> find_named_recorder(const std::string& name) {
   auto* const dump = exported<std::string(bool, bool, bool, Name)>(kCpuLibrary, "_ZN4c10d13dump_fr_traceEbbb" + text);
   auto* const json = exported<std::string(bool, bool, Name)>(kCpuLibrary, "_ZN4c10d18dump_fr_trace_jsonEbb" + text);
   if (dump == nullptr || json == nullptr) return std::nullopt;
-  return TorchRecorder{[dump, name](bool with_stacks) { return dump(true, with_stacks, false, name); },
-                       [json, name](bool with_entries) { return json(with_entries, false, name); }};
+  return TorchRecorder{
+      [dump, name](bool with_stacks) { return dump(true, with_stacks, false, name); },
+      [json, name](Entries entries) { return json(entries != Entries::none, entries == Entries::active, name); }};
 }
 
 }  // namespace

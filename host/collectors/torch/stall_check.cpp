@@ -133,12 +133,12 @@ std::vector<capture::GroupCalls> StallCheck::calls() const {
 }
 
 std::optional<std::string> StallCheck::read_entries() {
-  if (backend_ != Backend::nccl) return recorder_.json(true);
+  if (backend_ != Backend::nccl) return recorder_.json(Entries::all);
   const milliseconds timeout = limit_;
   answer_due_ = std::max(runtime::in(std::max(timeout / 8, milliseconds(5000))), still_since_ + timeout);
   std::string dump;
   try {
-    dump = recorder_.json(true);
+    dump = recorder_.json(Entries::all);
   } catch (const std::exception&) {
     answer_due_ = runtime::Deadline::max();
     throw;
@@ -163,7 +163,7 @@ void StallCheck::learn_group_timeouts() {
 // Work ends out of order, so the counts alone cannot say that something is unfinished.
 void StallCheck::look() {
   const runtime::Deadline now = runtime::in({});
-  if (std::string counts = recorder_.json(false); counts != counts_) {
+  if (std::string counts = recorder_.json(Entries::none); counts != counts_) {
     const std::lock_guard lock(counts_mutex_);
     counts_ = std::move(counts);
     still_since_ = now;
@@ -187,7 +187,7 @@ void StallCheck::look() {
   has_looked_ = newest == 0 || is_due();
   if (!has_looked_) return;
   // An idle job may have gone on since the counts were read.
-  if (newest <= newest_reported_ns_ || recorder_.json(false) != counts_) return;
+  if (newest <= newest_reported_ns_ || recorder_.json(Entries::none) != counts_) return;
   newest_reported_ns_ = newest;
   has_stalled_ = true;
 }
