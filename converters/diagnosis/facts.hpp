@@ -63,6 +63,12 @@ class Facts {
   /// Whether the members disagree on this operation, or all that wait in it are at fault for a mismatch in its group.
   [[nodiscard]] bool is_mismatched(const Wait& wait) const;
 
+  /// Whether a call in the log may be the wait's operation. Not every line names its group.
+  [[nodiscard]] bool is_same_call(const Wait& wait, const model::LoggedCall& call) const {
+    return call.sequence == wait.entry->sequence &&
+           (call.group.name.empty() || call.group.name == evidence_.groups[wait.group].name);
+  }
+
   [[nodiscard]] Subject subject_of(const Wait& wait) const { return {evidence_, *wait.rank, *wait.entry}; }
 
  private:

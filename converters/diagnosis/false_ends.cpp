@@ -146,6 +146,21 @@ bool has_exited_in_gloo_call(const RankEvidence& rank) {
          was_saved_at_exit(rank);
 }
 
+/// An asynchronous call that was still running looks the same. To fail, it must have timed out, or lost a peer
+/// that never made it.
+bool could_have_failed(const Evidence& evidence, const RankEvidence& rank, const HistoryEntry& call) {
+  const auto may_have_closed = [&](const Member& member) {
+    if (member.evidence == nullptr) return true;
+    if (last_number_of(member).value_or(0) >= call.sequence) return false;
+    const RankProcess& peer = member.evidence->process;
+    const bool ran_on = peer.end.kind == Kind::unknown || peer.end.kind == Kind::terminated;
+    return member.evidence->history.has_left_group || peer.has_left_script || !ran_on ||
+           peer.was_told_to_end_by(rank.history.dumped_at);
+  };
+  return rank.history.dumped_at - call.arrived >= rank.history.timeout_ns ||
+         std::ranges::any_of(evidence.groups[rank.group_of_series[call.series]].members, may_have_closed);
+}
+
 // Once a job has failed, a handler of SIGTERM may still make calls. They do not show where its rank stood.
 void drop_calls_of_handlers(Evidence& evidence) {
   model::Time failed = model::kEndOfTime;
@@ -184,7 +199,9 @@ void reopen_false_ends(Evidence& evidence) {
     if (!has_exited_in_gloo_call(rank)) continue;
     const HistoryEntry& last = rank.history.entries.back();
     const Uncalled& uncalled = uncalled_of(rank, last);
-    if (last.sequence >= uncalled.sequence && uncalled.until >= rank.process.end.time) rank.has_failed_call = true;
+    if (last.sequence >= uncalled.sequence && uncalled.until >= rank.process.end.time &&
+        could_have_failed(evidence, rank, last))
+      rank.has_failed_call = true;
   }
 }
 

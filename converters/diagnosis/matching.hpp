@@ -56,13 +56,17 @@ void for_each_collective(const GroupEvidence& group, const Use& use) {
   }
 }
 
-/// Whether the parts' times show who was late. That needs a finished collective in which each rank waits for all
-/// others. A group's first collective is left out, because it also connects the ranks.
+/// Whether each rank waits for all others in the call.
+inline bool can_show_lateness(const model::Call& call) {
+  return call.synchronizes() || call.operation == model::Operation::all_to_all;
+}
+
+/// Whether the parts' times show who was late. A group's first collective is left out, because it also connects the
+/// ranks.
 inline bool is_comparable(std::span<const Part> parts) {
-  const model::Call& call = parts[0].call();
-  return parts.size() > 1 && (call.synchronizes() || call.operation == model::Operation::all_to_all) &&
-         std::ranges::all_of(
-             parts, [](const Part& part) { return part.entry->is_finished() && part.between.data() != nullptr; });
+  return parts.size() > 1 && can_show_lateness(parts[0].call()) && std::ranges::all_of(parts, [](const Part& part) {
+           return part.entry->is_finished() && part.between.data() != nullptr;
+         });
 }
 
 /// Subtracts from each value the median of the other values. There must be at least two.

@@ -63,6 +63,7 @@ RuleFunction not_cleared;
 RuleFunction not_waiting;
 RuleFunction under_way;
 RuleFunction core_advice;
+RuleFunction blind_spots;
 RuleFunction other_runs;
 }  // namespace rules
 
@@ -111,6 +112,7 @@ inline constexpr std::array kRules = {
     Rule{"not_waiting", Runs::if_evidence_suffices, rules::not_waiting},
     Rule{"under_way", Runs::if_evidence_suffices, rules::under_way},
     Rule{"core_advice", Runs::always, rules::core_advice},
+    Rule{"blind_spots", Runs::if_nothing_found, rules::blind_spots},
     Rule{"other_runs", Runs::always, rules::other_runs},
 };
 

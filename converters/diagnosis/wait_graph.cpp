@@ -1,6 +1,7 @@
 #include "diagnosis/wait_graph.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <ranges>
 
 #include "diagnosis/matching.hpp"
@@ -50,6 +51,16 @@ bool reports_starts(const RankHistory& history, const HistoryEntry& entry) {
          std::ranges::none_of(history.entries, [&](const HistoryEntry& each) {
            return each.series == entry.series && each.seen_after_ns >= 0;
          });
+}
+
+// Gloo tells its recorder of a collective's end only after it has woken the caller. So the entry stays unfinished if
+// the caller at once destroys the group or exits. That rank has not failed in the collective, and has gone on.
+bool has_gone_on_from(const RankEvidence& rank, const HistoryEntry& entry) {
+  const RankHistory& history = rank.history;
+  if (history.call_of(entry).library != model::Library::gloo || rank.has_failed_call) return false;
+  const bool has_left = rank.process.has_left_script || rank.process.end.is_normal();
+  return (has_left && history.dumped_at - entry.arrived < history.timeout_ns) ||
+         std::any_of(&entry, history.entries.data() + history.entries.size(), std::mem_fn(&HistoryEntry::is_finished));
 }
 
 class GraphBuilder {
@@ -152,6 +163,18 @@ class GraphBuilder {
     note_age(wait, rank, entry, true);
   }
 
+  /// If one member has finished a collective that all have called, so have the members that went on from it.
+  static void pass_those_gone_on(const Wait& wait, std::span<const Member> members, std::span<Position> positions) {
+    const auto has_called = [](const Position& each) { return each.entry != nullptr || each.is_past; };
+    if (std::ranges::none_of(positions, &Position::is_past) ||
+        !(wait.rank->history.call_of(*wait.entry).synchronizes() || std::ranges::all_of(positions, has_called)))
+      return;
+    for (size_t index = 0; index < members.size(); ++index) {
+      Position& own = positions[index];
+      if (own.entry != nullptr && !own.is_past) own.is_past = has_gone_on_from(*members[index].evidence, *own.entry);
+    }
+  }
+
   void add_collective(Wait wait) {
     const std::vector<Member>& members = evidence_.groups[wait.group].members;
     std::vector<Position> positions;
@@ -173,7 +196,14 @@ class GraphBuilder {
         std::ranges::none_of(positions, [](const Position& each) { return each.is_past && !each.is_counted; })) {
       std::ranges::replace_if(positions, is_counted, Position());
     }
+    pass_those_gone_on(wait, members, positions);
     for (size_t index = 0; index < members.size(); ++index) place(wait, members[index], positions[index], has_started);
+    if (wait.finished.contains(wait.rank->rank)) {
+      if (wait.waiting.empty()) return;
+      const auto waiter = std::ranges::find(members, *wait.waiting.begin(), &Member::rank);
+      wait.rank = waiter->evidence;
+      wait.entry = positions[static_cast<size_t>(waiter - members.begin())].entry;
+    }
     const model::Call& call = wait.rank->history.call_of(*wait.entry);
     if (!wait.finished.empty() && call.operation == model::Operation::all_to_all) wait.absent.clear();
     if (!wait.finished.empty() && call.synchronizes()) {

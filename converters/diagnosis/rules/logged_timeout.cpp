@@ -82,7 +82,7 @@ std::set<int> known_ranks(const Evidence& evidence) {
 /// has aborted the call, its entry may read completed, and only the group's counts show that it was not.
 bool is_of_other_run(const Facts& facts, const LoggedCall& call) {
   if (!call.has_timed_out || is_p2p(call) || !facts.evidence().ranks.contains(call.rank)) return false;
-  const auto is_in_call = [&](const Wait& wait) { return wait.entry->sequence == call.sequence; };
+  const auto is_in_call = [&](const Wait& wait) { return facts.is_same_call(wait, call); };
   const auto lacks_call = [&](const model::GroupStatus& status) {
     return std::cmp_less(status.completed, call.sequence) && std::cmp_less_equal(call.sequence, status.enqueued);
   };

@@ -83,10 +83,7 @@ bool is_known_to_have_stopped(const Facts& facts, const Conclusions& conclusions
   const Evidence& evidence = facts.evidence();
   const model::JobLog& log = evidence.logs.joined;
   const auto has_failed = [&](const Wait& wait) {
-    const auto is_of_wait = [&](const model::LoggedCall& call) {
-      return call.sequence == wait.entry->sequence &&
-             (call.group.name.empty() || call.group.name == evidence.groups[wait.group].name);
-    };
+    const auto is_of_wait = [&](const model::LoggedCall& call) { return facts.is_same_call(wait, call); };
     return facts.is_overdue(wait) || (!log.went_on && std::ranges::any_of(log.calls, is_of_wait));
   };
   const auto has_faulted = [](const analysis::WarpGroup& group) { return group.state.fault != model::WarpFault::none; };
@@ -94,17 +91,36 @@ bool is_known_to_have_stopped(const Facts& facts, const Conclusions& conclusions
          std::ranges::any_of(evidence.warps.groups, has_faulted);
 }
 
+/// Whether the log shows that the rank's process was still running when the job timed out.
+bool outlived_wait(int rank, const model::JobLog& log) {
+  return std::ranges::count(log.calls, rank, &model::LoggedCall::rank) > 0 ||
+         std::ranges::any_of(log.progress, [&](const model::LoggedProgress& each) { return each.rank == rank; });
+}
+
 /// The ranks that may be at fault in place of `ranks`. Those could be waiting, unseen, for another rank that left no
 /// dump, or for a peer that is in no operation. And ranks that are still in what most have finished may have been left
-/// behind.
+/// behind. A rank that has only lost its dump may be among those that have finished.
 std::set<int> rivals_of(const std::set<int>& ranks, const Wait& wait, const Facts& facts, const std::set<int>& blamed) {
   const std::set<int> absent = ranks_not_in(facts.evidence().world, facts.evidence().ranks);
   if (is_on_lost_host(absent, *ranks.begin())) return {};
   std::set<int> rivals = ranks_not_in(group_peers_of(ranks, facts), facts.graph().waits_of);
   for (const Wait* other : waits_for_absent_ranks(facts.graph(), blamed))
     rivals.insert(other->absent.begin(), other->absent.end());
-  if (wait.waiting.size() <= wait.finished.size()) rivals.insert(wait.waiting.begin(), wait.waiting.end());
+  const std::set<int> alive =
+      ranks_where(wait.absent, [&](int rank) { return outlived_wait(rank, facts.evidence().logs.joined); });
+  if (wait.waiting.size() <= wait.finished.size() + alive.size())
+    rivals.insert(wait.waiting.begin(), wait.waiting.end());
   return ranks_not_in(rivals, blamed);
+}
+
+// A missing dump is how a death looks, and that takes one fault. If few ranks wait, two faults look the same: one in a
+// waiting rank's GPU, and the loss of its peer's file.
+void blame(const std::set<int>& ranks, const Wait& wait, std::string summary, Conclusions& conclusions) {
+  Finding& finding = conclusions.add_hang(Finding::Kind::no_dump, ranks, wait, std::move(summary));
+  if (wait.waiting.size() > wait.finished.size() + wait.absent.size()) return;
+  finding.advice +=
+      fmt::format("{}if {} did not die and only the dump is lost, {} may be at fault instead",
+                  finding.advice.empty() ? "" : "; ", model::ranks_text(ranks), model::ranks_text(wait.waiting));
 }
 
 }  // namespace
@@ -118,10 +134,11 @@ void no_dump(const Facts& facts, Conclusions& conclusions) {
   for (const auto& [wait, ranks] : chosen) {
     if (!facts.is_hung(*wait)) continue;
     const Subject subject = facts.subject_of(*wait);
+    std::string summary = fmt::format("{} wrote no dump, or only part of one, and {} lacks no other rank",
+                                      model::ranks_text(ranks), subject.text());
     Finding doubt{.kind = Finding::Kind::unexplained,
                   .suspects = ranks,
-                  .summary = fmt::format("{} wrote no dump, or only part of one, and {} lacks no other rank",
-                                         model::ranks_text(ranks), subject.text()),
+                  .summary = summary,
                   .subject = subject,
                   .waiting = wait->waiting};
     const std::set<int> rivals = chosen.size() <= kMaxCauses ? rivals_of(ranks, *wait, facts, blamed) : std::set<int>();
@@ -138,7 +155,7 @@ void no_dump(const Facts& facts, Conclusions& conclusions) {
       doubt.summary += ", but the dumps do not show that the job had stopped";
       doubt.advice = "add the job's log, which shows whether it timed out; if the job runs, dump it again";
     } else {
-      conclusions.add_hang(Finding::Kind::no_dump, ranks, *wait, doubt.summary);
+      blame(ranks, *wait, std::move(summary), conclusions);
       continue;
     }
     conclusions.mark_explained(*wait);

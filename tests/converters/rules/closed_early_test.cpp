@@ -14,8 +14,11 @@ TEST(RuleClosedEarly, TheRankThatNeverMadeTheCallIsAtFaultThoughItsVictimsExitFi
 
 TEST(RuleClosedEarly, TheNewerRecorderLeavesTheFailedCallUnfinished) {
   StagedJob job(3, {.has_timing = false, .back_end = "gloo", .is_recorded = true, .is_from_hook = true});
-  job.ranks({0, 2}).queue().pause(500).end(ends::exit(1));
+  job.rank(0).queue().pause(500).end(ends::exit(1));
+  job.rank(2).queue().pause(600).end(ends::exit(1));
   job.rank(1).pause(700).end(ends::terminated());
+  EXPECT_EQ(job.outline(), "crash: first_to_fail[0]") << "its call was asynchronous, and rank 1 was only slow";
+  job.rank(1).destroy_group();
   EXPECT_EQ(job.outline(), "crash: closed_early[1]");
 }
 
@@ -37,7 +40,7 @@ TEST(RuleClosedEarly, AJobThatFailsWhileItHandlesItsCancellationIsHealthy) {
   StagedJob job = gloo_job();
   job.all().end(ends::terminated());
   job.rank(0).pause(10).finish();
-  EXPECT_EQ(job.outline(), "healthy: stopped");
+  EXPECT_EQ(job.outline(), "healthy: stopped, blind_spots");
 }
 
 TEST(RuleClosedEarly, ARankThatWasToldToEndFirstIsNotBlamed) {

@@ -19,7 +19,7 @@ TEST(RuleGlooTimeout, DumpsThatSayTheirTimeNameTheRank) {
 TEST(RuleGlooTimeout, ABroadcastCanFinishBeforeAllHaveCalledIt) {
   StagedJob job(3, {.dump_after_ms = std::nullopt, .has_timing = false, .back_end = "gloo"});
   job.ranks({0, 2}).finish({.name = "broadcast"});
-  EXPECT_EQ(job.outline(), "healthy");
+  EXPECT_EQ(job.outline(), "healthy: blind_spots");
 }
 
 TEST(RuleGlooTimeout, DoesNotApplyToNccl) {

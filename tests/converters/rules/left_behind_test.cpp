@@ -64,5 +64,21 @@ TEST(RuleLeftBehind, ACulpritThatFinishedAndStillAnswersClearsNobody) {
   EXPECT_EQ(job.outline(), "hang: stalled_gpu[0], left_behind[3], not_waiting");
 }
 
+TEST(RuleLeftBehind, ARankThatWentOnFromAGlooCollectiveHasFinishedIt) {
+  StagedJob job(4, {.back_end = "gloo", .is_from_hook = true});
+  job.ranks({0, 1}).queue({.group = "012"});
+  job.rank(2).finish({.group = "012"});
+  StagedJob one_stuck = job;
+  one_stuck.rank(0).finish({.group = "03"});
+  one_stuck.rank(3).finish({.group = "03"});
+  EXPECT_EQ(one_stuck.finding("left_behind").culprits, std::set{1});
+
+  StagedJob exited = job;
+  exited.all().pause(60'000).end(ends::exit(0));
+  EXPECT_EQ(exited.outline(), "healthy: blind_spots");
+  job.all().finish();
+  EXPECT_EQ(job.outline(), "healthy: blind_spots");
+}
+
 }  // namespace
 }  // namespace warptape::test

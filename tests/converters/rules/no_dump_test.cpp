@@ -44,6 +44,19 @@ TEST_F(RuleNoDumpWithLog, ALoggedTimeoutIsSuchASign) {
   EXPECT_EQ(verdict_on(path()), "hang [2]");
 }
 
+TEST_F(RuleNoDumpWithLog, APairsRankThatTheLogShowsAliveIsOnlyASuspect) {
+  put("rank_0.json", R"({"version": "2.10", "pg_config": {"0": {"name": "0", "desc": "default_pg", "ranks": "[0, 1]"}},
+      "entries": [{"process_group": ["0", "default_pg"], "collective_seq_id": 10, "profiling_name": "nccl:all_reduce",
+                   "time_created_ns": 1800000000000000000, "state": "scheduled", "retired": false}]})");
+  const auto put_log = [&](const std::string& log) {
+    put("job.log", std::regex_replace(log, std::regex("E321 "), ""));
+  };
+  put_log(lines::times_out(0));
+  EXPECT_EQ(verdict_on(path()), "hang [1]");
+  put_log(lines::times_out(0) + lines::is_at(1, 10, 10));
+  EXPECT_EQ(verdict_on(path()), "inconclusive [] [0,1]");
+}
+
 TEST(RuleNoDump, ARankThatCouldBeWaitingForTheCulpritIsNotBlamed) {
   StagedJob job(5);
   job.rank(0).start({.group = "01"});
@@ -75,6 +88,15 @@ TEST(RuleNoDump, ARankThatSharesNoGroupWithTheCulpritIsASecondCulprit) {
   job.rank(3).lose_dump();
   job.ranks({2, 4}).start({.group = "234"});
   EXPECT_EQ(job.outline(), "hang: idle_rank[1], no_dump[3]");
+}
+
+TEST(RuleNoDump, InAPairItSaysThatTheWaitingRankIsAtFaultIfOnlyAFileIsLost) {
+  StagedJob job(2);
+  job.rank(0).start();
+  job.rank(1).lose_dump();
+  EXPECT_EQ(job.outline(), "hang: no_dump[1]");
+  EXPECT_EQ(job.finding("no_dump").advice,
+            "if rank 1 did not die and only the dump is lost, rank 0 may be at fault instead");
 }
 
 }  // namespace

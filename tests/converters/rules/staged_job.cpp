@@ -80,6 +80,11 @@ StagedRanks& StagedRanks::lose_dump() {
   return *this;
 }
 
+StagedRanks& StagedRanks::destroy_group() {
+  for (const int rank : ranks_) job_.ranks_.at(rank).has_left_group = true;
+  return *this;
+}
+
 StagedRanks& StagedRanks::add(const StagedCall& call, model::Progress progress) {
   pause(10);
   for (const int rank : ranks_) job_.ranks_.at(rank).entries.push_back({call, progress, job_.ranks_.at(rank).now});
@@ -148,6 +153,7 @@ diagnosis::RankEvidence StagedJob::evidence_of(int rank) const {
   }
   if (own.completed) history.statuses[diagnosis::Series().local_id].completed = *own.completed;
   history.is_whole = true;
+  history.has_left_group = own.has_left_group;
   history.timeout_ns = 600'000 * kNsInMs;
   history.last_time = own.now;
   if (own.last_dump != 0) {

@@ -60,6 +60,7 @@ class StagedRanks {
   /// PyTorch's watchdog has counted this many collectives as completed.
   StagedRanks& count_completed(int count);
   StagedRanks& lose_dump();
+  StagedRanks& destroy_group();
   /// They dump now, and not when they end.
   StagedRanks& dump_for_the_last_time();
   /// A channel of their kernels has been in this scope for as long as the job has stood still.
@@ -133,6 +134,7 @@ class StagedJob {
     bool is_frozen = false;
     bool has_timed_out = false;
     bool has_dump = true;
+    bool has_left_group = false;
   };
   struct Judged;
 

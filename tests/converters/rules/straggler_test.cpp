@@ -52,13 +52,13 @@ TEST(RuleStraggler, ARankThatIsAlwaysLateIsToldFromAClockThatIsAheadByItsHost) {
     EXPECT_EQ(outline_with_shifted_calls({0}, ranks_per_host), "straggler: straggler[0]") << ranks_per_host;
     EXPECT_EQ(outline_with_shifted_calls({5}, ranks_per_host), "straggler: straggler[5]") << ranks_per_host;
   }
-  EXPECT_EQ(outline_with_shifted_calls({0, 1}, 2), "healthy");
-  EXPECT_EQ(outline_with_shifted_calls({4, 5, 6, 7}, 4), "healthy");
+  EXPECT_EQ(outline_with_shifted_calls({0, 1}, 2), "healthy: blind_spots");
+  EXPECT_EQ(outline_with_shifted_calls({4, 5, 6, 7}, 4), "healthy: blind_spots");
 }
 
 TEST(RuleStraggler, ARankIsNotLateBecauseOthersOnItsHostAreEarly) {
-  EXPECT_EQ(outline_with_shifted_calls({0, 2, 3, 4, 5, 6, 7}, 2), "healthy");
-  EXPECT_EQ(outline_with_shifted_calls({0, 4, 5, 6, 7}, 4), "healthy");
+  EXPECT_EQ(outline_with_shifted_calls({0, 2, 3, 4, 5, 6, 7}, 2), "healthy: blind_spots");
+  EXPECT_EQ(outline_with_shifted_calls({0, 4, 5, 6, 7}, 4), "healthy: blind_spots");
 }
 
 TEST(RuleStraggler, OneLongDelayMakesNoStraggler) {

@@ -22,7 +22,7 @@ TEST(RuleUnknownAge, AJobThatMovedBetweenItsDumpsIs) {
   StagedJob job(3, {.dump_after_ms = std::nullopt, .has_timing = false});
   job.rank(0).finish().queue();
   job.rank(1).queue();
-  EXPECT_EQ(job.outline(), "healthy: under_way");
+  EXPECT_EQ(job.outline(), "healthy: under_way, blind_spots");
 }
 
 }  // namespace
