@@ -129,9 +129,9 @@ void serialize(Wire& wire, model::GroupNote& note) {
 
 template <class Wire>
 void serialize(Wire& wire, model::RecorderState& recorder) {
-  auto& [local_ids, statuses, is_whole, is_cut, has_own_numbers, has_left_group, last_time, dumped_at, timeout_ns] =
+  auto& [local_ids, statuses, is_whole, is_cut, has_own_numbers, last_time, dumped_at, left_group_at, timeout_ns] =
       recorder;
-  wire(local_ids, statuses, is_whole, is_cut, has_own_numbers, has_left_group, last_time, dumped_at, timeout_ns);
+  wire(local_ids, statuses, is_whole, is_cut, has_own_numbers, last_time, dumped_at, left_group_at, timeout_ns);
 }
 
 /// A record goes as its bytes. Its site follows, the first time that the log has it.

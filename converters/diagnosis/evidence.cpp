@@ -44,7 +44,7 @@ void merge_into(RankHistory& history, RankHistory other) {
   for (Series& series : other.all_series) history.all_series.emplace_back(std::move(series)).local_id = -1;
   history.is_whole = history.is_whole && other.is_whole;
   history.is_cut = history.is_cut || other.is_cut;
-  history.has_left_group = history.has_left_group || other.has_left_group;
+  history.left_group_at = std::max(history.left_group_at, other.left_group_at);
   history.last_time = std::max(history.last_time, other.last_time);
   history.dumped_at = std::max(history.dumped_at, other.dumped_at);
 }

@@ -22,6 +22,11 @@ struct RankEvidence {
   [[nodiscard]] model::Time last_seen() const { return std::max(process.seen_until, history.last_time); }
   /// When the process itself last wrote something. Zero if that is not known.
   [[nodiscard]] model::Time last_wrote() const { return std::max(process.alive_until, history.dumped_at); }
+  /// Whether its call would have timed out, if it had waited until then.
+  [[nodiscard]] bool may_have_timed_out(const HistoryEntry& call, model::Time until) const {
+    const bool had_alarm = call.arrived <= process.timed_out_at && process.timed_out_at <= until;
+    return had_alarm || until - call.arrived >= history.timeout_ns;
+  }
 };
 
 struct Member {

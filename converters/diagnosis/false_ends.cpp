@@ -146,6 +146,14 @@ bool has_exited_in_gloo_call(const RankEvidence& rank) {
          was_saved_at_exit(rank);
 }
 
+/// Whether the member destroyed some group after its last call in this one.
+bool may_have_left_group(const Member& member) {
+  const RankHistory& history = member.evidence->history;
+  return history.left_group_at != 0 && std::ranges::none_of(history.entries, [&](const HistoryEntry& entry) {
+           return entry.series == member.series && entry.arrived > history.left_group_at;
+         });
+}
+
 /// An asynchronous call that was still running looks the same. To fail, it must have timed out, or lost a peer
 /// that never made it.
 bool could_have_failed(const Evidence& evidence, const RankEvidence& rank, const HistoryEntry& call) {
@@ -154,10 +162,10 @@ bool could_have_failed(const Evidence& evidence, const RankEvidence& rank, const
     if (last_number_of(member).value_or(0) >= call.sequence) return false;
     const RankProcess& peer = member.evidence->process;
     const bool ran_on = peer.end.kind == Kind::unknown || peer.end.kind == Kind::terminated;
-    return member.evidence->history.has_left_group || peer.has_left_script || !ran_on ||
+    return may_have_left_group(member) || peer.has_left_script || !ran_on ||
            peer.was_told_to_end_by(rank.history.dumped_at);
   };
-  return rank.history.dumped_at - call.arrived >= rank.history.timeout_ns ||
+  return rank.may_have_timed_out(call, rank.history.dumped_at) ||
          std::ranges::any_of(evidence.groups[rank.group_of_series[call.series]].members, may_have_closed);
 }
 

@@ -59,7 +59,8 @@ class HistoryGatherer {
     if (timeline_.collectives().empty()) return history;
     const timeline::Placement& placement = timeline_.placement(index);
     for (HistoryEntry& entry : history.entries) entry.arrived = placement.apply(entry.arrived);
-    for (model::Time* time : {&history.last_time, &history.dumped_at}) *time = *time != 0 ? placement.apply(*time) : 0;
+    for (model::Time* time : {&history.last_time, &history.dumped_at, &history.left_group_at})
+      *time = *time != 0 ? placement.apply(*time) : 0;
     return history;
   }
 

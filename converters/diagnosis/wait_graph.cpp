@@ -1,7 +1,6 @@
 #include "diagnosis/wait_graph.hpp"
 
 #include <algorithm>
-#include <functional>
 #include <ranges>
 
 #include "diagnosis/matching.hpp"
@@ -58,9 +57,11 @@ bool reports_starts(const RankHistory& history, const HistoryEntry& entry) {
 bool has_gone_on_from(const RankEvidence& rank, const HistoryEntry& entry) {
   const RankHistory& history = rank.history;
   if (history.call_of(entry).library != model::Library::gloo || rank.has_failed_call) return false;
-  const bool has_left = rank.process.has_left_script || rank.process.end.is_normal();
-  return (has_left && history.dumped_at - entry.arrived < history.timeout_ns) ||
-         std::any_of(&entry, history.entries.data() + history.entries.size(), std::mem_fn(&HistoryEntry::is_finished));
+  const std::span rest(&entry, history.entries.data() + history.entries.size());
+  const auto next = std::ranges::find_if(rest, &HistoryEntry::is_finished);
+  if (next != rest.end()) return !rank.may_have_timed_out(entry, next->arrived);
+  return (rank.process.has_left_script || rank.process.end.is_normal()) &&
+         !rank.may_have_timed_out(entry, history.dumped_at);
 }
 
 class GraphBuilder {
@@ -163,11 +164,9 @@ class GraphBuilder {
     note_age(wait, rank, entry, true);
   }
 
-  /// If one member has finished a collective that all have called, so have the members that went on from it.
+  /// If one member has finished a collective that synchronizes, so have the members that went on from it.
   static void pass_those_gone_on(const Wait& wait, std::span<const Member> members, std::span<Position> positions) {
-    const auto has_called = [](const Position& each) { return each.entry != nullptr || each.is_past; };
-    if (std::ranges::none_of(positions, &Position::is_past) ||
-        !(wait.rank->history.call_of(*wait.entry).synchronizes() || std::ranges::all_of(positions, has_called)))
+    if (!wait.rank->history.call_of(*wait.entry).synchronizes() || std::ranges::none_of(positions, &Position::is_past))
       return;
     for (size_t index = 0; index < members.size(); ++index) {
       Position& own = positions[index];

@@ -30,9 +30,9 @@ struct RecorderState {
   bool is_cut = false;    ///< The newest entries may be missing.
   /// Its numbers count more than the group's collectives, so they cannot be matched with other ranks'.
   bool has_own_numbers = false;
-  bool has_left_group = false;  ///< Its process is known to have destroyed a group after the last entry was made.
-  Time last_time = 0;           ///< The latest time that an entry mentions.
-  Time dumped_at = 0;           ///< Zero if that is not known.
+  Time last_time = 0;      ///< The latest time that an entry mentions.
+  Time dumped_at = 0;      ///< Zero if that is not known.
+  Time left_group_at = 0;  ///< When its process last destroyed a group. Zero if it is not known to have.
   int64_t timeout_ns = 0;
 };
 

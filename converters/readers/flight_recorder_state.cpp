@@ -43,7 +43,6 @@ bool RecorderStateReader::add(const DumpedEntry& entry) {
   if (follows_gap) state_.is_whole = false;
   next_record_ = record && record < INT64_MAX ? std::optional(*record + 1) : std::nullopt;
   note_times(entry);
-  last_created_ = std::max(last_created_, entry.created);
   if (entry.is_from_hook) {
     const auto local_id = static_cast<int>(entry[pg_id].integer().value_or(-1));
     bool& is_plain = counts_by_op_id_.try_emplace(local_id, true).first->second;
@@ -76,7 +75,7 @@ model::RecorderState RecorderStateReader::finish(Json root, bool is_cut) && {
   if (!retires_) state_.dumped_at = 0;
   if (discovers_late_) state_.dumped_at = std::max(state_.dumped_at, seen_running_);
   state_.dumped_at = valid_time(root["warptape"]["time"].integer()).value_or(state_.dumped_at);
-  state_.has_left_group = root["warptape"]["left_group"].integer() > last_created_;
+  state_.left_group_at = valid_time(root["warptape"]["left_group"].integer()).value_or(0);
   // A dump may be made without its entries.
   state_.is_cut = is_cut || (!has_entries_ && std::ranges::any_of(state_.statuses, [](const auto& each) {
                     return each.second.enqueued > std::max<int64_t>(each.second.completed, 0);

@@ -23,7 +23,6 @@ class RecorderStateReader {
   /// For each group whose status holds an `op_id`, by local id: whether that has counted only the group's collectives.
   std::map<int, bool> counts_by_op_id_;
   std::optional<int64_t> next_record_;
-  model::Time last_created_ = 0;
   model::Time seen_running_ = 0;
   bool has_entries_ = false;
   bool retires_ = false;

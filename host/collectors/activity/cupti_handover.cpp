@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "os/error_latch.hpp"
+#include "os/wall_time.hpp"
 
 namespace warptape::collectors {
 namespace {
@@ -11,9 +12,7 @@ namespace {
 using Request = CuptiCall::Request;
 
 /// Imitates CUPTI's default clock, which cannot be restored once another clock has been registered.
-uint64_t cupti_default_clock() {
-  return static_cast<uint64_t>(std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count());
-}
+uint64_t cupti_default_clock() { return static_cast<uint64_t>(runtime::wall_time()); }
 
 }  // namespace
 

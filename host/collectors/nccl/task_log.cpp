@@ -3,6 +3,8 @@
 #include <cstring>
 #include <utility>
 
+#include "os/wall_time.hpp"
+
 namespace warptape::nccl {
 namespace {
 
@@ -38,10 +40,6 @@ class Literals {
  private:
   std::array<std::pair<const char*, u32>, 256> known_{};
 };
-
-u64 wall_time() {
-  return static_cast<u64>(std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count());
-}
 
 struct CallingThread {
   bool makes_calls = false;
@@ -262,7 +260,7 @@ void TaskLog::end_calls(u32 id) {
   if (group.calls_without_task == 0) return;
   Communicator& own = communicators_[group.place];
   const bool has_launched = group.has_launched || (group.is_single_call && own.launches_in_call.load(kUnordered));
-  session_.put(capture::NcclGroupEnd{id, Wide::of(wall_time()), has_launched ? 1U : 0U});
+  session_.put(capture::NcclGroupEnd{id, Wide::of(static_cast<u64>(runtime::wall_time())), has_launched ? 1U : 0U});
   if (has_launched && !own.is_capturing.load(kUnordered)) markers_.add(own, group.stream);
 }
 
@@ -270,7 +268,7 @@ void TaskLog::end_calls(u32 id) {
 void TaskLog::stop(Handle handle) noexcept {
   Communicator& own = communicators_[handle.place];
   if (handle.kind == HandleKind::group) {
-    session_.put(capture::NcclGroupEnd{handle.id, Wide::of(wall_time())});
+    session_.put(capture::NcclGroupEnd{handle.id, Wide::of(static_cast<u64>(runtime::wall_time()))});
     if (own.miscounts_after_launch.load(kUnordered)) own.has_true_channels = false;
   }
   if (handle.kind == HandleKind::group_call) end_calls(handle.id);

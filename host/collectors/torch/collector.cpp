@@ -19,14 +19,12 @@
 #include "collectors/torch/recorder.hpp"
 #include "collectors/torch/stall_check.hpp"
 #include "os/environment.hpp"
+#include "os/wall_time.hpp"
 
 namespace warptape::collectors::torch {
 namespace {
 
 using std::chrono::milliseconds;
-
-/// PyTorch's entries have the system's time.
-int64_t system_time() { return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count(); }
 
 /// Adds the keys that tell a reader the run and the time of the dump. The pickle's dictionary is on the top of the
 /// stack at its STOP opcode, so more opcodes can be inserted there.
@@ -41,7 +39,7 @@ std::string with_identity(std::string pickle, nlohmann::json origin) {
     add_number("X", text.size(), 4);
     pickle += text;
   };
-  origin["time"] = system_time();
+  origin["time"] = runtime::wall_time();
   add_text("warptape");
   pickle += "}(";
   for (const auto& [key, value] : origin.get_ref<const nlohmann::json::object_t&>()) {
@@ -95,7 +93,10 @@ class TorchFollower final : public Collector {
 
   /// Called when the process has a process group, or has begun to make one. `backend` is one of the group's, if known.
   void follow(std::optional<Backend> backend, bool has_group) {
-    // The job's threads come here for each group, and must not wait for a dump that holds the mutex.
+    // One of PyTorch's threads may come here first. The main thread must wait until that one has hooked the
+    // interpreter, since it may not run Python again if its first collective hangs.
+    const std::lock_guard following(follow_mutex_);
+    // The job's threads come here for each group, and must not wait for a dump that holds `mutex_`.
     if (has_group) has_group_ = true;
     const unsigned bit = backend ? bit_of(*backend) : 1U;
     if ((noticed_.fetch_or(bit | 1U) & bit) != 0) return;
@@ -126,7 +127,7 @@ class TorchFollower final : public Collector {
   /// Called on the job's thread, just before PyTorch stops recording a group that the job destroys.
   void leave_group() {
     wait_for_gloo();
-    left_group_at_ = system_time();
+    left_group_at_ = runtime::wall_time();
   }
 
   void start(CollectorSession& session) override {
@@ -353,6 +354,7 @@ class TorchFollower final : public Collector {
 
   int pid_ = getpid();
   std::atomic<unsigned> noticed_ = 0;  ///< A bit for any group, and then one for each back end.
+  std::mutex follow_mutex_;
 
   std::atomic<bool> has_group_ = false;
   std::atomic<bool> is_saving_ = false;  ///< The session is open, and the last entries have not been saved yet.

@@ -11,18 +11,17 @@ namespace warptape::collectors::torch {
 /// Any thread may use it. Never destroy one that has waited.
 class GlooResults {
  public:
-  /// Waits up to 0.2 s for the recorder to retire its collectives. One that takes longer is not waited for again.
+  /// Waits up to 0.2 s for the recorder to retire its collectives. If that is not enough, it never waits again: a
+  /// collective has failed, or needs the GIL, which the caller may hold.
   void wait();
 
  private:
   void poll(runtime::Deadline deadline);
 
   std::mutex mutex_;
+  bool has_given_up_ = false;
   DetachedCall call_;
-
-  // Only the detached call uses these.
-  std::string counts_;
-  int64_t newest_given_up_ = -1;
+  std::string counts_;  ///< Only the detached call uses it.
 };
 
 }  // namespace warptape::collectors::torch

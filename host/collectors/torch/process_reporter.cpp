@@ -9,15 +9,12 @@
 #include "collectors/torch/helper_programs.hpp"
 #include "collectors/torch/python_stacks.hpp"
 #include "os/environment.hpp"
+#include "os/wall_time.hpp"
 
 namespace warptape::collectors::torch {
 namespace {
 
 using capture::ProcessEvent;
-
-int64_t wall_time_now() {
-  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
-}
 
 std::filesystem::path beside_capture(const capture::Process& process, std::string_view extension) {
   return std::filesystem::path(process.capture).replace_extension(extension);
@@ -43,7 +40,7 @@ ProcessReporter::ProcessReporter(const capture::Process& process, std::chrono::m
 }
 
 void ProcessReporter::add(ProcessEvent event) const {
-  if (event.time == 0) event.time = wall_time_now();
+  if (event.time == 0) event.time = runtime::wall_time();
   events_.write(line_of(event));
 }
 
@@ -88,7 +85,7 @@ void ProcessReporter::write_stacks(const PythonRuntime* to_read) {
       threads_.front().native_frames = native_frames_;
     }
     const ProcessEvent stacks{.event = ProcessEvent::Kind::stacks,
-                              .time = wall_time_now(),
+                              .time = runtime::wall_time(),
                               .threads = threads_,
                               .still_ns = (runtime::in({}) - still_since_).count(),
                               .timeout_ns = runtime::Duration(timeout_).count()};

@@ -73,5 +73,13 @@ TEST(RuleClosedEarly, AfterTheTimeoutItIsAHang) {
   EXPECT_EQ(job.outline(), "hang: idle_rank[1]");
 }
 
+TEST(RuleClosedEarly, AVictimIsNotBlamedIfItsPeerLeftTheGroupAndCalledInAnother) {
+  StagedJob job(2, {.has_timing = false, .back_end = "gloo", .is_recorded = true, .is_from_hook = true});
+  job.all().finish({.group = "01"});
+  job.rank(0).queue({.group = "01"}).pause(500).end(ends::exit(1));
+  job.rank(1).destroy_group().queue().pause(700).end(ends::terminated());
+  EXPECT_TRUE(job.outline().starts_with("inconclusive")) << job.outline();
+}
+
 }  // namespace
 }  // namespace warptape::test

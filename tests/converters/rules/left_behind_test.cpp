@@ -80,5 +80,17 @@ TEST(RuleLeftBehind, ARankThatWentOnFromAGlooCollectiveHasFinishedIt) {
   EXPECT_EQ(job.outline(), "healthy: blind_spots");
 }
 
+TEST(RuleLeftBehind, ARankThatWentOnMayHaveCaughtTheFailureOfAGlooCollective) {
+  StagedJob timed_out(3, {.back_end = "gloo", .is_from_hook = true});
+  StagedJob rooted = timed_out;
+  timed_out.ranks({1, 2}).finish().end(ends::exit(0));
+  timed_out.rank(0).queue().pause(4'000).time_out().end(ends::exit(0));
+  EXPECT_EQ(timed_out.finding("left_behind").culprits, std::set{0});
+
+  rooted.rank(1).finish({.name = "broadcast"}).end(ends::exit(0));
+  rooted.ranks({0, 2}).queue({.name = "broadcast"}).pause(4'000).end(ends::exit(0));
+  EXPECT_TRUE(rooted.outline().starts_with("inconclusive")) << rooted.outline();
+}
+
 }  // namespace
 }  // namespace warptape::test

@@ -81,7 +81,7 @@ StagedRanks& StagedRanks::lose_dump() {
 }
 
 StagedRanks& StagedRanks::destroy_group() {
-  for (const int rank : ranks_) job_.ranks_.at(rank).has_left_group = true;
+  for (const int rank : ranks_) job_.ranks_.at(rank).left_group_at = job_.ranks_.at(rank).now;
   return *this;
 }
 
@@ -153,7 +153,7 @@ diagnosis::RankEvidence StagedJob::evidence_of(int rank) const {
   }
   if (own.completed) history.statuses[diagnosis::Series().local_id].completed = *own.completed;
   history.is_whole = true;
-  history.has_left_group = own.has_left_group;
+  history.left_group_at = own.left_group_at;
   history.timeout_ns = 600'000 * kNsInMs;
   history.last_time = own.now;
   if (own.last_dump != 0) {

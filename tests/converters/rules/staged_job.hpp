@@ -134,7 +134,7 @@ class StagedJob {
     bool is_frozen = false;
     bool has_timed_out = false;
     bool has_dump = true;
-    bool has_left_group = false;
+    model::Time left_group_at = 0;
   };
   struct Judged;
 
