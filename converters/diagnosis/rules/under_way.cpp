@@ -10,6 +10,20 @@
 #include "model/ranges.hpp"
 
 namespace warptape::diagnosis::rules {
+namespace {
+
+// A GPU may finish a collective after the last dump. Gloo has none, and leaves a call that has failed unfinished.
+void note_unfinished_exit(const Facts& facts, Conclusions& conclusions) {
+  for (const Wait& wait : facts.graph().waits) {
+    const model::Call& call = wait.rank->history.call_of(*wait.entry);
+    if (call.library != model::Library::gloo || call.is_p2p() || !wait.rank->process.end.is_normal()) continue;
+    return conclusions.add_note(
+        fmt::format("{} exited with {} unfinished", model::ranks_text(wait.waiting), facts.subject_of(wait).text()),
+        "look in the job's output for an error that the script caught");
+  }
+}
+
+}  // namespace
 
 void under_way(const Facts& facts, Conclusions& conclusions) {
   const WaitGraph& graph = facts.graph();
@@ -17,7 +31,7 @@ void under_way(const Facts& facts, Conclusions& conclusions) {
   const auto has_ended = [&](int rank) {
     return facts.evidence().ranks.at(rank).process.end.kind != model::ProcessEnd::Kind::unknown;
   };
-  if (std::ranges::all_of(std::views::keys(graph.waits_of), has_ended)) return;
+  if (std::ranges::all_of(std::views::keys(graph.waits_of), has_ended)) return note_unfinished_exit(facts, conclusions);
   const Wait& wait = *std::ranges::max_element(graph.waits, {}, [&](const Wait& each) {
     return std::pair(!all_ranks_in(each.missing, graph.waits_of), each.age_ns);
   });

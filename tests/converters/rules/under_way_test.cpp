@@ -14,5 +14,12 @@ TEST(RuleUnderWay, NamesTheWaitThatLacksAnIdleRank) {
   EXPECT_TRUE(job.victims().empty());
 }
 
+TEST(RuleUnderWay, NamesAGlooCollectiveThatWasUnfinishedAtANormalExit) {
+  StagedJob job(2, {.back_end = "gloo", .ranks_per_host = 2, .is_from_hook = true});
+  job.rank(0).finish({.name = "broadcast"}).end(ends::exit(0));
+  job.rank(1).queue({.name = "broadcast"}).pause(500).end(ends::exit(0));
+  EXPECT_EQ(job.finding("under_way").summary, "rank 1 exited with broadcast number 4 of group \"world\" unfinished");
+}
+
 }  // namespace
 }  // namespace warptape::test
