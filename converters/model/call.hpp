@@ -69,7 +69,7 @@ struct CallSite {
   Call call;
   Origin origin = Origin::flight_entry;
   bool is_p2p = false;
-  /// Of a library call: if it is queued behind a graph's replay, it may be reported after later launches.
+  /// Of a library call: if it is a graph's replay, or is queued behind one, it may be reported after later launches.
   bool may_be_late = false;
   std::vector<Arg> details;
   uint64_t hash = 0;  ///< Its key in LogTables::sites.

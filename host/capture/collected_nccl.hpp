@@ -54,6 +54,7 @@ struct NcclTask {
   static constexpr u32 kType = kNcclTypes + 2;
   static constexpr u32 kLacksChannels = 1;  ///< The task's channels report nothing, or report wrong times.
   static constexpr u32 kIsCall = 2;         ///< The task was recorded before its launch, and an NcclPlan may follow.
+  static constexpr u32 kIsReplay = 4;       ///< The task is of a graph, and was recorded as that ran.
   u32 id;
   u32 group;
   NcclCommunicator communicator;

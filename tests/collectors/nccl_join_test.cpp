@@ -136,6 +136,33 @@ TEST_F(NcclJoins, OfTwoKernelsThatMissACallTheNearerGetsIt) {
   EXPECT_EQ(trace.of("collective")[1].end - trace.of("collective")[1].start, 8000);
 }
 
+TEST_F(NcclJoins, ReplaysThatWereLaunchedAheadGetTheirOwnKernels) {
+  using capture::NcclTask;
+  constexpr u64 kMs = CollectedSample::kMs;
+  for (const std::string function : {"AllReduce", "Send"}) {
+    CollectedSample sample;
+    sample.events.clear();
+    const auto put_task = [&](u32 id, u64 at, const std::string& name, u32 flags) {
+      NcclTask task{id, id, {capture::Wide::of(0xabc), 0, 2, 1}, 0, sample.text(name.c_str())};
+      task.member = {1, 1};
+      task.flags = flags | NcclTask::kLacksChannels;
+      sample.put(at, task);
+      sample.put(at + 300'000, capture::NcclCompleted{{id, task.communicator.hash, 1}});
+    };
+    put_task(1, kMs / 2, "Broadcast", NcclTask::kIsCall);
+    // The graph is launched three times before the first replay runs. NCCL reports each replay just before its kernel.
+    for (u32 id = 2; id <= 4; ++id)
+      sample.put(kMs + id, capture::ApiCall{kMs + id, kMs + id, id, sample.text("cudaGraphLaunch"), 1});
+    for (u32 id = 2; id <= 4; ++id) {
+      put_task(id, id * kMs - 100'000, function, NcclTask::kIsReplay);
+      put_short_kernel(sample, id, id * kMs);
+    }
+    const Trace trace = trace_of({put("run/rank0.wtape", sample.capture())});
+    EXPECT_EQ(trace.of("collective").size(), 4) << function;
+    for (const Event& replay : trace.named(function)) EXPECT_EQ(replay.end - replay.start, 4000) << function;
+  }
+}
+
 TEST_F(NcclJoins, TheCollectorsOfAProcessTakePyTorchsRank) {
   capture::Notes notes;
   notes.processes = {{.writer = "test", .rank = 5, .host_time = 1, .wall_time = CollectedSample::kStart + 1}};

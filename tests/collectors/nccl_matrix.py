@@ -77,7 +77,15 @@ class Rank:
 
 
 # For each rank.
-CALLS_OF_KINDS = {"AllReduce": 7, "Broadcast": 3, "Reduce": 1, "AllGather": 1, "ReduceScatter": 1, "Send": 3, "Recv": 3}
+CALLS_OF_KINDS = {
+    "AllReduce": 10,
+    "Broadcast": 3,
+    "Reduce": 1,
+    "AllGather": 1,
+    "ReduceScatter": 1,
+    "Send": 3,
+    "Recv": 3,
+}
 
 
 def every_kind(job):
@@ -100,10 +108,12 @@ def every_kind(job):
     graph = job.graph_of(job.all_reduce)
     instance = job.made("cudaGraphInstantiate", graph, ctypes.c_ulonglong(0))
     job.all_reduce()
-    for _ in range(3):
-        job.run("cudaGraphLaunch", instance, job.stream)
-    job.all_reduce()
-    job.wait()
+    for has_call_behind in (True, False):
+        for _ in range(3):
+            job.run("cudaGraphLaunch", instance, job.stream)
+        if has_call_behind:
+            job.all_reduce()
+        job.wait()
     job.run("cudaGraphExecDestroy", instance)
     job.run("cudaGraphDestroy", graph)
     values = ctypes.create_string_buffer(4 * 8 * COUNT)

@@ -124,8 +124,9 @@ class NcclReader final : public CollectedReader {
   const KnownSite& site_for(const NcclTaskState& task) {
     const capture::NcclTask& note = task.note;
     const u64 count = task.is_p2p ? 0 : note.count.whole();
-    KnownSite& known = sites_[{note.communicator.hash.whole(), count, note.communicator.name, note.function,
-                               note.datatype, note.algorithm, note.protocol, note.channels, note.peer}];
+    KnownSite& known =
+        sites_[{note.communicator.hash.whole(), count, note.communicator.name, note.function, note.datatype,
+                note.algorithm, note.protocol, note.channels, note.peer, task.may_be_late}];
     if (known.site != nullptr) return known;
     const std::string& name = output_.text(note.function).string();
     const std::string& datatype = output_.text(note.datatype).string();
@@ -138,7 +139,7 @@ class NcclReader final : public CollectedReader {
                           .group = label,
                           .inputs = tensors,
                           .outputs = tensors,
-                          .may_be_late = !has_calls_,
+                          .may_be_late = task.may_be_late || !has_calls_,
                           .peer = task.is_p2p ? note.peer : -1,
                           .details = {{"communicator", label},
                                       {"datatype", datatype},
@@ -213,7 +214,7 @@ class NcclReader final : public CollectedReader {
   NcclRecords records_;
   bool has_calls_ = false;
   std::map<std::tuple<u64, u32, u32, int, u32>, u32> channel_tracks_;
-  std::map<std::tuple<u64, u64, u32, u32, u32, u32, u32, u32, int>, KnownSite> sites_;
+  std::map<std::tuple<u64, u64, u32, u32, u32, u32, u32, u32, int, bool>, KnownSite> sites_;
 };
 
 }  // namespace

@@ -38,6 +38,7 @@ struct NcclTaskState {
   u32 flows_used = 0;
   bool is_p2p = false;
   bool is_ring = false;
+  bool may_be_late = false;  ///< As in model::CallSite.
   /// A ring in which every rank takes part. Its kernel sends first, before it waits for any other rank.
   bool begins_by_sending = false;
   bool has_send = false;        ///< Over the network.

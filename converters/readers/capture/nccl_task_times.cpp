@@ -21,9 +21,13 @@ class TaskTimer {
   bool run() {
     // A call that is queued behind a graph's replays is made before those are reported, and launched after them.
     model::ExternalSorter<TaskInLaunch> launches;
+    std::set<NcclMembers::Key> with_replays;
     for (size_t index = 0; index < tasks_.size(); ++index) {
       NcclTaskState& task = tasks_.edit(index);
-      if ((task.note.flags & NcclTask::kIsCall) != 0) apply_plan(task);
+      const bool is_call = (task.note.flags & NcclTask::kIsCall) != 0;
+      if (is_call) apply_plan(task);
+      if ((task.note.flags & NcclTask::kIsReplay) != 0) with_replays.insert(NcclMembers::key_of(task.note));
+      task.may_be_late = !is_call && with_replays.contains(NcclMembers::key_of(task.note));
       task.is_p2p = operation_of(task.note.function) == model::Operation::point_to_point;
       task.is_ring = output_.text(task.note.algorithm).string() == "RING";
       task.begins_by_sending = task.is_ring && model::synchronizes(operation_of(task.note.function));

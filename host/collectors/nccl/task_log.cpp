@@ -200,6 +200,7 @@ Handle TaskLog::start_collective(u32 place, const Event& event, u32 group) {
   if (is_replay && !thread.reports_replays()) return {};
   if (is_replay) start_replay(own);
   NcclTask task = new_task(++last_id_, own);
+  if (is_replay) task.flags |= NcclTask::kIsReplay;
   // Without channel events, a rank that has no network peer reports no replay, so the ranks cannot be matched.
   if (Captured& captured = captured_[call.id % captured_.size()];
       is_replay && has_channels_ && captured.id == call.id) {
@@ -236,6 +237,7 @@ Handle TaskLog::start_p2p(u32 place, const Event& event, u32 group) {
   if (quirks_.miscounts_send_to_self && static_cast<u32>(plan.peer) + 1 == own.member.load().rank_plus_one)
     own.miscounts_after_launch = true;
   NcclTask task = new_task(call.kind == HandleKind::call ? call.id : ++last_id_, own);
+  if (call.kind == HandleKind::captured_call) task.flags |= NcclTask::kIsReplay;
   task.group = group;
   task.function = texts.id_of(plan.function);
   task.datatype = texts.id_of(plan.datatype);
