@@ -53,6 +53,7 @@ class EntryFinder {
   struct Found {
     std::optional<EntryCandidate> entry;
     std::optional<uint32_t> batch;  ///< The entry that closed the batch of which `entry` is a member.
+    bool is_equal = false;          ///< If not, it is only of the call's kind.
   };
 
   explicit EntryFinder(const Records& records) {
@@ -90,17 +91,18 @@ class EntryFinder {
   Found find(const model::Collective& call) {
     const auto known = groups_.find(communicator_of(call));
     std::optional<size_t> last;
+    std::optional<size_t> closer;
     size_t place = entries_.upper_bound(RankTime::Key(call.rank, call.called));
     for (int tries = 0; tries < kMaxEntriesBack && place != 0; ++tries) {
       const EntryCandidate entry = entries_[--place];
       if (entry.rank != call.rank) break;
       if (!could_make(entry, call) || (known != groups_.end() && known->second != entry.site->group.index())) continue;
       if (!last) last = place;
+      if (entry.site->call.closes_batch && (last == place || (closer && call.site->may_be_late))) closer = place;
       if (!is_alike(entry, call) || entry.taken_in_pass == pass_) continue;
       take(place, call);
-      const EntryCandidate newest = entries_[*last];
-      const bool closes = newest.site->group == entry.site->group && newest.site->call.closes_batch;
-      return {entry, closes && take(*last, call) ? std::optional(newest.index) : std::nullopt};
+      const bool closes = closer && entries_[*closer].site->group == entry.site->group && take(*closer, call);
+      return {entry, closes ? std::optional(entries_[*closer].index) : std::nullopt, true};
     }
     return {last && take(*last, call) ? std::optional(entries_[*last]) : std::nullopt, std::nullopt};
   }
@@ -142,22 +144,72 @@ void take_call_times(PlacedCollective& entry, const model::Collective& call) {
   if (entry.unfinished) entry.latest_end = model::kEndOfTime;
 }
 
+void join_call(Records& records, const PlacedCollective& call, uint32_t index, std::optional<uint32_t> batch) {
+  PlacedCollective& entry = records.edit(index);
+  if (!entry.has_call_times) entry.library_call = call.index;
+  take_call_times(entry, call);
+  if (batch) take_call_times(records.edit(*batch), call);
+  join_record(records, call.index, index);
+}
+
+/// Calls that are reported late find the entries of later calls too, and take the last first. But a communicator keeps
+/// its calls in order, so the entries that equal calls have taken are dealt out to them again, in order.
+class LateCalls {
+ public:
+  void add(const PlacedCollective& call, const EntryCandidate& entry, std::optional<uint32_t> batch) {
+    const uint32_t closer = batch.value_or(PlacedCollective::kNone);
+    calls_.add({call.site->hash, call.bytes, call.index, call.rank, call.source, call.index});
+    entries_.add({call.site->hash, call.bytes, entry.created, call.rank, call.source, entry.index, closer});
+  }
+
+  void join(Records& records) && {
+    const model::PagedVector<Item> calls = std::move(calls_).sorted();
+    const model::PagedVector<Item> entries = std::move(entries_).sorted();
+    for (size_t place = 0; place < calls.size(); ++place) {
+      const Item entry = entries[place];
+      const PlacedCollective call = records[calls[place].index];
+      join_call(records, call, entry.index,
+                entry.batch != PlacedCollective::kNone ? std::optional(entry.batch) : std::nullopt);
+    }
+  }
+
+ private:
+  struct Item {
+    uint64_t site;
+    uint64_t bytes;
+    int64_t order;
+    int rank;
+    uint32_t source;
+    uint32_t index;
+    uint32_t batch = PlacedCollective::kNone;
+
+    [[nodiscard]] std::tuple<uint32_t, int, uint64_t, uint64_t, int64_t> key() const {
+      return {source, rank, site, bytes, order};
+    }
+  };
+
+  model::ExternalSorter<Item> calls_;
+  model::ExternalSorter<Item> entries_;
+};
+
 }  // namespace
 
 void join_calls_to_entries(Records& records) {
   EntryFinder finder(records);
   if (!finder.has_entries()) return;
   finder.learn_groups(records);
+  LateCalls late;
   for (const PlacedCollective call : records) {
     if (call.is_hidden || call.origin() != model::Origin::library_call) continue;
-    const auto [found, batch] = finder.find(call);
-    if (!found) continue;
-    PlacedCollective& entry = records.edit(found->index);
-    if (!entry.has_call_times) entry.library_call = call.index;
-    take_call_times(entry, call);
-    if (batch) take_call_times(records.edit(*batch), call);
-    join_record(records, call.index, found->index);
+    const auto [entry, batch, is_equal] = finder.find(call);
+    if (!entry) continue;
+    if (is_equal && call.site->may_be_late) {
+      late.add(call, *entry, batch);
+    } else {
+      join_call(records, call, entry->index, batch);
+    }
   }
+  std::move(late).join(records);
 }
 
 }  // namespace warptape::timeline

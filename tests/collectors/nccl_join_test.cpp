@@ -195,6 +195,32 @@ TEST_F(NcclJoins, EntriesOfSeveralThreadsFindTheCallsOfTheirSizeAndGroup) {
   EXPECT_EQ(joined(script + "1 finalize 1\n1 finalize 2\n", entries), wanted);
 }
 
+TEST_F(NcclJoins, EqualCallsThatAreReportedLateKeepTheOrderOfTheirEntries) {
+  NcclCalls calls;
+  for (int count = 0; count < 3; ++count)
+    calls.end_channel(calls.channel(calls.launch(nccl::kPointToPoint, {"Send ncclFloat32 8 1 1"}), 0));
+  const std::array<std::string, 3> send = {"send 0->1", "0", "8"};
+  const std::array<std::string, 3> closer = {"coalesced", "0", "0"};
+  joined(calls.finalized(), {send, closer, send, closer, send, closer});
+  const Trace trace = trace_of({captures(), path("rank0.json")});
+  const std::vector<Event> sends = trace.named("nccl:send 0->1");
+  const std::vector<Event> batches = trace.named("nccl:coalesced");
+  ASSERT_EQ(sends.size(), 3);
+  ASSERT_EQ(batches.size(), 3);
+  for (size_t index = 0; index < 3; ++index) EXPECT_EQ(batches[index].start, sends[index].start);
+
+  const std::array<std::string, 3> reduce = {"all_reduce", "0", "64"};
+  std::filesystem::remove_all(captures());
+  std::string script = "1 init 1 10 2 2 0 a\n";
+  for (int group = 2; group < 8; group += 2) {
+    script += fmt::format("1 start 1 {0} 1 0\n1 start 1 {1} 2 {0} AllReduce 64 0 ncclFloat32 1 RING LL\n1 stop {0}\n",
+                          group, group + 1);
+  }
+  joined(script + "1 finalize 1\n", {reduce, reduce, reduce});
+  EXPECT_THAT(trace_of({captures(), path("rank0.json")}).numbers("nccl:all_reduce", "sequence"),
+              testing::ElementsAre(1, 2, 3));
+}
+
 TEST_F(NcclJoins, AnEntryThatHadEndedTakesNoCall) {
   NcclCalls calls;
   calls.all_reduce();
