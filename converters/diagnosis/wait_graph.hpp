@@ -25,6 +25,8 @@ struct Wait {
   bool has_timed_out = false;
 
   [[nodiscard]] bool has_all_members() const { return missing.empty() && absent.empty() && !has_unknown_peer; }
+  /// Whether the waiting ranks would count as left behind, if the absent ones had finished.
+  [[nodiscard]] bool has_few_waiters() const { return waiting.size() <= finished.size() + absent.size(); }
   /// Whether TORCH_NCCL_ENABLE_TIMING=1 would have told more about it.
   [[nodiscard]] bool would_timing_help() const {
     return !rank->history.all_series[entry->series].is_timed && !entry->hides_start;

@@ -117,7 +117,7 @@ std::set<int> rivals_of(const std::set<int>& ranks, const Wait& wait, const Fact
 // waiting rank's GPU, and the loss of its peer's file.
 void blame(const std::set<int>& ranks, const Wait& wait, std::string summary, Conclusions& conclusions) {
   Finding& finding = conclusions.add_hang(Finding::Kind::no_dump, ranks, wait, std::move(summary));
-  if (wait.waiting.size() > wait.finished.size() + wait.absent.size()) return;
+  if (!wait.has_few_waiters()) return;
   finding.advice +=
       fmt::format("{}if {} did not die and only the dump is lost, {} may be at fault instead",
                   finding.advice.empty() ? "" : "; ", model::ranks_text(ranks), model::ranks_text(wait.waiting));
@@ -134,11 +134,10 @@ void no_dump(const Facts& facts, Conclusions& conclusions) {
   for (const auto& [wait, ranks] : chosen) {
     if (!facts.is_hung(*wait)) continue;
     const Subject subject = facts.subject_of(*wait);
-    std::string summary = fmt::format("{} wrote no dump, or only part of one, and {} lacks no other rank",
-                                      model::ranks_text(ranks), subject.text());
     Finding doubt{.kind = Finding::Kind::unexplained,
                   .suspects = ranks,
-                  .summary = summary,
+                  .summary = fmt::format("{} wrote no dump, or only part of one, and {} lacks no other rank",
+                                         model::ranks_text(ranks), subject.text()),
                   .subject = subject,
                   .waiting = wait->waiting};
     const std::set<int> rivals = chosen.size() <= kMaxCauses ? rivals_of(ranks, *wait, facts, blamed) : std::set<int>();
@@ -155,7 +154,7 @@ void no_dump(const Facts& facts, Conclusions& conclusions) {
       doubt.summary += ", but the dumps do not show that the job had stopped";
       doubt.advice = "add the job's log, which shows whether it timed out; if the job runs, dump it again";
     } else {
-      blame(ranks, *wait, std::move(summary), conclusions);
+      blame(ranks, *wait, doubt.summary, conclusions);
       continue;
     }
     conclusions.mark_explained(*wait);

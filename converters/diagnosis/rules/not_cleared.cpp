@@ -9,7 +9,7 @@ void not_cleared(const Facts& facts, Conclusions& conclusions) {
   std::set<int> doubtful;
   for (const Wait& wait : facts.graph().waits) {
     if (wait.missing.empty() && !wait.absent.empty() && !any_rank_in(wait.absent, conclusions.culprits()) &&
-        wait.waiting.size() <= wait.finished.size() + wait.absent.size())
+        wait.has_few_waiters())
       doubtful.insert(wait.waiting.begin(), wait.waiting.end());
   }
   doubtful = ranks_in(doubtful, conclusions.victims());
