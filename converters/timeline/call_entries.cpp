@@ -27,6 +27,10 @@ struct EntryCandidate {
   [[nodiscard]] RankTime::Key key() const { return {rank, created}; }
 };
 
+bool had_ended(const EntryCandidate& entry, const model::Collective& call) {
+  return call.called - kMaxReportDelayNs > entry.latest_end;
+}
+
 bool could_make(const EntryCandidate& entry, const model::Collective& call) {
   using enum model::Operation;
   const model::Operation named = entry.site->call.operation;
@@ -37,7 +41,7 @@ bool could_make(const EntryCandidate& entry, const model::Collective& call) {
   const bool is_of_kind = wanted == other || wanted == call.operation() ||
                           (uses_sends && call.operation() == point_to_point) ||
                           (uses_roots && call.operation() == rooted);
-  return is_of_kind && call.called - kMaxReportDelayNs <= entry.latest_end;
+  return is_of_kind && !had_ended(entry, call);
 }
 
 bool is_alike(const EntryCandidate& entry, const model::Collective& call) {
@@ -93,16 +97,17 @@ class EntryFinder {
     std::optional<size_t> last;
     std::optional<size_t> closer;
     size_t place = entries_.upper_bound(RankTime::Key(call.rank, call.called));
-    for (int tries = 0; tries < kMaxEntriesBack && place != 0; ++tries) {
+    for (int tries = 0; tries < kMaxEntriesBack && place != 0;) {
       const EntryCandidate entry = entries_[--place];
       if (entry.rank != call.rank) break;
+      // Any number of entries may be queued behind a late call.
+      if (!call.site->may_be_late || had_ended(entry, call)) ++tries;
       if (!could_make(entry, call) || (known != groups_.end() && known->second != entry.site->group.index())) continue;
       if (!last) last = place;
       if (entry.site->call.closes_batch && (last == place || (closer && call.site->may_be_late))) closer = place;
       if (!is_alike(entry, call) || entry.taken_in_pass == pass_) continue;
       take(place, call);
-      const bool closes = closer && entries_[*closer].site->group == entry.site->group && take(*closer, call);
-      return {entry, closes ? std::optional(entries_[*closer].index) : std::nullopt, true};
+      return {entry, take_batch(closer, entry, call), true};
     }
     return {last && take(*last, call) ? std::optional(entries_[*last]) : std::nullopt, std::nullopt};
   }
@@ -120,6 +125,13 @@ class EntryFinder {
     }
     const bool may_be_several = call.site->call.is_p2p() || entry.site->call.operation == model::Operation::other;
     return entry.first_launch == call.launch || (may_be_several && call.called - entry.first_called < kMaxBatchNs);
+  }
+
+  /// Returns the closing entry's index, if it is of the member's group and the call can take it.
+  std::optional<uint32_t> take_batch(std::optional<size_t> closer, const EntryCandidate& member,
+                                     const model::Collective& call) {
+    if (!closer || entries_[*closer].site->group != member.site->group || !take(*closer, call)) return std::nullopt;
+    return entries_[*closer].index;
   }
 
   model::PagedVector<EntryCandidate> entries_;

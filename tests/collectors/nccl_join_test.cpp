@@ -221,6 +221,15 @@ TEST_F(NcclJoins, EqualCallsThatAreReportedLateKeepTheOrderOfTheirEntries) {
               testing::ElementsAre(1, 2, 3));
 }
 
+TEST_F(NcclJoins, ALongQueueOfLateCallsFindsAllItsEntries) {
+  constexpr size_t kCalls = 200;
+  NcclCalls calls;
+  for (size_t count = 0; count < kCalls; ++count)
+    calls.end_channel(calls.channel(calls.launch(nccl::kPointToPoint, {"Send ncclFloat32 8 1 1"}), 0));
+  EXPECT_EQ(joined(calls.finalized(), std::vector<std::array<std::string, 3>>(kCalls, {"send 0->1", "0", "8"})),
+            Words(kCalls, "nccl:send 0->1 group=0 communicator=world 0000000000000abc count=8 peer=1 state=completed"));
+}
+
 TEST_F(NcclJoins, AnEntryThatHadEndedTakesNoCall) {
   NcclCalls calls;
   calls.all_reduce();
